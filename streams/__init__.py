@@ -1,0 +1,1 @@
+"""Event machinery that knows nothing of HPC: logs, stores, workers, replay and sources."""

@@ -1,0 +1,133 @@
+"""What a consumer is, and all that it can see and do.
+
+A consumer is synchronous domain logic. It opens no socket and reads no clock. Its writes and
+outputs depend only on its settings, its tables and the batch, and are the same whether or not it
+was reloaded between two batches. Replay rests on that.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ValidationError
+
+from streams.deadletters import DEAD_LETTERS, dead_letter
+from streams.errors import explain
+from streams.log import Chunk, partition_of, too_large
+from streams.topic import MAX_EVENT_BYTES, E, Parcel, Topic
+
+
+@dataclass
+class Batch:
+    version: int
+    """The batch number, which state outputs carry as their `version`."""
+    at_ms: int
+    """The time, which never runs backwards."""
+    caught_up: bool
+    """Whether this batch reaches the end of every input."""
+    reconfigured: bool
+    """Whether the settings differ from the previous batch's. True for the first batch."""
+    partition: int
+    width: int
+    chunks: Mapping[Topic[Any], Chunk]
+    decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
+    _events: dict[Topic[Any], list[Any]] = field(default_factory=lambda: defaultdict(list))
+    _parcels: list[Parcel] = field(default_factory=list)
+
+    def values(self, topic: Topic[Any]) -> Sequence[bytes]:
+        """An input's events, still encoded. Their positions are the rows of `reject`."""
+        return self.chunks[topic].values if topic in self.chunks else ()
+
+    def events(self, topic: Topic[E], check: Callable[[E], str | None] | None = None) -> list[E]:
+        """Decode an input. A bad event, or one that `check` gives a reason against, is rejected."""
+        events = []
+        for row, value in enumerate(self.values(topic)):
+            try:
+                event = topic.decode(value)
+            except ValidationError as error:
+                self.reject(topic, row, explain(error))
+                continue
+            if check and (reason := check(event)):
+                self.reject(topic, row, reason)
+            else:
+                events.append(event)
+        return events
+
+    def recorded(self, topic: Topic[E]) -> list[E] | None:
+        """What this batch published when it first ran, if the consumer must not decide again.
+
+        The consumer then stores and emits exactly these. None means that it decides as usual.
+        """
+        if self.decisions is None:
+            return None
+        return [topic.decode(value) for value in self.decisions.get(topic, ())]
+
+    def reject(self, topic: Topic[Any], row: int, reason: str) -> None:
+        self.reject_from(self.chunks[topic], row, reason)
+
+    def reject_from(self, chunk: Chunk, row: int, reason: str) -> None:
+        name = chunk.topic.name
+        origin = f"{name}/{chunk.partition}@{chunk.offsets[row]}"
+        self.emit(DEAD_LETTERS, dead_letter(origin, reason, chunk.values[row], self.at_ms, name))
+
+    def owns(self, key: str) -> bool:
+        """Whether a key of the partitioned input belongs to this batch's partition."""
+        return partition_of(key.encode(), self.width) == self.partition
+
+    def forward(self, topic: Topic[Any], rows: Sequence[int], keys: Sequence[str]) -> None:
+        """Pass events on to the partitions that own their keys, where each is applied once."""
+        values = self.values(topic)
+        self.emit_parcel(Parcel(topic, [k.encode() for k in keys], [values[row] for row in rows]))
+
+    def emit(self, topic: Topic[E], *events: E) -> None:
+        self._events[topic].extend(events)
+
+    def emit_parcel(self, parcel: Parcel) -> None:
+        """Emit events that were encoded in bulk."""
+        self._parcels.append(parcel)
+
+    def outputs(self) -> list[Parcel]:
+        """All that was emitted, as one parcel for each topic."""
+        records: dict[Topic[Any], tuple[list[bytes], list[bytes]]] = defaultdict(lambda: ([], []))
+        encoded = [topic.parcel(events) for topic, events in self._events.items()]
+        for parcel in filter(None, encoded + self._parcels):
+            if parcel.topic.state:
+                last = {key: row for row, key in enumerate(parcel.keys)}
+                parcel = parcel.pick(sorted(last.values()))
+            if (size := max(map(len, parcel.values))) > MAX_EVENT_BYTES:
+                raise ValueError(f"an output for {parcel.topic.name}: {too_large(size)}")
+            keys, values = records[parcel.topic]
+            keys += parcel.keys
+            values += parcel.values
+        return [Parcel(topic, *records[topic]) for topic in sorted(records, key=lambda t: t.name)]
+
+
+class Consumer(Protocol):
+    def apply(self, batch: Batch, db: sa.Connection) -> int | None:
+        """Write and emit a batch's results. Return when an empty batch is next due, if ever."""
+
+
+@dataclass(frozen=True, eq=False)
+class Role:
+    """A consumer's declaration. It is cheap to import; `load` imports the logic."""
+
+    name: str
+    lane: int
+    """Its partition of the journal, or the first of them. This never changes."""
+    inputs: tuple[Topic[Any], ...]
+    """If the first is partitioned, it is the only one, and each partition has its own worker."""
+    outputs: tuple[Topic[Any], ...]
+    tables: sa.MetaData
+    """A table with `info={"expires": True}` holds what expiring topics gave."""
+    settings: type[BaseModel]
+    """Its fields are named as keys of the configuration. They are recorded in the journal."""
+    load: Callable[[Any, sa.Connection, int], Consumer]
+    """Build the consumer from its settings, its tables and its partition."""
+    decides: tuple[Topic[Any], ...] = ()
+    """The outputs that a lost store takes as recorded."""
+    max_batch: int = 5000
+
+    def partitions(self, width: int) -> range:
+        return range(self.inputs[0].partitions(width))

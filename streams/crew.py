@@ -1,0 +1,98 @@
+"""A consumer's workers in this process: one for each partition that the group gives it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any
+
+from streams.consumer import Role
+from streams.lane import Lane
+from streams.log import Group, Log
+from streams.retry import Readiness, persist
+from streams.store import Store
+from streams.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+OWNERSHIP_POLL_S = 0.25
+RECONFIGURE_S = 3.0
+
+
+class Crew:
+    def __init__(
+        self,
+        log: Log,
+        store: Store,
+        role: Role,
+        settings: dict[str, Any],
+        code: str,
+        *,
+        skip_lost: bool = False,
+    ) -> None:
+        self._log = log
+        self._role = role
+        self._worker: Callable[[int], Worker] = lambda partition: Worker(
+            log, Lane(role, partition, log.width, store, code), settings, skip_lost=skip_lost
+        )
+
+    async def serve(self, readiness: Readiness) -> None:
+        """Work until cancelled, outlasting outages of the log and the store."""
+        await persist(self._role.name, lambda: self._serve(readiness), readiness)
+
+    async def _serve(self, readiness: Readiness) -> None:
+        tasks: dict[int, asyncio.Task[None]] = {}
+        async with self._log.group(self._role.name, self._role.inputs, visiting=False) as group:
+            readiness.pop(self._role.name, None)
+            try:
+                while True:
+                    owned = await group.owned()
+                    await _stop([tasks.pop(partition) for partition in tasks.keys() - owned])
+                    for partition in owned - tasks.keys():
+                        work = self._work(partition, group, readiness)
+                        tasks[partition] = asyncio.create_task(work)
+                    await asyncio.sleep(OWNERSHIP_POLL_S)
+                    for task in tasks.values():
+                        if task.done():
+                            task.result()
+            finally:
+                await _stop(tasks.values())
+
+    async def _work(self, partition: int, group: Group, readiness: Readiness) -> None:
+        name = f"{self._role.name}/{partition}"
+
+        def ready() -> None:
+            readiness.pop(name, None)
+
+        await persist(name, lambda: self._worker(partition).run(group, None, ready), readiness)
+
+    async def catch_up(self) -> int:
+        """See that all that the inputs hold now is applied and its outputs published.
+
+        Whoever owns the partitions does the work. Return the number of batches run here.
+        """
+        until = {topic: await self._log.bounds(topic) for topic in self._role.inputs}
+        workers = [self._worker(partition) for partition in self._role.partitions(self._log.width)]
+        async with self._log.group(self._role.name, self._role.inputs, visiting=True) as group:
+            waiting_since = monotonic()
+            while not await group.owned():
+                if not all([await worker.reached(until) for worker in workers]):
+                    waiting_since = monotonic()
+                elif not any(worker.due() for worker in workers):
+                    return 0
+                elif monotonic() - waiting_since > RECONFIGURE_S:
+                    logger.warning(
+                        "a running gridtide has other settings for %s; restart it to apply these",
+                        self._role.name,
+                    )
+                    return 0
+                await asyncio.sleep(0.02)
+            for worker in workers:
+                await worker.run(group, until)
+        return sum(worker.batches for worker in workers)
+
+
+async def _stop(tasks: Iterable[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,46 @@
+"""Every error that a user is meant to read, with the exit status that it causes."""
+
+from pydantic import ValidationError
+
+
+class GridtideError(Exception):
+    """The message is a complete explanation; no traceback is shown with it."""
+
+    exit_status = 1
+
+
+class BadInput(GridtideError):
+    """A file, an event or a request cannot be used as it is."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
+class Damaged(GridtideError):
+    """The log and the store no longer agree, and going on would lose or repeat events."""
+
+
+class BadConfig(GridtideError):
+    """The configuration or the command line is wrong. The message names the key."""
+
+    exit_status = 2
+
+
+class Unreachable(GridtideError):
+    """A dependency is away. The same call may succeed later."""
+
+    exit_status = 3
+
+
+def explain(error: ValidationError) -> str:
+    """Say on one line which fields failed validation, and why."""
+    faults = error.errors(include_url=False, include_input=False)
+    reasons = []
+    for fault in faults[:3]:
+        field = ".".join(str(part)[:80] for part in fault["loc"])
+        message = fault["msg"].removeprefix("Value error, ")[:300]
+        reasons.append(f"{field}: {message}" if field else message)
+    if len(faults) > 3:
+        reasons.append(f"and {len(faults) - 3} more")
+    return "; ".join(reasons)

@@ -1,0 +1,176 @@
+"""The log on Apache Kafka."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+
+from streams.clock import now_ms
+from streams.errors import Damaged
+from streams.kafka_client import MAX_BATCH_BYTES, Broker
+from streams.kafka_group import KafkaGroup
+from streams.kafka_topics import ensure_topics
+from streams.log import READ_BYTES, Chunk, Slot, route
+from streams.settings import KafkaSettings
+from streams.topic import Parcel, Topic
+
+SLICE_RECORDS = 2048
+
+
+class KafkaLog:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.width = settings.partitions
+        self._broker = Broker(settings)
+        self._producer: AIOKafkaProducer | None = None
+        self._surveyor: AIOKafkaConsumer | None = None
+        self._starting = asyncio.Lock()
+
+    async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
+        await ensure_topics(self._broker, topics)
+
+    async def aclose(self) -> None:
+        clients, self._producer, self._surveyor = (self._producer, self._surveyor), None, None
+        await asyncio.gather(*(self._broker.stop(client) for client in clients if client))
+
+    async def publish(self, *parcels: Parcel) -> None:
+        if not (routed := list(route(parcels, self.width))):
+            return
+        async with self._broker.deadline(), self._starting:
+            producer = self._producer = self._producer or await self._broker.start(
+                AIOKafkaProducer,
+                enable_idempotence=True,
+                compression_type="zstd",
+                max_batch_size=900_000,
+                max_request_size=MAX_BATCH_BYTES,
+            )
+        deliveries = []
+        try:
+            async with self._broker.deadline() as renew:
+                for parcel in routed:
+                    name = self._broker.name(parcel.topic)
+                    for batch in _batches(producer, parcel):
+                        sent = await producer.send_batch(batch, name, partition=parcel.partition)
+                        deliveries.append(sent)
+                        renew()
+                await asyncio.gather(*deliveries)
+        except Exception:
+            # After a failed delivery an idempotent producer's sequence numbers are of no use.
+            for delivery in deliveries:
+                delivery.cancel()
+            if self._producer is producer:
+                self._producer = None
+                await self._broker.stop(producer)
+            raise
+
+    async def bounds(self, topic: Topic[Any]) -> list[range]:
+        slots = [self._broker.slot((topic, p)) for p in range(topic.partitions(self.width))]
+        async with self._broker.deadline():
+            async with self._starting:
+                self._surveyor = self._surveyor or await self._broker.consumer()
+            # In this order, so that a topic being cut and written never seems to end too early.
+            starts = await self._surveyor.beginning_offsets(slots)
+            ends = await self._surveyor.end_offsets(slots)
+        return [range(starts[slot], ends[slot]) for slot in slots]
+
+    @asynccontextmanager
+    async def reader(self, positions: Mapping[Slot, int]) -> AsyncIterator["KafkaReader"]:
+        async with self._broker.deadline():
+            consumer = await self._broker.consumer(
+                fetch_max_wait_ms=2000, max_partition_fetch_bytes=4 * 2**20
+            )
+        try:
+            yield KafkaReader(self._broker, consumer, dict(positions))
+        finally:
+            await self._broker.stop(consumer)
+
+    @asynccontextmanager
+    async def group(
+        self, name: str, inputs: Sequence[Topic[Any]], *, visiting: bool
+    ) -> AsyncIterator[KafkaGroup]:
+        group = KafkaGroup(self._broker, name, inputs, visiting=visiting)
+        await group.join()
+        try:
+            yield group
+        finally:
+            await group.leave()
+
+
+def _batches(producer: AIOKafkaProducer, parcel: Parcel) -> Iterator[Any]:
+    # The stamp is the time of sending: an event's own time would expire a backfill at once.
+    stamp = now_ms()
+    batch = producer.create_batch()
+    ids = parcel.ids or [b""] * len(parcel)
+    shared = [
+        ("ce_specversion", b"1.0"),
+        ("ce_source", b"/gridtide"),
+        ("ce_type", f"gridtide.{parcel.topic.name}".encode()),
+        ("content-type", b"application/json"),
+    ]
+    none: list[tuple[str, bytes]] = []
+    for key, value, id_ in zip(parcel.keys, parcel.values, ids, strict=True):
+        headers = [("ce_id", id_), *shared] if id_ else none
+        while batch.append(timestamp=stamp, key=key or None, value=value, headers=headers) is None:
+            yield batch
+            batch = producer.create_batch()
+    yield batch
+
+
+def _own_id(headers: Sequence[tuple[str, bytes]]) -> bytes:
+    """The id that one of our workers gave the record; other producers' ids mean nothing here."""
+    fields = dict(headers)
+    return (fields.get("ce_id") or b"") if fields.get("ce_source") == b"/gridtide" else b""
+
+
+class KafkaReader:
+    def __init__(
+        self, broker: Broker, consumer: AIOKafkaConsumer, positions: dict[Slot, int]
+    ) -> None:
+        self.positions = positions
+        self._broker = broker
+        self._consumer = consumer
+        self._slots: dict[TopicPartition, Slot] = {broker.slot(slot): slot for slot in positions}
+        consumer.assign(list(self._slots))
+        for assigned, slot in self._slots.items():
+            consumer.seek(assigned, positions[slot])
+
+    @property
+    def caught_up(self) -> bool:
+        return not any(map(self._behind, self._slots))
+
+    def _behind(self, assigned: TopicPartition) -> bool:
+        end = self._consumer.last_stable_offset(assigned)
+        return end is None or self.positions[self._slots[assigned]] < end
+
+    async def read(self, limit: int, wait_s: float) -> list[Chunk]:
+        chunks = {assigned: Chunk(*slot) for assigned, slot in self._slots.items()}
+        count = size = 0
+        async with self._broker.deadline(wait_s):
+            while count < limit and size < READ_BYTES:
+                fetched = await self._fetch(min(limit - count, SLICE_RECORDS), wait_s)
+                for assigned, records in fetched.items():
+                    values = [record.value or b"" for record in records]
+                    chunk = chunks[assigned]
+                    chunk.values += values
+                    chunk.offsets += [record.offset for record in records]
+                    chunk.keys += [record.key or b"" for record in records]
+                    chunk.stamps_ms += [record.timestamp for record in records]
+                    chunk.ids += [_own_id(r.headers) if r.headers else b"" for r in records]
+                    count += len(values)
+                    size += sum(map(len, values))
+                for assigned, slot in self._slots.items():
+                    self.positions[slot] = await self._consumer.position(assigned)
+                # Within a backlog, wait for the next fetch: large batches cost far less.
+                if not any(map(self._behind, fetched)):
+                    break
+                wait_s = 0.02
+        return [chunk for chunk in chunks.values() if chunk]
+
+    async def _fetch(self, limit: int, wait_s: float) -> dict[TopicPartition, list[Any]]:
+        try:
+            return dict(await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=limit))
+        except OffsetOutOfRangeError as error:
+            lost = ", ".join(f"{at.topic} offset {offset}" for at, offset in error.args[0].items())
+            raise Damaged(f"the log no longer holds {lost}: it was cut or re-created") from None

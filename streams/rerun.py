@@ -1,0 +1,130 @@
+"""Feed a lane its own journal: the same inputs, times and settings, and nothing published."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from streams.cursors import Cursor
+from streams.errors import Damaged
+from streams.journal import JOURNAL, Entry, entries
+from streams.lane import Lane, Work
+from streams.log import Chunk, Log
+from streams.topic import DAY_MS, Parcel, Topic
+
+SETTLE_MS = DAY_MS
+"""How long a decision may still rest on measurements that have expired since."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    recorded: Entry
+    repeated: Entry
+    outputs: list[Parcel]
+    code: str | None
+    """The version of the code that first ran the batch."""
+    unfounded: bool
+    """Its inputs, or recent ones, have expired, so its decisions were taken as recorded."""
+
+
+class Rerun:
+    """One lane's replay. Use it as an asynchronous context manager."""
+
+    def __init__(
+        self, log: Log, lane: Lane, *, trusting: bool, settings: dict[str, Any] | None = None
+    ) -> None:
+        """A trusting replay takes decisions as recorded. Given settings, it is a what-if."""
+        self._log = log
+        self._lane = lane
+        self._trusting = trusting
+        self._settings = settings
+        self._unfounded_until_ms = -1
+        self._cursors: dict[tuple[Topic[Any], bool], Cursor] = {}
+        self._last_recorded: dict[Topic[Any], tuple[int, list[bytes]]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_error: object) -> None:
+        for cursor in self._cursors.values():
+            await cursor.close()
+
+    async def run(
+        self, held: range | None = None, until_ms: int | None = None
+    ) -> AsyncGenerator[Outcome, None]:
+        """Run the batches that the lane lacks, of those in the journal's offsets `held`."""
+        lane = self._lane
+        if held is None:
+            held = (await self._log.bounds(JOURNAL))[lane.number]
+        async with aclosing(entries(self._log, lane.number, lane.progress.batch, held)) as journal:
+            entry = await anext(journal, None)
+            while entry and (until_ms is None or entry.at_ms <= until_ms):
+                following = await anext(journal, None)
+                # Only the last batch can have outputs that never reached the log. They wait in
+                # the outbox for the first live worker on this store.
+                yield await self._step(entry, outbox=not following and self._settings is None)
+                entry = following
+
+    async def recorded(self, entry: Entry, topic: Topic[Any]) -> list[bytes]:
+        """What a batch published on a topic. Ask for batches in order."""
+        if topic.name not in entry.outputs:
+            return []
+        if self._last_recorded.get(topic, (0,))[0] != entry.batch:
+            ids = self._lane.output_ids(entry.batch, topic, entry.outputs[topic.name].events)
+            cursor = await self._cursor(topic, output=True)
+            self._last_recorded[topic] = entry.batch, await cursor.find(ids)
+        return self._last_recorded[topic][1]
+
+    async def _cursor(self, topic: Topic[Any], *, output: bool) -> Cursor:
+        if (topic, output) not in self._cursors:
+            partition = self._lane.partition if topic.partitioned else 0
+            held = (await self._log.bounds(topic))[partition]
+            self._cursors[topic, output] = Cursor(self._log, topic, partition, held)
+        return self._cursors[topic, output]
+
+    async def _step(self, entry: Entry, *, outbox: bool) -> Outcome:
+        lane = self._lane
+        chunks = await self._inputs(entry)
+        unfounded = entry.at_ms <= self._unfounded_until_ms
+        as_recorded = lane.role.decides and (self._trusting or unfounded)
+        settings = next(s for s in (self._settings, entry.settings, lane.settings) if s is not None)
+        work = Work(
+            chunks,
+            entry.inputs,
+            entry.at_ms,
+            entry.caught_up,
+            settings,
+            entry.set_aside,
+            await self._decisions(entry) if as_recorded else None,
+        )
+        repeated, parcels = await asyncio.to_thread(lane.step, work, outbox=outbox, again=entry)
+        outputs = [parcel for parcel in parcels if parcel.topic is not JOURNAL]
+        return Outcome(entry, repeated, outputs, lane.progress.code, unfounded)
+
+    async def _inputs(self, entry: Entry) -> dict[Topic[Any], Chunk]:
+        chunks = {}
+        for topic in self._lane.role.inputs:
+            if span := entry.inputs.get(topic.name):
+                cursor = await self._cursor(topic, output=False)
+                expired = span.start < cursor.held.start
+                if span.stop > cursor.held.stop or (expired and not topic.retention_days):
+                    raise Damaged(
+                        f"batch {entry.batch} of {self._lane} read {topic.name} from offset "
+                        f"{span.start}, which the log no longer holds: it was cut or re-created"
+                    )
+                if expired:
+                    self._unfounded_until_ms = entry.at_ms + SETTLE_MS
+                chunks[topic] = await cursor.take(span)
+        return chunks
+
+    async def _decisions(self, entry: Entry) -> dict[Topic[Any], list[bytes]] | None:
+        """None if they were not all published, so that the batch has to decide again."""
+        decisions = {}
+        for topic in self._lane.role.decides:
+            decisions[topic] = await self.recorded(entry, topic)
+            if (outputs := entry.outputs.get(topic.name)) and len(
+                decisions[topic]
+            ) < outputs.events:
+                return None
+        return decisions

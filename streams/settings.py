@@ -1,0 +1,107 @@
+"""The building blocks of the configuration, and the sections for the log and the store."""
+
+import ssl
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+)
+
+from streams.errors import BadConfig
+from streams.log import DEFAULT_WIDTH
+
+config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
+
+
+def _beside_config(path: Path) -> Path:
+    return (config_folder.get() / path.expanduser()).absolute()
+
+
+def _read_secret(value: object) -> object:
+    if isinstance(value, dict) and set(value) == {"file"}:
+        path = _beside_config(Path(str(value["file"])))
+        try:
+            return path.read_text().strip()
+        except OSError as error:
+            raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    return value
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+"""A path; a relative one starts at the configuration file."""
+Secret = Annotated[SecretStr, BeforeValidator(_read_secret)]
+"""A value that is never printed: given as it is, or as `{file: PATH}`."""
+
+
+class Section(BaseModel):
+    """A part of the configuration, in which an unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Tls(Section):
+    ca_file: ConfigPath | None = None
+    cert_file: ConfigPath | None = None
+    key_file: ConfigPath | None = None
+
+    def context(self, key: str) -> ssl.SSLContext:
+        """A client's context, which checks the server's certificate and name."""
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file)
+        except OSError as error:
+            raise BadConfig(f"{key}: cannot load the certificates: {error}") from None
+        return context
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    username: str
+    password: Secret
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: str | None = None
+    topic_prefix: str = Field("gridtide.", pattern=r"^[A-Za-z0-9._-]{0,200}$")
+    partitions: int = Field(DEFAULT_WIDTH, ge=1, le=256)
+    replication_factor: int | None = Field(None, ge=1)
+    session_timeout_s: float = Field(10, gt=0)
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _join(cls, servers: object) -> object:
+        return ",".join(map(str, servers)) if isinstance(servers, list) else servers
+
+
+class StoreSettings(Section):
+    url: Secret | None = None
+    password: Secret | None = None
+    transaction_timeout_s: float = Field(30, gt=0)
+
+    @field_validator("url")
+    @classmethod
+    def _postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not is_postgresql(url.get_secret_value()):
+            raise ValueError("must start with postgresql://; leave it out to use SQLite")
+        return url
+
+
+def is_postgresql(place: str) -> bool:
+    return place.startswith(("postgresql://", "postgres://"))

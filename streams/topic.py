@@ -1,0 +1,86 @@
+"""How an event and its topic are declared."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+MAX_EVENT_BYTES = 4 * 2**20
+DAY_MS = 86_400_000
+LATEST_MS = 7_258_118_400_000  # 2200-01-01
+
+# PostgreSQL stores no NUL, and indexes no key longer than about 2,700 bytes.
+NO_NUL = r"^[^\x00]*$"
+Name = Annotated[str, Field(min_length=1, max_length=255, pattern=NO_NUL)]
+Text = Annotated[str, Field(max_length=65_536, pattern=NO_NUL)]
+TimeMs = Annotated[int, Field(ge=0, lt=LATEST_MS)]
+Version = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Event(BaseModel):
+    """One JSON object on a topic. Bound every number and every text that reaches a store."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True, eq=False)
+class Topic(Generic[E]):
+    name: str
+    event: Any
+    """The event's class, or a discriminated union of classes."""
+    key: tuple[str, ...]
+    """The fields whose values, joined by a slash, make a record's key."""
+    summary: str
+    state: bool = False
+    """Each event is its key's whole value, so a batch publishes only its last one per key."""
+    partitioned: bool = False
+    """Spread over the log's partitions by key. Any other topic has one partition."""
+    spare_partitions: int = 0
+    retention_days: int | None = None
+    compacted: bool = False
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[E]:
+        return TypeAdapter(self.event)
+
+    def partitions(self, width: int) -> int:
+        """How many partitions this topic has on a log of the given width."""
+        return width + self.spare_partitions if self.partitioned else 1
+
+    def decode(self, value: bytes) -> E:
+        return self.adapter.validate_json(value)
+
+    def key_of(self, event: E) -> bytes:
+        parts = (getattr(event, field, None) for field in self.key)
+        return "/".join(str(part) for part in parts if part is not None).encode()
+
+    def parcel(self, events: Iterable[E]) -> "Parcel":
+        events = list(events)
+        encode = self.adapter.serializer.to_json
+        return Parcel(self, [self.key_of(e) for e in events], [encode(e) for e in events])
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Encoded events of one topic on their way to the log. An empty key is no key."""
+
+    topic: Topic[Any]
+    keys: Sequence[bytes]
+    values: Sequence[bytes]
+    ids: Sequence[bytes] | None = None
+    """CloudEvents ids, which a consumer's outputs have."""
+    partition: int | None = None
+    """Where all of it goes; otherwise the keys decide."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def pick(self, rows: Sequence[int], partition: int | None = None) -> "Parcel":
+        ids = self.ids and [self.ids[row] for row in rows]
+        keys = [self.keys[row] for row in rows]
+        return Parcel(self.topic, keys, [self.values[row] for row in rows], ids, partition)

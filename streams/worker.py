@@ -1,0 +1,220 @@
+"""The loop that every consumer runs in. The order of its steps is written here and nowhere else.
+
+Each event changes the store exactly once; outputs are delivered at least once, with stable ids.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from typing import Any
+
+from streams.clock import now_ms
+from streams.errors import Damaged, GridtideError
+from streams.journal import JOURNAL, Span, digest
+from streams.lane import Lane, Stale, Work
+from streams.log import Group, Log, Reader, Slot, scan
+from streams.rerun import Rerun
+from streams.topic import Parcel, Topic
+
+logger = logging.getLogger(__name__)
+
+IDLE_S = 5.0
+TICK_S = 0.05
+"""The least time between two empty batches."""
+PARTING_S = 5.0
+"""How long a stopping worker may take to finish its batch."""
+
+
+class Worker:
+    def __init__(
+        self,
+        log: Log,
+        lane: Lane,
+        settings: dict[str, Any],
+        *,
+        skip_lost: bool = False,
+        clock: Callable[[], int] = now_ms,
+    ) -> None:
+        self.lane = lane
+        self.batches = 0
+        """How many batches it has run or recovered."""
+        self._log = log
+        self._settings = settings
+        self._skip_lost = skip_lost
+        self._clock = clock
+
+    def slot(self, topic: Topic[Any]) -> Slot:
+        return topic, self.lane.partition if topic.partitioned else 0
+
+    def due(self) -> bool:
+        """Whether the consumer is owed a batch even without events."""
+        deadline_ms = self.lane.progress.deadline_ms
+        passed = deadline_ms is not None and deadline_ms <= self._clock()
+        return passed or self.lane.settings != self._settings
+
+    async def reached(self, until: Mapping[Topic[Any], Sequence[range]]) -> bool:
+        """Whether the store shows that some worker has dealt with all within these bounds."""
+        unsent = await asyncio.to_thread(self.lane.load)
+        offsets = self.lane.progress.offsets
+        positions = {self.slot(topic): offsets.get(topic.name, 0) for topic in until}
+        return not unsent and not _short(positions, until)
+
+    async def run(
+        self,
+        group: Group,
+        until: Mapping[Topic[Any], Sequence[range]] | None = None,
+        on_ready: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Work for ever, or until the given bounds of the inputs are reached."""
+        while True:
+            try:
+                positions = await self._resume()
+                on_ready()
+                if until is None or _short(positions, until) or self.due() or self._skip_lost:
+                    async with self._log.reader(positions) as reader:
+                        await self._consume(reader, group, until)
+                return
+            except Stale:
+                logger.debug("%s: another worker moved on; reloading", self.lane)
+
+    async def _resume(self) -> dict[Slot, int]:
+        """Finish what the last worker began, catch up with the journal, and check the inputs."""
+        lane = self.lane
+        # Taken before loading: whatever the journal holds by now, an intact store holds too.
+        held = (await self._log.bounds(JOURNAL))[lane.number]
+        await asyncio.to_thread(lane.store.evict_frozen, lane.role.name)
+        unsent = await asyncio.to_thread(lane.load)
+        if lane.progress.what_if:
+            raise Damaged(f"{lane.store.place(lane.role.name)} holds a what-if; it cannot go live")
+        journalled = lane.progress.batch - sum(parcel.topic is JOURNAL for parcel in unsent)
+        if (
+            held.stop < journalled
+            and (await self._log.bounds(JOURNAL))[lane.number].stop < journalled
+        ):
+            raise Damaged(
+                f"{lane.store.place(lane.role.name)} is at batch {lane.progress.batch} of {lane}, "
+                "ahead of the journal: the store belongs to another log, or the journal was lost"
+            )
+        await self._publish(unsent)
+        behind = lane.progress.batch
+        async with Rerun(self._log, lane, trusting=True) as rerun:
+            async for _ in rerun.run(held):
+                self.batches += 1
+        if lane.progress.batch > behind:
+            logger.warning(
+                "%s: restored batches %d to %d from the log", lane, behind + 1, lane.progress.batch
+            )
+            await self._publish(await asyncio.to_thread(lane.load))
+        return {self.slot(topic): await self._position(topic) for topic in lane.role.inputs}
+
+    async def _position(self, topic: Topic[Any]) -> int:
+        partition = self.slot(topic)[1]
+        held = (await self._log.bounds(topic))[partition]
+        position = self.lane.progress.offsets.get(topic.name, 0)
+        if position < held.start:
+            fault = f"offsets {position} to {held.start - 1} were deleted before it read them"
+        elif position > held.stop or not await self._mark_stands(topic, held):
+            fault = "it no longer holds the last event read, so it was re-created or cut"
+        else:
+            return position
+        where = f"{self.lane} cannot go on with {topic.name}: {fault}"
+        if not self._skip_lost:
+            raise Damaged(f"{where}. Restore the topic, or accept the loss with `run --skip-lost`")
+        logger.warning("%s; going on from offset %d", where, held.start)
+        return held.start
+
+    async def _mark_stands(self, topic: Topic[Any], held: range) -> bool:
+        offset, mark = self.lane.progress.marks.get(topic.name, (-1, ""))
+        if offset < held.start:
+            return True
+        chunks = scan(self._log, topic, range(offset, offset + 1), self.slot(topic)[1])
+        async with aclosing(chunks):
+            return digest([value async for chunk in chunks for value in chunk.values]) == mark
+
+    async def _consume(
+        self, reader: Reader, group: Group, until: Mapping[Topic[Any], Sequence[range]] | None
+    ) -> None:
+        while True:
+            # 1. Read a batch, as bytes, from the offsets held in the store.
+            starts = dict(reader.positions)
+            last = until is not None and not _short(starts, until)
+            chunks = await reader.read(self.lane.role.max_batch, 0 if last else self._wait_s())
+            spans = {slot[0].name: Span(at, reader.positions[slot]) for slot, at in starts.items()}
+            offsets = self.lane.progress.offsets
+            if self.due() or any(span.stop != offsets.get(name, 0) for name, span in spans.items()):
+                caught_up = reader.caught_up or (last and not chunks)
+                by_topic = {chunk.topic: chunk for chunk in chunks}
+                work = Work(by_topic, spans, self._clock(), caught_up, self._settings)
+                await _to_the_end(asyncio.create_task(self._process(work)))
+                # 5. Tell the group, so that ordinary lag tools work.
+                group.commit(reader.positions)
+            if last:
+                return
+
+    def _wait_s(self) -> float:
+        if self.due():
+            return TICK_S
+        if (deadline_ms := self.lane.progress.deadline_ms) is None:
+            return IDLE_S
+        return min(IDLE_S, max(TICK_S, (deadline_ms - self._clock()) / 1000))
+
+    async def _process(self, work: Work) -> None:
+        try:
+            # 2 and 3. Decode and apply it, in one transaction with the outbox and the offsets.
+            _, parcels = await asyncio.to_thread(self.lane.step, work)
+        except (GridtideError, Stale, asyncio.CancelledError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # a panic in a Rust library is no Exception
+            count = sum(map(len, work.chunks.values()))
+            if not count or work.set_aside:
+                raise
+            # Some event breaks the consumer. Narrow it down, and let the others through.
+            if count == 1:
+                logger.exception("%s: an event broke the consumer and is set aside", self.lane)
+                reason = f"{self.lane.role.name} failed on this event: {error!r:.300}"
+            for part in [replace(work, set_aside=reason)] if count == 1 else _halves(work):
+                await self._process(part)
+        else:
+            self.batches += 1
+            await self._publish(parcels)
+
+    async def _publish(self, parcels: Sequence[Parcel]) -> None:
+        # 4. Publish the outbox. The journal goes first: no output exists without its entry.
+        if parcels:
+            await self._log.publish(*(parcel for parcel in parcels if parcel.topic is JOURNAL))
+            await self._log.publish(*(parcel for parcel in parcels if parcel.topic is not JOURNAL))
+            await asyncio.to_thread(self.lane.published)
+
+
+def _short(positions: Mapping[Slot, int], bounds: Mapping[Topic[Any], Sequence[range]]) -> bool:
+    return any(at < bounds[topic][partition].stop for (topic, partition), at in positions.items())
+
+
+def _halves(work: Work) -> list[Work]:
+    """Split a batch of several events into two that follow each other."""
+    filled = [chunk for chunk in work.chunks.values() if chunk]
+    chunk = filled[0]
+    cuts = {name: span.start for name, span in work.spans.items()}
+    name = chunk.topic.name
+    cuts[name] = work.spans[name].stop if len(filled) > 1 else chunk.offsets[len(chunk) // 2]
+
+    def part(spans: dict[str, Span], caught_up: bool) -> Work:
+        chunks = {t: c.between(*spans[t.name]) for t, c in work.chunks.items()}
+        return replace(work, chunks=chunks, spans=spans, caught_up=caught_up)
+
+    return [
+        part({n: Span(span.start, cuts[n]) for n, span in work.spans.items()}, False),
+        part({n: Span(cuts[n], span.stop) for n, span in work.spans.items()}, work.caught_up),
+    ]
+
+
+async def _to_the_end(task: asyncio.Task[None]) -> None:
+    """Await a batch. When told to stop, still give it a moment to commit and publish."""
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(GridtideError, Stale, TimeoutError):  # the next worker finishes it
+            await asyncio.wait_for(task, PARTING_S)
+        raise
