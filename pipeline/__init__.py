@@ -1,0 +1,1 @@
+"""gridtide's areas, and the application that wires them together."""

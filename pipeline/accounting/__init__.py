@@ -1,0 +1,1 @@
+"""Batch accounting: job records, usage, charges and exports."""

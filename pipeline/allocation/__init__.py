@@ -1,0 +1,1 @@
+"""The ledger of what is placed where, and budgets."""

@@ -1,0 +1,10 @@
+"""The `allocate` consumer."""
+
+import sqlalchemy as sa
+
+from streams.consumer import Batch
+
+
+class AllocateConsumer:
+    def apply(self, batch: Batch, db: sa.Connection) -> int | None:
+        return None

@@ -1,0 +1,1 @@
+"""The only wiring: configuration, topics, formats, roles, and queries across areas."""

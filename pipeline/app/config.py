@@ -1,0 +1,32 @@
+"""Every key of the configuration."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from pipeline.accounting.settings import AccountingSettings
+from pipeline.accounting.usage_settings import UsageSettings
+from pipeline.allocation.settings import AllocationSettings
+from pipeline.app.web_settings import WebSettings
+from pipeline.fabric.settings import FabricSettings
+from pipeline.health.settings import HealthSettings
+from pipeline.nettest.settings import NettestSettings
+from pipeline.ranking.settings import RankingSettings
+from pipeline.site.clusters import Site
+from streams.mqtt_settings import MqttSettings
+from streams.settings import ConfigPath, KafkaSettings, StoreSettings
+
+
+class Config(Site):
+    data_dir: ConfigPath = Field(Path("gridtide-data"), validate_default=True)
+    kafka: KafkaSettings = KafkaSettings()
+    store: StoreSettings = StoreSettings()
+    mqtt: MqttSettings = MqttSettings()
+    web: WebSettings = WebSettings()
+    accounting: AccountingSettings = AccountingSettings()
+    usage: UsageSettings = UsageSettings()
+    fabric: FabricSettings = FabricSettings()
+    nettest: NettestSettings = NettestSettings()
+    health: HealthSettings = HealthSettings()
+    ranking: RankingSettings = RankingSettings()
+    allocation: AllocationSettings = AllocationSettings()

@@ -1,0 +1,7 @@
+"""The store's schema history. Every database gets all tables, whichever consumers use it."""
+
+from pathlib import Path
+
+from streams.store import Migrations
+
+MIGRATIONS = Migrations(Path(__file__).parent, head="0001")

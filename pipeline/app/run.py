@@ -1,0 +1,91 @@
+"""Run the roles: until stopped, or until nothing is left to do."""
+
+import asyncio
+from collections.abc import Callable, Collection, Coroutine
+from functools import partial
+from typing import Any
+
+from pipeline.app.app import App, open_app
+from pipeline.app.config import Config
+from pipeline.app.wiring import ROLES, TOPICS, sources
+from streams.errors import BadConfig, GridtideError
+from streams.journal import JOURNAL
+from streams.retry import persist
+from streams.sources import run_source, source_states
+
+ROLE_NAMES = ("sources", *(role.name for role in ROLES), "web")
+PROBE_EVERY_S = 5.0
+
+Service = Callable[[App], Coroutine[Any, Any, object]]
+
+
+def check_roles(names: Collection[str]) -> None:
+    if unknown := set(names) - set(ROLE_NAMES):
+        raise BadConfig(f"no role is called {min(unknown)}; they are {', '.join(ROLE_NAMES)}")
+
+
+async def run_once(app: App, only: Collection[str], *, skip_lost: bool = False) -> int:
+    """Return the exit status: that of a source that failed, else 0."""
+    failures = await _run_sources(app, once=True) if "sources" in only else []
+    crews = [app.crew(role, skip_lost=skip_lost) for role in ROLES if role.name in only]
+    while sum([await crew.catch_up() for crew in crews]):
+        pass
+    return max((failure.exit_status for failure in failures if failure), default=0)
+
+
+async def serve(
+    config: Config, only: Collection[str], web: Service, *, skip_lost: bool = False
+) -> None:
+    """Run until cancelled, or until a part meets an error that retrying cannot mend."""
+    async with open_app(config, connect=False) as app:
+        app.serving = True
+        services: list[Service] = [partial(_consume, only=only, skip_lost=skip_lost)]
+        if "web" in only:
+            services.append(web)
+        await _together(*(service(app) for service in services))
+
+
+async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
+    await persist("log", partial(app.log.prepare, TOPICS), app.readiness)
+    roles = [role for role in ROLES if role.name in only]
+    parts: list[Coroutine[Any, Any, object]] = [
+        app.crew(role, skip_lost=skip_lost).serve(app.readiness) for role in roles
+    ]
+    parts.append(persist("log", partial(_probe, app, only), app.readiness))
+    if "sources" in only:
+        parts.append(persist("sources", partial(_run_sources, app, once=False), app.readiness))
+    await _together(*parts)
+
+
+async def _probe(app: App, only: Collection[str]) -> None:
+    """An idle worker would not notice that the log or the store went away."""
+
+    def touch_store() -> None:
+        with app.store.read(ROLES[0].name):
+            pass
+
+    while True:
+        await app.log.bounds(JOURNAL)
+        if set(only) != {"sources"}:
+            await asyncio.to_thread(touch_store)
+        app.readiness.pop("log", None)
+        await asyncio.sleep(PROBE_EVERY_S)
+
+
+async def _run_sources(app: App, *, once: bool) -> list[GridtideError | None]:
+    wanted = sources(app.config)
+    states = await source_states(app.log) if wanted else {}
+    app.readiness.pop("sources", None)
+    return await asyncio.gather(
+        *(run_source(app.log, source, states.get(source.name), once=once) for source in wanted)
+    )
+
+
+async def _together(*parts: Coroutine[Any, Any, object]) -> None:
+    """Run them all. The first to fail stops the others, and its error is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for part in parts:
+                group.create_task(part)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -1,0 +1,1 @@
+"""The ClassAd language, evaluated over columns of ads."""

@@ -1,0 +1,5 @@
+"""Commands for allocations and budgets."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for the fabric and host health."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for network tests."""
+
+import typer
+
+commands = typer.Typer()

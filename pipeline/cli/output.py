@@ -1,0 +1,113 @@
+"""Results on stdout, as a table, JSON or CSV; messages on stderr."""
+
+import csv
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from pipeline.cli.calls import config
+
+Row = Mapping[str, Any]
+
+# Names and messages come from users' files, and must not steer the terminal.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+
+
+class Output(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+OutputOption = Annotated[
+    Output, typer.Option("--output", "-o", case_sensitive=False, help="How to print the results.")
+]
+
+
+def printable(text: str) -> str:
+    return text.translate(_CONTROLS)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def show(
+    result: Sequence[Row] | Row,
+    output: Output,
+    *,
+    table: Callable[[Row], Row] = lambda row: row,
+    empty: str = "Nothing to show.",
+) -> None:
+    """Print rows, or one object. `table` turns a row into what a person wants to see of it."""
+    rows = [result] if isinstance(result, Mapping) else result
+    if output is Output.json:
+        import orjson
+
+        options = orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
+        sys.stdout.buffer.write(orjson.dumps(result, option=options))
+    elif not rows:
+        say(empty)
+    elif output is Output.csv:
+        writer = csv.writer(sys.stdout)
+        columns = _columns(rows)
+        writer.writerow(map(_csv_cell, columns))
+        writer.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
+    else:
+        print_table([table(row) for row in rows], config().timezone)
+    sys.stdout.flush()
+
+
+def _columns(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row))
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | tuple | dict):
+        import orjson
+
+        return orjson.dumps(value).decode()
+    formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{value}" if formula else value
+
+
+def print_table(rows: Sequence[Row], zone: str) -> None:
+    """Columns named `*_ms` are shown as times and `*_bytes` as sizes. Nothing is cut short."""
+    columns = []
+    for name in _columns(rows):
+        values = [row.get(name) for row in rows]
+        title = name.removesuffix("_ms").removesuffix("_bytes").replace("_", " ").upper()
+        cells = [printable(title), *map(_formatter(name, zone), values)]
+        numeric = not name.endswith("_ms") and any(type(value) in (int, float) for value in values)
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    head, *body = ("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    typer.secho(head, bold=True)
+    print("\n".join(body))
+
+
+def _formatter(name: str, zone: str) -> Callable[[Any], str]:
+    from pipeline.site.units import format_moment, format_size
+
+    def cell(value: Any) -> str:
+        if value is None:
+            return "-"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, list | tuple):
+            return "; ".join(map(cell, value))
+        if not isinstance(value, int | float):
+            return printable(str(value))
+        if name.endswith("_ms"):
+            return format_moment(int(value), zone)
+        if name.endswith("_bytes"):
+            return format_size(value)
+        if isinstance(value, int):
+            return f"{value:,}"
+        return f"{value + 0.0:.3g}" if abs(value) < 1 else f"{value:,.2f}".removesuffix(".00")
+
+    return cell

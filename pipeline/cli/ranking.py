@@ -1,0 +1,5 @@
+"""Commands for ranking."""
+
+import typer
+
+commands = typer.Typer()

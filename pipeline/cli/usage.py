@@ -1,0 +1,5 @@
+"""Commands for jobs, usage and exports."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""InfiniBand: topology, changes, discovery and counters."""

@@ -1,0 +1,1 @@
+"""Host health, from the fabric and the network tests."""

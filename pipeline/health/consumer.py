@@ -1,0 +1,10 @@
+"""The `health` consumer."""
+
+import sqlalchemy as sa
+
+from streams.consumer import Batch
+
+
+class HealthConsumer:
+    def apply(self, batch: Batch, db: sa.Connection) -> int | None:
+        return None

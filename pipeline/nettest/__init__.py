@@ -1,0 +1,1 @@
+"""Network tests: probes, other tools' results, and who is slow."""

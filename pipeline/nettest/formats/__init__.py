@@ -1,0 +1,5 @@
+"""The nettest formats, in the order in which they are tried."""
+
+from pipeline.site.uploads import Format
+
+FORMATS: tuple[Format, ...] = ()

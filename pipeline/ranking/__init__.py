@@ -1,0 +1,1 @@
+"""Computing elements, and which of them suits a job."""

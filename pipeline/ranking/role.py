@@ -1,0 +1,33 @@
+"""The declaration of the `rank` consumer."""
+
+import sqlalchemy as sa
+
+from pipeline.accounting.events import USAGE
+from pipeline.health.events import HOST_HEALTH
+from pipeline.ranking.events import CE_STATE, RANKINGS
+from pipeline.ranking.settings import RankingSettings
+from pipeline.ranking.tables import METADATA
+from pipeline.site.clusters import Site
+from pipeline.site.placements import ALLOCATIONS
+from streams.consumer import Consumer, Role
+
+
+class RankSetup(Site):
+    ranking: RankingSettings = RankingSettings()
+
+
+def _load(setup: RankSetup, db: sa.Connection, partition: int) -> Consumer:
+    from pipeline.ranking.consumer import RankConsumer
+
+    return RankConsumer()
+
+
+RANK_ROLE = Role(
+    name="rank",
+    lane=1,
+    inputs=(CE_STATE, USAGE, HOST_HEALTH, ALLOCATIONS),
+    outputs=(RANKINGS,),
+    tables=METADATA,
+    settings=RankSetup,
+    load=_load,
+)

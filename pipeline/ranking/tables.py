@@ -1,0 +1,5 @@
+"""The tables of the `rank` consumer."""
+
+import sqlalchemy as sa
+
+METADATA = sa.MetaData()

@@ -1,0 +1,1 @@
+"""What the areas share: clusters, hosts, resources, units, alerts and uploads."""

@@ -1,0 +1,80 @@
+"""Alerts: one for each cause, firing while the cause lasts."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from streams.consumer import Batch
+from streams.store import upsert
+from streams.topic import Event, TimeMs, Topic, Version
+
+
+class Alert(Event):
+    """The current state of one alert."""
+
+    id: str
+    version: Version
+    status: Literal["firing", "resolved"]
+    kind: str
+    summary: str
+    since_ms: TimeMs
+    resolved_ms: TimeMs | None = None
+
+
+ALERTS = Topic[Alert]("alerts", Alert, ("id",), "Alerts, as they fire and resolve.", state=True)
+
+
+class Cause(NamedTuple):
+    id: str
+    kind: str
+    summary: str
+
+
+def alert_table(name: str, metadata: sa.MetaData) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("summary", sa.Text, nullable=False),
+        sa.Column("since_ms", sa.BigInteger, nullable=False),
+        sa.Column("resolved_ms", sa.BigInteger),
+    )
+
+
+class AlertBoard:
+    """A consumer's alerts. Tell it all the causes that hold, and it publishes the differences."""
+
+    def __init__(self, table: sa.Table, db: sa.Connection) -> None:
+        self._table = table
+        rows = db.execute(sa.select(table).where(table.c.status == "firing")).mappings()
+        self._firing = {row["id"]: Alert.model_validate(dict(row)) for row in rows}
+
+    def update(self, causes: Iterable[Cause], batch: Batch, db: sa.Connection) -> None:
+        changed = batch.recorded(ALERTS)
+        if changed is None:
+            changed = self._differences({cause.id: cause for cause in causes}, batch)
+        for alert in changed:
+            self._firing.pop(alert.id, None)
+            if alert.status == "firing":
+                self._firing[alert.id] = alert
+        upsert(db, self._table, [alert.model_dump() for alert in changed])
+        batch.emit(ALERTS, *changed)
+
+    def _differences(self, causes: dict[str, Cause], batch: Batch) -> list[Alert]:
+        changed = []
+        for id_ in sorted(causes.keys() | self._firing.keys()):
+            cause, old = causes.get(id_), self._firing.get(id_)
+            if old and not cause:
+                end = {"version": batch.version, "status": "resolved", "resolved_ms": batch.at_ms}
+                changed.append(old.model_copy(update=end))
+            elif cause and (not old or (old.kind, old.summary) != (cause.kind, cause.summary)):
+                since_ms = old.since_ms if old else batch.at_ms
+                fields = cause._asdict()
+                changed.append(
+                    Alert(**fields, version=batch.version, status="firing", since_ms=since_ms)
+                )
+        return changed
