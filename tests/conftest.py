@@ -1,0 +1,77 @@
+import uuid
+from contextlib import aclosing, closing
+
+import pytest
+from hypothesis import settings
+
+from pipeline.app.migrations import MIGRATIONS
+from streams.embedded import EmbeddedLog
+from streams.kafka import KafkaLog
+from streams.settings import KafkaSettings, StoreSettings
+from streams.store import Store
+from tests.services.kafka import Kafka
+from tests.services.postgres import Postgres
+from tests.sites import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    broker = Kafka(tmp_path_factory.mktemp("kafka"))
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def kafka_settings(kafka):
+    return {"bootstrap_servers": kafka.address, "topic_prefix": f"t{uuid.uuid4().hex[:8]}."}
+
+
+@pytest.fixture(params=["embedded", "kafka"])
+async def log(request, tmp_path):
+    """Each log in turn, without topics."""
+    if request.param == "kafka":
+        log = KafkaLog(KafkaSettings(**request.getfixturevalue("kafka_settings")))
+    else:
+        log = EmbeddedLog(tmp_path / "log")
+    async with aclosing(log):
+        yield log
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "store", StoreSettings(), MIGRATIONS)) as store:
+        yield store
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_store(request, tmp_path):
+    on_postgresql = request.param == "postgresql"
+    url = request.getfixturevalue("postgres").new_database() if on_postgresql else None
+    with closing(Store(tmp_path / "store", StoreSettings(url=url), MIGRATIONS)) as store:
+        yield store
+
+
+@pytest.fixture
+def site(tmp_path):
+    """On the embedded log and SQLite."""
+    return Site(tmp_path)
+
+
+@pytest.fixture
+def kafka_site(tmp_path, kafka_settings, postgres):
+    return Site(tmp_path, kafka=kafka_settings, store={"url": postgres.new_database()})
+
+
+@pytest.fixture(params=["site", "kafka_site"])
+def each_site(request):
+    return request.getfixturevalue(request.param)
