@@ -1,0 +1,5 @@
+"""The commands that ask a live fabric, and show its counters."""
+
+import typer
+
+commands = typer.Typer()
