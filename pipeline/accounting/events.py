@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from pipeline.site.units import MAX_DURATION_S, Zone
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
 
 State = Literal[
@@ -17,8 +18,13 @@ State = Literal[
     "requeued",
     "unknown",
 ]
-Seconds = Annotated[float, Field(ge=0, le=10 * 366 * 86_400)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Count = Annotated[int, Field(ge=0, le=10**8)]
+Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
+Amount = Annotated[float, Field(ge=0, le=1e40)]
+
+MAX_FINISHED = 256
+MAX_LISTED = 2000
 
 
 class Job(Event):
@@ -50,6 +56,29 @@ class Job(Event):
     subjob: bool | None = None
     """Recorded, but neither counted nor charged."""
     extra: dict[str, Any] | None = None
+    """Whatever else the scheduler recorded, in up to 64 KiB."""
+
+
+class Forget(Event):
+    """Take back a cluster's runs that ended in a half-open range, by default all of them."""
+
+    kind: Literal["forget"] = "forget"
+    cluster: Name
+    since_ms: TimeMs | None = None
+    until_ms: TimeMs | None = None
+
+
+class Rebuild(Event):
+    """Add up the stored jobs of this event's partition again, by the days of a time zone."""
+
+    kind: Literal["rebuild"] = "rebuild"
+    timezone: Zone
+
+
+def _kind(event: Any) -> str:
+    """Any client may write a job, so a job needs no `kind`."""
+    kind = event.get("kind") if isinstance(event, dict) else getattr(event, "kind", None)
+    return str(kind) if kind in ("forget", "rebuild") else "job"
 
 
 class AccountCharges(Event):
@@ -59,8 +88,8 @@ class AccountCharges(Event):
     version: Version
     cluster: Name
     account: Name | None
-    days: dict[str, float]
-    ended_allocations: list[Name] = []
+    days: dict[Day, Amount] = Field(max_length=MAX_LISTED)
+    ended_allocations: list[Name] = Field([], max_length=MAX_LISTED)
 
 
 class FinishedJobs(Event):
@@ -70,17 +99,35 @@ class FinishedJobs(Event):
     version: Version
     cluster: Name
     queue: Name | None
-    submitted_ms: list[TimeMs | None]
-    started_ms: list[TimeMs | None]
-    ended_ms: list[TimeMs]
-    cpus: list[Count | None]
-    requested_wall_s: list[Seconds | None]
-    state: list[State | None]
+    submitted_ms: list[TimeMs | None] = Field(max_length=MAX_FINISHED)
+    started_ms: list[TimeMs | None] = Field(max_length=MAX_FINISHED)
+    ended_ms: list[TimeMs] = Field(max_length=MAX_FINISHED)
+    cpus: list[Count | None] = Field(max_length=MAX_FINISHED)
+    requested_wall_s: list[Seconds | None] = Field(max_length=MAX_FINISHED)
+    state: list[State | None] = Field(max_length=MAX_FINISHED)
+
+    @model_validator(mode="after")
+    def _parallel(self) -> "FinishedJobs":
+        if len({len(value) for _, value in self if isinstance(value, list)}) > 1:
+            raise ValueError("the columns differ in length")
+        return self
 
 
+JobEvent = Job | Forget | Rebuild
 UsageEvent = AccountCharges | FinishedJobs
 
-JOBS = Topic[Job]("accounting.jobs", Job, ("cluster",), "Finished jobs.", partitioned=True)
+JOBS = Topic[JobEvent](
+    "accounting.jobs",
+    Annotated[
+        Annotated[Job, Tag("job")]
+        | Annotated[Forget, Tag("forget")]
+        | Annotated[Rebuild, Tag("rebuild")],
+        Discriminator(_kind),
+    ],
+    ("cluster",),
+    "Finished jobs, and requests to forget them or to add them up again.",
+    partitioned=True,
+)
 USAGE = Topic[UsageEvent](
     "accounting.usage",
     Annotated[UsageEvent, Field(discriminator="kind")],
