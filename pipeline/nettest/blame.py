@@ -1,0 +1,145 @@
+"""Judge one matrix of comparable measurements, and say in words who is slow."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pipeline.nettest import fit
+from pipeline.nettest.events import OWN_TOOL
+from pipeline.nettest.figures import format_rate, format_time
+from pipeline.site.units import format_size
+
+Host = tuple[str, str]
+"""A cluster, and the scheduler's name for one of its hosts."""
+Switches = Callable[[str, str], Sequence[str]]
+"""A host's place in the switch tree, from its leaf upwards; empty if unknown."""
+Metric = Literal["timeouts", "bandwidth", "latency"]
+
+LOST = math.log(1000)
+"""The cost of a probe that timed out, beside 0 for one that did not."""
+WAKE_UP_US = 50
+"""A TCP round trip varies by this much with the core that the kernel wakes the agent on."""
+OUTDATED_BY_CELLS = 4
+OUTDATED_AFTER_MS = 600_000
+MAX_TIERS = 8
+
+
+class Kind(NamedTuple):
+    """What measurements must share to be compared."""
+
+    metric: Metric
+    source_cluster: str
+    target_cluster: str
+    tool: str
+    transport: str
+    test: str
+    size_bytes: int
+
+
+class Cell(NamedTuple):
+    source: int
+    target: int
+    at_ms: int
+    cost: float
+
+
+class Verdict(NamedTuple):
+    """A slow host, or with a target, a slow path."""
+
+    host: Host
+    target: Host | None
+    metric: Metric
+    factor: float
+    """How many times slower than usual it is."""
+    reason: str
+
+
+def cost_of(metric: Metric, value: float) -> float:
+    return math.log(value) if metric == "latency" else -math.log(max(value, 1e-3))
+
+
+def value_of(metric: Metric, cost: float) -> float:
+    return math.exp(cost if metric == "latency" else -cost)
+
+
+def judge(
+    kind: Kind, matrix: Collection[Cell], hosts: Sequence[Host], switches: Switches, factor: float
+) -> list[Verdict]:
+    """The cells name hosts by their index in `hosts`."""
+    if len(matrix) < fit.MIN_CELLS:
+        return []
+    table = np.fromiter(chain.from_iterable(matrix), np.float64).reshape(-1, 4)
+    if kind.metric == "timeouts" and not table[:, 3].any():
+        return []
+    numbers, ends = np.unique(table[:, :2].astype(np.int64), return_inverse=True)
+    names = [hosts[number] for number in numbers.tolist()]
+    sources, targets = ends.reshape(-1, 2).T
+    cells = _current(fit.Cells(sources, targets, table[:, 3]), table[:, 2], len(names))
+    may_be_far = False
+    if kind.metric == "latency":
+        distances = _distances(cells, [switches(*name) for name in names])
+        cells, may_be_far = fit.without_distance(cells, distances), not distances.all()
+    verdicts = _verdicts(kind, cells, names, math.log(factor), may_be_far)
+    return [verdict for verdict in verdicts if verdict]
+
+
+def _verdicts(
+    kind: Kind, cells: fit.Cells, names: Sequence[Host], least: float, may_be_far: bool
+) -> Iterator[Verdict | None]:
+    blamed = np.zeros(len(names), bool)
+    for slow in fit.slow_hosts(cells, len(names), least, may_be_far=may_be_far):
+        blamed[slow.host] = True
+        way = {"both": "with", "out": "to", "in": "from"}[slow.direction]
+        yield _verdict(kind, names[slow.host], None, f"{way} {slow.partners} partners", slow)
+    others = cells.where(~blamed[cells.sources] & ~blamed[cells.targets])
+    for path in fit.slow_paths(others, len(names), least):
+        source, target = names[path.source], names[path.target]
+        yield _verdict(kind, source, target, f"from {source[1]} to {target[1]}", path)
+
+
+def _verdict(
+    kind: Kind, host: Host, target: Host | None, where: str, slow: fit.SlowHost | fit.SlowPath
+) -> Verdict | None:
+    usual, value = (value_of(kind.metric, slow.usual + more) for more in (0, slow.excess))
+    if kind.metric == "timeouts":
+        finding = f"probes {where} time out"
+    elif kind.metric == "bandwidth":
+        finding = f"bandwidth {where} is {format_rate(value)}, against {format_rate(usual)}"
+    elif (kind.tool, kind.transport) == (OWN_TOOL, "tcp") and value - usual < WAKE_UP_US:
+        return None
+    else:
+        finding = f"round trip {where} is {format_time(value)}, against {format_time(usual)}"
+    size = format_size(kind.size_bytes) if kind.size_bytes else ""
+    test = " ".join(filter(None, (kind.tool, kind.transport, kind.test, size)))
+    reason = f"{finding} ({test})" if test else finding
+    return Verdict(host, target, kind.metric, round(math.exp(slow.excess), 2), reason)
+
+
+def _current(cells: fit.Cells, times_ms: fit.Floats, size: int) -> fit.Cells:
+    """Drop a pair that is no longer tested, once either end has enough later results.
+
+    Otherwise it would go on speaking for a host that has since recovered, or failed.
+    """
+    if np.ptp(times_ms) <= OUTDATED_AFTER_MS:
+        return cells
+    ends, times = np.r_[cells.sources, cells.targets], np.r_[times_ms, times_ms]
+    counts = np.bincount(ends, minlength=size)
+    in_order = times[np.lexsort((times, ends))]
+    later_ms = in_order[np.maximum(np.cumsum(counts) - OUTDATED_BY_CELLS, 0)]
+    oldest_ms = np.where(counts > OUTDATED_BY_CELLS, later_ms - OUTDATED_AFTER_MS, 0)
+    return cells.where(times_ms >= np.maximum(oldest_ms[cells.sources], oldest_ms[cells.targets]))
+
+
+def _distances(cells: fit.Cells, places: Sequence[Sequence[str]]) -> fit.Ints:
+    """The tier at which each cell's ends meet, from 1 for one leaf; 0 if unknown."""
+    numbers: dict[str, int] = {}
+    tiers = np.full((len(places), MAX_TIERS + 1), -1)
+    for row, place in enumerate(places):
+        for tier, switch in enumerate(place[:MAX_TIERS]):
+            tiers[row, tier] = numbers.setdefault(switch, len(numbers))
+    ours, theirs = tiers[cells.sources], tiers[cells.targets]
+    known = (ours[:, 0] >= 0) & (theirs[:, 0] >= 0)
+    return np.where(known, (ours == theirs).argmax(axis=1) + 1, 0)

@@ -1,0 +1,122 @@
+"""Fold samples into series: one row for each thing that is measured, with a repeat counted once.
+
+A series remembers its latest samples as `[time, stated time, round trip, bandwidth]`. They give
+its usual values and show up a repeat, so the store does not grow with the number of samples.
+"""
+
+from bisect import insort
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import blake2b
+from operator import attrgetter, itemgetter
+from statistics import median
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from pipeline.nettest.events import Sample
+from pipeline.nettest.tables import SERIES, UNDATED
+from streams.store import upsert
+
+REMEMBERED = 16
+IDS_PER_QUERY = 10_000
+
+SUBJECT = (
+    "tool",
+    "transport",
+    "test",
+    "source",
+    "target",
+    "size_bytes",
+    "participants",
+    "throttled",
+)
+RESULT = (
+    "rtt_us",
+    "rtt_min_us",
+    "rtt_mean_us",
+    "rtt_p99_us",
+    "bandwidth_bytes_per_s",
+    "bus_bandwidth_bytes_per_s",
+    "error",
+    "timed_out",
+)
+_subject, _result = attrgetter(*SUBJECT), attrgetter(*RESULT)
+
+Series = dict[str, Any]
+
+
+def fold(
+    db: sa.Connection, samples: Sequence[Sample], default_cluster: str, now_ms: int
+) -> list[Series]:
+    """Store the samples, and return the series that changed."""
+    ids = [_hash(one.cluster or default_cluster, _subject(one)) for one in samples]
+    stored = {row["id"]: row for row in _rows(db, SERIES, set(ids))}
+    changed: dict[str, Series] = {}
+    for id_, sample in _without_undated_repeats(db, list(zip(ids, samples, strict=True))):
+        if id_ not in stored:
+            stored[id_] = _new(id_, sample, default_cluster)
+        if _add(stored[id_], sample, now_ms):
+            changed[id_] = stored[id_]
+    for series in changed.values():
+        _, _, rtts, bandwidths = zip(*series["recent"], strict=True)
+        series["usual_rtt_us"] = _median(rtts)
+        series["usual_bandwidth_bytes_per_s"] = _median(bandwidths)
+    upsert(db, SERIES, rows := list(changed.values()))
+    return rows
+
+
+def _without_undated_repeats(
+    db: sa.Connection, samples: list[tuple[str, Sample]]
+) -> list[tuple[str, Sample]]:
+    hashes = {
+        row: _hash(id_, _result(sample), sample.document)
+        for row, (id_, sample) in enumerate(samples)
+        if sample.at_ms is None
+    }
+    seen = {row["id"] for row in _rows(db, UNDATED, set(hashes.values()))}
+    first = {content: row for row, content in reversed(hashes.items()) if content not in seen}
+    upsert(db, UNDATED, [{"id": content} for content in first])
+    new = set(first.values())
+    return [pair for row, pair in enumerate(samples) if row in new or row not in hashes]
+
+
+def _new(id_: str, sample: Sample, default_cluster: str) -> Series:
+    subject = dict(zip(SUBJECT, _subject(sample), strict=True))
+    cluster = sample.cluster or default_cluster
+    return {"id": id_, "cluster": cluster, **subject, "samples": 0, "failures": 0, "recent": []}
+
+
+def _add(series: Series, sample: Sample, now_ms: int) -> bool:
+    recent, stated_ms = series["recent"], sample.at_ms
+    # A clock that is ahead must not keep later samples from being the latest.
+    at_ms = now_ms if stated_ms is None else min(stated_ms, now_ms)
+    if stated_ms is not None:
+        if len(recent) == REMEMBERED and stated_ms < recent[0][0]:
+            return False
+        if stated_ms in map(itemgetter(1), recent):
+            return False
+    entry = [at_ms, stated_ms, sample.rtt_us, sample.bandwidth_bytes_per_s]
+    insort(recent, entry, key=itemgetter(0))
+    del recent[:-REMEMBERED]
+    series["samples"] += 1
+    series["failures"] += sample.error is not None
+    if recent[-1] is entry:
+        series.update(zip(RESULT, _result(sample), strict=True), at_ms=at_ms)
+    return True
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def _hash(*parts: object) -> str:
+    return blake2b(orjson.dumps(parts), digest_size=12).hexdigest()
+
+
+def _rows(db: sa.Connection, table: sa.Table, ids: Collection[str]) -> Iterator[Series]:
+    wanted, names = list(ids), table.c.keys()
+    for start in range(0, len(wanted), IDS_PER_QUERY):
+        query = sa.select(table).where(table.c.id.in_(wanted[start : start + IDS_PER_QUERY]))
+        yield from (dict(zip(names, row, strict=True)) for row in db.execute(query))

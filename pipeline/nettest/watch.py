@@ -1,0 +1,231 @@
+"""The network tests' part of the `health` consumer.
+
+Verdicts and measurements are a function of the latest sample of each series, if that is from the
+last day, and of nothing else. So they survive a reload, and a replay of a log whose older samples
+have expired.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from math import isclose
+from statistics import median
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from pipeline.nettest.blame import (
+    LOST,
+    Cell,
+    Host,
+    Kind,
+    Metric,
+    Switches,
+    Verdict,
+    cost_of,
+    judge,
+    value_of,
+)
+from pipeline.nettest.endpoints import split_endpoint
+from pipeline.nettest.events import OWN_TOOL, SAMPLES, pingpong_bandwidth
+from pipeline.nettest.figures import significant
+from pipeline.nettest.series import fold
+from pipeline.nettest.tables import SERIES
+from pipeline.site.clusters import Site
+from streams.consumer import Batch
+from streams.topic import DAY_MS
+
+HOUR_MS = 3_600_000
+BULK_BYTES = 64 * 2**10
+"""A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
+NEAREST = 8
+MAX_PATHS = 20
+METRICS: tuple[Metric, ...] = ("timeouts", "bandwidth", "latency")
+
+
+class Peer(NamedTuple):
+    host: str
+    rtt_us: float | None
+    bandwidth_bytes_per_s: float | None
+
+
+class Measurement(NamedTuple):
+    """Medians over a host's partners, and its nearest partners in its own cluster."""
+
+    rtt_us: float | None
+    bandwidth_bytes_per_s: float | None
+    nearest: list[Peer]
+
+
+class NetworkWatch:
+    def __init__(
+        self,
+        site: Site,
+        resolve: Callable[[str, str], Host] = lambda cluster, name: (cluster, name),
+        switches: Switches = lambda cluster, host: (),
+        factor: float = 1.5,
+    ) -> None:
+        """`resolve` maps a sample's cluster and host name. `factor` is the least that is blamed."""
+        self.slow_hosts: dict[Host, list[Verdict]] = {}
+        """For each metric that a host is slow in, the worst verdict."""
+        self.slow_paths: list[Verdict] = []
+        """The worst paths between hosts that are not slow themselves, one verdict for a pair."""
+        self._default_cluster = site.cluster_for()
+        self._resolve, self._switches, self._factor = resolve, switches, factor
+        self._oldest_ms: int | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._hosts: list[Host] = []
+        self._numbers: dict[Host, int] = {}
+        self._endpoints: dict[tuple[str, str], int] = {}
+        self._matrices: dict[Kind, dict[str, Cell]] = defaultdict(dict)
+        self._cells_of: dict[int, dict[Kind, dict[str, Cell]]] = defaultdict(dict)
+        self._verdicts: dict[Kind, list[Verdict]] = {}
+        self._hours: dict[int, set[str]] = defaultdict(set)
+        self._hour_of: dict[str, int] = {}
+
+    @property
+    def deadline_ms(self) -> int | None:
+        """When the next samples become too old to count."""
+        return min(self._hours) * HOUR_MS + DAY_MS if self._hours else None
+
+    def apply(self, batch: Batch, db: sa.Connection, *, moved: bool = False) -> set[Host] | None:
+        """Take in a batch's samples. `moved` says that `switches` now answers differently.
+
+        Return the hosts whose verdicts or measurements may have changed; None means any.
+        """
+        changed = fold(db, batch.events(SAMPLES), self._default_cluster, batch.at_ms)
+        afresh = self._oldest_ms is None or (self.deadline_ms or batch.at_ms + 1) <= batch.at_ms
+        self._oldest_ms = oldest_ms = (batch.at_ms // HOUR_MS + 1) * HOUR_MS - DAY_MS
+        rows: Any = changed
+        if afresh:
+            self._forget()
+            columns = (column for column in SERIES.c if column.name != "recent")
+            rows = db.execute(sa.select(*columns).where(SERIES.c.at_ms >= oldest_ms)).mappings()
+        kinds: set[Kind] = set(self._matrices) if moved else set()
+        touched: set[int] = set()
+        for series in rows:
+            if series["at_ms"] >= oldest_ms:
+                self._place(series, kinds, touched)
+        before = self.slow_hosts
+        if kinds or afresh:
+            self._judge(kinds)
+        if afresh:
+            return None
+        reblamed = (
+            host
+            for host in before.keys() | self.slow_hosts.keys()
+            if before.get(host) != self.slow_hosts.get(host)
+        )
+        return {*reblamed, *(self._hosts[number] for number in touched)}
+
+    def measured(self) -> list[Host]:
+        return sorted(self._hosts)
+
+    def measurement(self, host: Host) -> Measurement | None:
+        if (number := self._numbers.get(host)) is None:
+            return None
+        rtts, rates = self._partners(number, "latency"), self._partners(number, "bandwidth")
+        if not rtts and not rates:
+            return None
+        peers = [
+            Peer(other[1], rtts.get(other), rates.get(other))
+            for other in rtts or rates
+            if other[0] == host[0]
+        ]
+        peers.sort(key=lambda peer: (peer.rtt_us, -(peer.bandwidth_bytes_per_s or 0), peer.host))
+        rtt, rate = (significant(median(of.values())) if of else None for of in (rtts, rates))
+        return Measurement(rtt, rate, peers[:NEAREST])
+
+    def _partners(self, number: int, metric: Metric) -> dict[Host, float]:
+        """A host's values by partner, all from the one kind of test that suits best."""
+        matrices = self._cells_of.get(number, {})
+        kinds = [kind for kind, cells in matrices.items() if kind.metric == metric and cells]
+        if not kinds:
+            return {}
+        costs: dict[int, float] = {}
+        for source, target, _, cost in matrices[min(kinds, key=_preference)].values():
+            other = source + target - number
+            costs[other] = max(cost, costs.get(other, cost))
+        return {self._hosts[n]: significant(value_of(metric, cost)) for n, cost in costs.items()}
+
+    def _place(self, series: Mapping[str, Any], kinds: set[Kind], touched: set[int]) -> None:
+        """Put a series' latest sample in its matrices, and note what that changes."""
+        if series["throttled"] or not series["source"] or not series["target"]:
+            return
+        source = self._number(series["cluster"], series["source"])
+        target = self._number(series["cluster"], series["target"])
+        id_, at_ms = series["id"], series["at_ms"]
+        self._date(id_, at_ms // HOUR_MS)
+        if source == target:
+            return
+        touched.update((source, target))
+        clusters = self._hosts[source][0], self._hosts[target][0]
+        test = series["tool"] or "", series["transport"] or "", series["test"] or ""
+        for metric, cost in _costs(series):
+            kind = Kind(metric, *clusters, *test, series["size_bytes"] or 0)
+            if cost is None and id_ not in self._matrices.get(kind, ()):
+                continue
+            kinds.add(kind)
+            holders = [self._matrices[kind]]
+            if metric != "timeouts":
+                holders += [self._cells_of[end].setdefault(kind, {}) for end in (source, target)]
+            cell = None if cost is None else Cell(source, target, at_ms, cost)
+            for cells in holders:
+                if cell:
+                    cells[id_] = cell
+                else:
+                    del cells[id_]
+
+    def _date(self, id_: str, hour: int) -> None:
+        if (old := self._hour_of.get(id_, hour)) != hour:
+            self._hours[old].remove(id_)
+            if not self._hours[old]:
+                del self._hours[old]
+        self._hour_of[id_] = hour
+        self._hours[hour].add(id_)
+
+    def _number(self, cluster: str, endpoint: str) -> int:
+        if (number := self._endpoints.get((cluster, endpoint))) is None:
+            host = self._resolve(cluster, split_endpoint(endpoint)[0])
+            number = self._numbers.setdefault(host, len(self._hosts))
+            self._endpoints[cluster, endpoint] = number
+            if number == len(self._hosts):
+                self._hosts.append(host)
+        return number
+
+    def _judge(self, kinds: set[Kind]) -> None:
+        for kind in kinds:
+            cells = self._matrices[kind].values()
+            self._verdicts[kind] = judge(kind, cells, self._hosts, self._switches, self._factor)
+        worst_first = sorted(
+            (verdict for verdicts in self._verdicts.values() for verdict in verdicts),
+            key=lambda v: (METRICS.index(v.metric), -v.factor, v.host, v.target or (), v.reason),
+        )
+        hosts: dict[Host, dict[Metric, Verdict]] = defaultdict(dict)
+        for verdict in worst_first:
+            if not verdict.target:
+                hosts[verdict.host].setdefault(verdict.metric, verdict)
+        paths: dict[frozenset[Host], Verdict] = {}
+        for verdict in worst_first:
+            if verdict.target and verdict.host not in hosts and verdict.target not in hosts:
+                paths.setdefault(frozenset((verdict.host, verdict.target)), verdict)
+        self.slow_hosts = {host: list(hosts[host].values()) for host in sorted(hosts)}
+        self.slow_paths = list(paths.values())[:MAX_PATHS]
+
+
+def _costs(series: Mapping[str, Any]) -> Iterator[tuple[Metric, float | None]]:
+    rtt, rate, size = series["rtt_us"], series["bandwidth_bytes_per_s"], series["size_bytes"]
+    if rtt and rate and isclose(rate, pingpong_bandwidth(size or 0, rtt) or 0, rel_tol=1e-6):
+        rtt, rate = (None, rate) if size >= BULK_BYTES else (rtt, None)  # one fact, not two
+    yield "latency", None if rtt is None else cost_of("latency", rtt)
+    yield "bandwidth", None if rate is None else cost_of("bandwidth", rate)
+    yield "timeouts", LOST if series["timed_out"] else None if series["error"] else 0.0
+
+
+def _preference(kind: Kind) -> tuple[object, ...]:
+    """Within a cluster, our own probes, the fabric before TCP, and the most telling size."""
+    size = kind.size_bytes if kind.metric == "latency" else -kind.size_bytes
+    crosses = kind.source_cluster != kind.target_cluster
+    pingpong = kind.test == "pingpong"
+    return crosses, kind.tool != OWN_TOOL, kind.transport == "tcp", size, pingpong, kind
