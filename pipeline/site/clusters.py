@@ -2,9 +2,10 @@
 
 from pydantic import Field, model_validator
 
+from pipeline.site.attributes import Attributes
 from pipeline.site.hostlists import HostList, expand_hosts
 from pipeline.site.resources import Resource
-from pipeline.site.units import Size, Zone
+from pipeline.site.units import Duration, Size, Zone
 from streams.settings import Section
 from streams.topic import Name
 
@@ -20,14 +21,26 @@ class HostGroup(Section):
         return Resource(self.ram, self.disk, round(self.cpu * 1000), self.gpus)
 
 
-class Queue(Section):
+class Terms(Section):
+    """What a CE offers, and to whom. A queue's terms override its cluster's."""
+
+    status: Name | None = None
+    """Only `Production`, the default, takes jobs."""
+    vos: list[Name] | None = None
+    """The VOs or FQANs that may use it; by default, all."""
+    max_time: Duration | None = None
+    attributes: Attributes = {}
+    """Anything else that a job's Requirements or Rank may read."""
+
+
+class Queue(Terms):
     ce: Name | None = None
     """The id of the CE that this queue is; by default `CLUSTER/QUEUE`."""
     hosts: HostList | None = None
     """By default, all hosts of the cluster."""
 
 
-class Cluster(Section):
+class Cluster(Terms):
     timezone: Zone | None = None
     hosts: list[HostGroup] = []
     queues: dict[Name, Queue] = {}
