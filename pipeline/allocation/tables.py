@@ -6,4 +6,26 @@ from pipeline.site.alerts import alert_table
 
 METADATA = sa.MetaData()
 
+ALLOCATION_ROWS = sa.Table(
+    "allocations",
+    METADATA,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("account", sa.Text),
+    sa.Column("reserved", sa.Double),
+    sa.Column("event", sa.Text, nullable=False),  # as last published
+    sa.Index("allocations_by_status", "status", "sequence"),
+)
+
+CHARGE_ROWS = sa.Table(
+    "allocation_charges",
+    METADATA,
+    sa.Column("account", sa.Text, primary_key=True),
+    sa.Column("day", sa.Text, primary_key=True),
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("charge", sa.Double, nullable=False),
+)
+
 ALERT_ROWS = alert_table("allocation_alerts", METADATA)

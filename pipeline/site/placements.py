@@ -1,34 +1,91 @@
 """The answer to an allocation request. It is declared here because ranking reads it too."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pipeline.site.resources import Resource
+from pipeline.site.units import MAX_BYTES
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
+
+Status = Literal["placed", "waiting", "refused", "released", "expired"]
+Action = Literal["allocate", "renew", "resize", "release"]
+Policy = Literal["aligned", "best-fit", "first-fit", "round-robin", "data-locality"]
+
+Count = Annotated[int, Field(ge=1, le=10**6)]
+Cores = Annotated[float, Field(ge=0, le=10**5)]
+Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
+Gpus = Annotated[int, Field(ge=0, le=10**4)]
+Padding = Annotated[float, Field(ge=0, le=10)]
+Seconds = Annotated[float, Field(ge=0, le=10**9)]
 
 
 class Placement(Event):
+    """How many task instances run on one host."""
+
     host: Name
-    count: int = Field(ge=1, le=10**6)
+    count: Count
+
+
+class Answer(Event):
+    """What became of one request."""
+
+    action: Action
+    token: Name | None = None
+    refusal: Text | None = None
+    """Why it was not carried out. The allocation is then as it was."""
 
 
 class Allocation(Event):
-    """The current state of one request."""
+    """The current state of one id, and its schedule plan."""
 
     id: Name
     version: Version
+    """It stays the same when a repeated request is answered."""
     at_ms: TimeMs
-    status: Literal["placed", "waiting", "refused", "released", "expired"]
+    status: Status
     reason: Text | None = None
+    """Why it is placed there, waits, was refused or has ended."""
     ce: Name | None = None
     cluster: Name | None = None
-    placements: list[Placement] = []
-    sbatch: Text | None = None
-    count: int | None = Field(None, ge=1, le=10**6)
-    cpu: float | None = Field(None, ge=0, le=10**5)
-    """Cores for each instance."""
-    wall_s: float | None = Field(None, ge=0, le=10**9)
+    placements: list[Placement] = Field(default_factory=list)
+    """Where it is placed; once it has ended, where it was."""
+    sbatch: str | None = Field(None, max_length=2**22)
+    """The options that launch it, quoted for a POSIX shell."""
+    count: Count | None = None
+    cpu: Cores | None = None
+    """Cores for each instance. This and the next three are without padding."""
+    ram_bytes: Bytes = 0
+    disk_bytes: Bytes = 0
+    gpus: Gpus = 0
+    padding: Padding = 0
+    wall_s: Seconds | None = None
+    lease_s: Seconds | None = None
+    account: Name | None = None
+    jdl: Text | None = None
+    policy: Policy | None = None
+    near: Text | None = None
+    data_bytes: Bytes | None = None
+    sequence: Version | None = None
+    """Its place in the order of arrival. Null in the answer about an id that is not known."""
+    requested_ms: TimeMs | None = None
     placed_ms: TimeMs | None = None
+    expires_ms: TimeMs | None = None
+    reserved: float | None = Field(None, ge=0)
+    """Its cost, which its account's budget holds back while it is placed."""
+    waits_for: Name | None = None
+    """The CE that keeps room for it while it waits."""
+    down_hosts: list[Name] = Field(default_factory=list)
+    """Its hosts that are down now."""
+    replacement: list[Placement] = Field(default_factory=list)
+    """Where their instances would fit. Nothing is booked there until a resize."""
+    answers: list[Answer] = Field(default_factory=list)
+    """The requests that this event answers, if they had a token or were refused."""
+
+    def need(self) -> Resource:
+        """What each instance is booked with."""
+        millicores = max(1, round(self.cpu * 1000)) if self.cpu else 0
+        return Resource(self.ram_bytes, self.disk_bytes, millicores, self.gpus).padded(self.padding)
 
 
 ALLOCATIONS = Topic[Allocation](

@@ -1,0 +1,152 @@
+"""Which hosts of a CE a request's instances go on. Every policy places all of them, or none."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.allocation.locality import by_distance
+from pipeline.allocation.pool import Ints, Mask, Plan, Pool, Scores, fits, slots
+from pipeline.site.placements import Policy
+from pipeline.site.resources import Amounts
+
+
+class Demand(NamedTuple):
+    need: Amounts
+    instances: int
+    policy: Policy = "aligned"
+    turn: int = 0
+    """Where round-robin starts."""
+    near: Sequence[str] = ()
+    data_bytes: int = 0
+
+
+def place(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """Degraded hosts get only the instances that the others have no room for."""
+    policy = POLICIES[demand.policy]
+    if not pool.degraded.any():
+        return policy(pool, free, among, demand)
+    sound = among & ~pool.degraded
+    if plan := policy(pool, free, sound, demand):
+        return plan
+    room = slots(free, demand.need, sound, demand.instances)
+    rest = demand._replace(instances=demand.instances - int(room.sum()))
+    if plan := policy(pool, free, among & pool.degraded, rest):
+        return _plan(np.flatnonzero(room), room) | plan
+    return None
+
+
+def aligned(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """One host if possible, else the fewest leaves under the lowest switch that has room.
+
+    Among equals, it takes the hosts whose free resources are in the demand's proportions, so
+    that none is left with, say, idle GPUs and no CPU to drive them.
+    """
+    need, count = demand.need, demand.instances
+    whole = fits(free, [amount * count for amount in need], among)
+    if whole.any():
+        scores = pool.alignment(need)
+        scores *= whole
+        best = int(scores.argmax())
+        return {best if whole[best] else int(whole.argmax()): count}
+    if count == 1 or (room := slots(free, need, among, count)).sum() < count:
+        return None
+    hosts = _under_fewest_switches(pool.tree, room, count)
+    scores = pool.alignment(need)
+    hosts = hosts[np.lexsort((-scores[hosts], -room[hosts]))]
+    full = int(np.searchsorted(room[hosts].cumsum(), count))
+    rest = count - int(room[hosts[:full]].sum())
+    others = hosts[full:][room[hosts[full:]] >= rest]
+    return _plan(hosts[:full], room) | {int(others[scores[others].argmax()]): rest}
+
+
+def _under_fewest_switches(tree: Ints, room: Ints, count: int) -> Ints:
+    """The hosts with room on the chosen leaves."""
+    leaf_room = np.bincount(tree[0], room)
+    if leaf_room.max() >= count:
+        leaf = np.where(leaf_room >= count, leaf_room, np.inf).argmin()
+        return np.flatnonzero((tree[0] == leaf) & (room > 0))
+    parents = np.zeros(len(leaf_room), np.int64)
+    for level in tree[1:]:
+        parents[tree[0]] = level
+        totals = np.bincount(parents, leaf_room)
+        if totals.max() >= count:
+            break
+    choices = (
+        (_fewest(np.flatnonzero(parents == switch), leaf_room, count), totals[switch])
+        for switch in np.flatnonzero(totals >= count)
+    )
+    leaves, _ = min(choices, key=lambda choice: (len(choice[0]), choice[1]))
+    chosen = np.zeros(len(leaf_room), bool)
+    chosen[leaves] = True
+    return np.flatnonzero(chosen[tree[0]] & (room > 0))
+
+
+def _fewest(leaves: Ints, room: Scores, count: int) -> Ints:
+    """The roomiest leaves, and for the last instances the tightest one that holds them."""
+    leaves = leaves[np.argsort(-room[leaves], kind="stable")]
+    full = int(np.searchsorted(room[leaves].cumsum(), count))
+    enough = leaves[full:][room[leaves[full:]] >= count - room[leaves[:full]].sum()]
+    return np.append(leaves[:full], enough[room[enough].argmin()])
+
+
+def first_fit(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """Fill hosts in the order of their names."""
+    return _fill(np.flatnonzero(fits(free, demand.need, among)), free, demand)
+
+
+def best_fit(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """Fill the hosts that have the least free."""
+    hosts = np.flatnonzero(fits(free, demand.need, among))
+    spare = np.zeros(len(hosts))
+    for amounts, scale in zip(free, pool.scale, strict=True):
+        spare += amounts[hosts] / scale
+    if len(hosts) > demand.instances:  # only so many can be needed, so sort no others
+        close = spare <= np.partition(spare, demand.instances - 1)[demand.instances - 1]
+        hosts, spare = hosts[close], spare[close]
+    return _fill(hosts[np.argsort(spare, kind="stable")], free, demand)
+
+
+def data_locality(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """Fill the hosts that fetch the data soonest."""
+    hosts = np.flatnonzero(fits(free, demand.need, among))
+    return _fill(by_distance(pool, hosts, demand.near, demand.data_bytes), free, demand)
+
+
+def round_robin(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+    """Deal instances out one by one, passing over full hosts. Each request starts one further."""
+    count = demand.instances
+    hosts = np.flatnonzero(fits(free, demand.need, among))
+    hosts = np.roll(hosts, -demand.turn)[:count]
+    room = slots(free[:, hosts], demand.need, among[hosts], count)
+    if room.sum() < count:
+        return None
+    dealt = np.zeros_like(room)
+    while left := count - int(dealt.sum()):
+        takers = np.flatnonzero(dealt < room)[:left]
+        dealt[takers] = np.minimum(room[takers], dealt[takers] + left // len(takers))
+    return dict(zip(hosts.tolist(), dealt.tolist(), strict=True))
+
+
+def _fill(hosts: Ints, free: Ints, demand: Demand) -> Plan | None:
+    """Fill hosts in turn. Each has room for at least one instance."""
+    plan, left = {}, demand.instances
+    for at in hosts[:left].tolist():
+        spare = zip(free[:, at].tolist(), demand.need, strict=True)
+        plan[at] = min([left, *(amount // need for amount, need in spare if need)])
+        if not (left := left - plan[at]):
+            return plan
+    return None
+
+
+def _plan(hosts: Ints, room: Ints) -> Plan:
+    return dict(zip(hosts.tolist(), room[hosts].tolist(), strict=True))
+
+
+POLICIES: dict[Policy, Callable[[Pool, Ints, Mask, Demand], Plan | None]] = {
+    "aligned": aligned,
+    "best-fit": best_fit,
+    "first-fit": first_fit,
+    "round-robin": round_robin,
+    "data-locality": data_locality,
+}

@@ -1,0 +1,106 @@
+"""One cluster's hosts as arrays, so that a request looks at all of them at once.
+
+Amounts are int64, a row for each resource and a column for each host. Every score is a whole
+number or comes from element-wise arithmetic, so a placement is the same on every processor.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.health.events import HostHealth
+from pipeline.site.resources import Amounts
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+Plan = dict[int, int]
+"""How many instances go on each host, by its column."""
+
+UNIT = 2**24
+"""The length of a direction. The product of two is exact in a float64, in any order of sums."""
+
+
+class Pool:
+    def __init__(self, capacities: Mapping[str, Amounts]) -> None:
+        self.names = sorted(capacities, key=_natural)
+        self.column = {name: at for at, name in enumerate(self.names)}
+        size = len(self.names)
+        offers = np.array([capacities[name] for name in self.names], np.int64).reshape(size, 4)
+        self.capacity: Ints = offers.T.copy()
+        self.scale: list[int] = self.capacity.max(axis=1, initial=1).tolist()
+        self.free: Ints = np.zeros((4, size), np.int64)
+        """Never below zero, and zero on a host that is not open."""
+        self.directions: Scores = np.zeros((4, size))
+        self.open: Mask = np.ones(size, bool)
+        self.degraded: Mask = np.zeros(size, bool)
+        self.health: dict[str, HostHealth] = {}
+        self._tree: Ints | None = None
+
+    def set_free(self, at: int, free: Sequence[int]) -> None:
+        self.free[:, at] = free
+        self.directions[:, at] = self._direction(free)
+
+    def set_state(self, at: int, is_open: bool, health: HostHealth | None) -> None:
+        self.open[at] = is_open
+        if health:
+            known = self.health.get(health.host)
+            if health.switches != (known.switches if known else []):
+                self._tree = None
+            self.health[health.host] = health
+            self.degraded[at] = health.status == "degraded"
+
+    def _direction(self, amounts: Sequence[int]) -> list[float]:
+        ram, disk, cpu, gpus = amounts
+        scale = self.scale
+        a, b, c, d = ram / scale[0], disk / scale[1], cpu / scale[2], gpus / scale[3]
+        stretch = UNIT / (math.sqrt(a * a + b * b + c * c + d * d) or 1)
+        return [a * stretch // 1, b * stretch // 1, c * stretch // 1, d * stretch // 1]
+
+    def alignment(self, need: Amounts) -> Scores:
+        """For each host, the cosine between the demand and what is free, times UNIT squared."""
+        scores: Scores = np.dot(self._direction(need), self.directions)
+        return scores
+
+    @property
+    def tree(self) -> Ints:
+        """A number for the switch above each host, in a row for each level from the leaves up.
+
+        Hosts whose place is not known share one leaf, and the last level holds every host.
+        """
+        if self._tree is None:
+            paths = [self.health[n].switches if n in self.health else [] for n in self.names]
+            depth = max(map(len, paths), default=0)
+            self._tree = np.zeros((depth + 1, len(paths)), np.int64)
+            for level in range(depth):
+                numbers: dict[Any, int] = {}
+                # A switch stands for its whole way up, so that each level nests in the next.
+                above = (tuple(path[min(level, len(path) - 1) :]) for path in paths)
+                self._tree[level] = [numbers.setdefault(way, len(numbers)) for way in above]
+        return self._tree
+
+
+def fits(free: Ints, need: Sequence[int], among: Mask) -> Mask:
+    """The hosts that can take `need` once."""
+    for row, amount in enumerate(need):
+        if amount:
+            among = among & (free[row] >= amount)
+    return among
+
+
+def slots(free: Ints, need: Amounts, among: Mask, most: int) -> Ints:
+    """How many instances each host can take, up to `most`."""
+    counts: Ints = among * most
+    for row, amount in enumerate(need):
+        if amount:
+            np.minimum(counts, free[row] // amount, out=counts)
+    return counts
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """Put n2 before n10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
