@@ -66,6 +66,11 @@ class Crew:
 
         await persist(name, lambda: self._worker(partition).run(group, None, ready), readiness)
 
+    async def check(self) -> None:
+        """Raise what would stop a worker of this consumer, changing nothing."""
+        for partition in self._role.partitions(self._log.width):
+            await self._worker(partition).check()
+
     async def catch_up(self) -> int:
         """See that all that the inputs hold now is applied and its outputs published.
 

@@ -13,7 +13,7 @@ class DeadLetter(Event):
     """A record or event that was rejected."""
 
     id: str
-    status: Literal["rejected", "resent"] = "rejected"
+    status: Literal["rejected", "resent", "dismissed"] = "rejected"
     at_ms: TimeMs
     origin: str
     """`FILE:LINE`, or `TOPIC/PARTITION@OFFSET`."""

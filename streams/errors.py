@@ -21,6 +21,10 @@ class Damaged(GridtideError):
     """The log and the store no longer agree, and going on would lose or repeat events."""
 
 
+class Detached(Damaged):
+    """The store came from a replay and does not follow this log. It can only be read."""
+
+
 class BadConfig(GridtideError):
     """The configuration or the command line is wrong. The message names the key."""
 

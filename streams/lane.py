@@ -41,7 +41,7 @@ class Work:
 
 class Lane:
     def __init__(
-        self, role: Role, partition: int, width: int, store: Store, code: str, what_if: bool = False
+        self, role: Role, partition: int, width: int, store: Store, code: str
     ) -> None:
         self.role = role
         self.partition = partition
@@ -51,7 +51,6 @@ class Lane:
         self.code = code
         self.store = store
         self._width = width
-        self._what_if = what_if
         self._consumer: Consumer | None = None
         self._key = {"consumer": role.name, "partition": partition}
         self._row = self._rows_of(PROGRESS)
@@ -210,7 +209,6 @@ class Lane:
             forwarded=forwarded,
             deadline_ms=deadline_ms,
             code=self.code,
-            what_if=self._what_if,
         )
 
     def output_ids(self, batch: int, topic: Topic[Any], count: int) -> list[bytes]:

@@ -25,6 +25,15 @@ OUTBOX = sa.Table(
     sa.Column("records", sa.LargeBinary, nullable=False),
 )
 
+REPLAYED = sa.Table(
+    "worker_replayed",
+    METADATA,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    # What keeps it from ever going live: it stops in the past, or had other settings.
+    sa.Column("snapshot", sa.Text),
+)
+"""Marks the tables of a consumer that a replay built beside the live store."""
+
 
 class Progress(BaseModel, frozen=True, defer_build=True):
     batch: int = 0
@@ -37,5 +46,3 @@ class Progress(BaseModel, frozen=True, defer_build=True):
     """The batch and row of the last record that each other partition passed on."""
     deadline_ms: int | None = None
     code: str | None = None
-    what_if: bool = False
-    """The store was built with other settings than the journal's, and can never go live."""

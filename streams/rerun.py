@@ -26,6 +26,8 @@ class Outcome:
     """The version of the code that first ran the batch."""
     unfounded: bool
     """Its inputs, or recent ones, have expired, so its decisions were taken as recorded."""
+    last: bool
+    """The journal holds no later batch, so its outputs may not all have been published."""
 
 
 class Rerun:
@@ -36,7 +38,7 @@ class Rerun:
     ) -> None:
         """A trusting replay takes decisions as recorded. Given settings, it is a what-if."""
         self._log = log
-        self._lane = lane
+        self.lane = lane
         self._trusting = trusting
         self._settings = settings
         self._unfounded_until_ms = -1
@@ -49,21 +51,22 @@ class Rerun:
     async def __aexit__(self, *_error: object) -> None:
         for cursor in self._cursors.values():
             await cursor.close()
+        self._cursors.clear()
 
     async def run(
-        self, held: range | None = None, until_ms: int | None = None
+        self, held: range | None = None, until_ms: int | None = None, until_batch: int | None = None
     ) -> AsyncGenerator[Outcome, None]:
         """Run the batches that the lane lacks, of those in the journal's offsets `held`."""
-        lane = self._lane
+        lane = self.lane
         if held is None:
             held = (await self._log.bounds(JOURNAL))[lane.number]
         async with aclosing(entries(self._log, lane.number, lane.progress.batch, held)) as journal:
             entry = await anext(journal, None)
             while entry and (until_ms is None or entry.at_ms <= until_ms):
+                if until_batch is not None and entry.batch > until_batch:
+                    return
                 following = await anext(journal, None)
-                # Only the last batch can have outputs that never reached the log. They wait in
-                # the outbox for the first live worker on this store.
-                yield await self._step(entry, outbox=not following and self._settings is None)
+                yield await self._step(entry, last=following is None)
                 entry = following
 
     async def recorded(self, entry: Entry, topic: Topic[Any]) -> list[bytes]:
@@ -71,20 +74,20 @@ class Rerun:
         if topic.name not in entry.outputs:
             return []
         if self._last_recorded.get(topic, (0,))[0] != entry.batch:
-            ids = self._lane.output_ids(entry.batch, topic, entry.outputs[topic.name].events)
+            ids = self.lane.output_ids(entry.batch, topic, entry.outputs[topic.name].events)
             cursor = await self._cursor(topic, output=True)
             self._last_recorded[topic] = entry.batch, await cursor.find(ids)
         return self._last_recorded[topic][1]
 
     async def _cursor(self, topic: Topic[Any], *, output: bool) -> Cursor:
         if (topic, output) not in self._cursors:
-            partition = self._lane.partition if topic.partitioned else 0
+            partition = self.lane.partition if topic.partitioned else 0
             held = (await self._log.bounds(topic))[partition]
             self._cursors[topic, output] = Cursor(self._log, topic, partition, held)
         return self._cursors[topic, output]
 
-    async def _step(self, entry: Entry, *, outbox: bool) -> Outcome:
-        lane = self._lane
+    async def _step(self, entry: Entry, *, last: bool) -> Outcome:
+        lane = self.lane
         chunks = await self._inputs(entry)
         unfounded = entry.at_ms <= self._unfounded_until_ms
         as_recorded = lane.role.decides and (self._trusting or unfounded)
@@ -98,19 +101,21 @@ class Rerun:
             entry.set_aside,
             await self._decisions(entry) if as_recorded else None,
         )
+        # The last batch's outputs wait in the outbox for the first live worker on this store.
+        outbox = last and self._settings is None
         repeated, parcels = await asyncio.to_thread(lane.step, work, outbox=outbox, again=entry)
         outputs = [parcel for parcel in parcels if parcel.topic is not JOURNAL]
-        return Outcome(entry, repeated, outputs, lane.progress.code, unfounded)
+        return Outcome(entry, repeated, outputs, lane.progress.code, unfounded, last)
 
     async def _inputs(self, entry: Entry) -> dict[Topic[Any], Chunk]:
         chunks = {}
-        for topic in self._lane.role.inputs:
+        for topic in self.lane.role.inputs:
             if span := entry.inputs.get(topic.name):
                 cursor = await self._cursor(topic, output=False)
                 expired = span.start < cursor.held.start
                 if span.stop > cursor.held.stop or (expired and not topic.retention_days):
                     raise Damaged(
-                        f"batch {entry.batch} of {self._lane} read {topic.name} from offset "
+                        f"batch {entry.batch} of {self.lane} read {topic.name} from offset "
                         f"{span.start}, which the log no longer holds: it was cut or re-created"
                     )
                 if expired:
@@ -121,7 +126,7 @@ class Rerun:
     async def _decisions(self, entry: Entry) -> dict[Topic[Any], list[bytes]] | None:
         """None if they were not all published, so that the batch has to decide again."""
         decisions = {}
-        for topic in self._lane.role.decides:
+        for topic in self.lane.role.decides:
             decisions[topic] = await self.recorded(entry, topic)
             if (outputs := entry.outputs.get(topic.name)) and len(
                 decisions[topic]

@@ -93,6 +93,8 @@ class KafkaSettings(Section):
 class StoreSettings(Section):
     url: Secret | None = None
     password: Secret | None = None
+    folder: ConfigPath | None = None
+    """Where the SQLite files are, if not in the data folder."""
     transaction_timeout_s: float = Field(30, gt=0)
 
     @field_validator("url")

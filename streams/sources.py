@@ -27,6 +27,8 @@ class SourceState(Event):
 
     name: str
     at_ms: TimeMs
+    started_ms: TimeMs = 0
+    """When it first ran."""
     error: str | None = None
     """Why it is failing; null while it works."""
     delivered_ms: TimeMs | None = None
@@ -113,7 +115,7 @@ async def run_source(
     log: Log, source: Source, last: SourceState | None, *, once: bool
 ) -> GridtideError | None:
     """Keep a source going, whatever it does. With `once`, return what it failed with."""
-    state = last or SourceState(name=source.name, at_ms=now_ms())
+    state = last or SourceState(name=source.name, at_ms=now_ms(), started_ms=now_ms())
     changes = {"quiet_after_s": source.quiet_after_s, "error": None}
     feed = Feed(log, state.model_copy(update=changes), once=once)
     backoff = Backoff(1, 30)

@@ -32,7 +32,7 @@ class Migrations:
 
 class Store:
     def __init__(self, folder: Path, settings: StoreSettings, migrations: Migrations) -> None:
-        self._folder = folder
+        self._folder = settings.folder or folder
         self._settings = settings
         self._migrations = migrations
         self._engines: dict[str, sa.Engine] = {}

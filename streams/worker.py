@@ -10,11 +10,14 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
+import sqlalchemy as sa
+
 from streams.clock import now_ms
-from streams.errors import Damaged, GridtideError
+from streams.errors import Damaged, Detached, GridtideError
 from streams.journal import JOURNAL, Span, digest
 from streams.lane import Lane, Stale, Work
 from streams.log import Group, Log, Reader, Slot, scan
+from streams.progress import REPLAYED
 from streams.rerun import Rerun
 from streams.topic import Parcel, Topic
 
@@ -61,6 +64,12 @@ class Worker:
         positions = {self.slot(topic): offsets.get(topic.name, 0) for topic in until}
         return not unsent and not _short(positions, until)
 
+    async def check(self) -> None:
+        await asyncio.to_thread(self.lane.load)
+        if self.lane.progress.batch:
+            for topic in self.lane.role.inputs:
+                await self._position(topic)
+
     async def run(
         self,
         group: Group,
@@ -83,11 +92,11 @@ class Worker:
         """Finish what the last worker began, catch up with the journal, and check the inputs."""
         lane = self.lane
         # Taken before loading: whatever the journal holds by now, an intact store holds too.
-        held = (await self._log.bounds(JOURNAL))[lane.number]
+        journal = await self._log.bounds(JOURNAL)
+        held = journal[lane.number]
+        await asyncio.to_thread(self._attach, log_is_empty=not any(journal))
         await asyncio.to_thread(lane.store.evict_frozen, lane.role.name)
         unsent = await asyncio.to_thread(lane.load)
-        if lane.progress.what_if:
-            raise Damaged(f"{lane.store.place(lane.role.name)} holds a what-if; it cannot go live")
         journalled = lane.progress.batch - sum(parcel.topic is JOURNAL for parcel in unsent)
         if (
             held.stop < journalled
@@ -108,6 +117,18 @@ class Worker:
             )
             await self._publish(await asyncio.to_thread(lane.load))
         return {self.slot(topic): await self._position(topic) for topic in lane.role.inputs}
+
+    def _attach(self, *, log_is_empty: bool) -> None:
+        """Make a replay's store the live one, if it can be."""
+        store, name = self.lane.store, self.lane.role.name
+        with store.read(name) as db:
+            mark = db.execute(sa.select(REPLAYED).where(REPLAYED.c.consumer == name)).first()
+        if mark and (mark.snapshot or log_is_empty):
+            kind = mark.snapshot or "a replay of another log"
+            raise Detached(f"this store holds {kind}, and takes no new events")
+        if mark:
+            with store.write(name) as db:
+                db.execute(sa.delete(REPLAYED).where(REPLAYED.c.consumer == name))
 
     async def _position(self, topic: Topic[Any]) -> int:
         partition = self.slot(topic)[1]

@@ -16,6 +16,7 @@ from pipeline.app.wiring import ROLES, TOPICS
 from streams.consumer import Role
 from streams.crew import Crew
 from streams.embedded import EmbeddedLog
+from streams.errors import Detached
 from streams.lag import lag
 from streams.log import Log
 from streams.retry import Readiness
@@ -40,11 +41,8 @@ class App:
     def embedded(self) -> bool:
         return not self.config.kafka.bootstrap_servers
 
-    def settings_of(self, role: Role) -> dict[str, Any]:
-        return self.config.model_dump(mode="json", include=set(role.settings.model_fields))
-
     def crew(self, role: Role, *, skip_lost: bool = False) -> Crew:
-        settings = self.settings_of(role)
+        settings = self.config.settings_of(role)
         return Crew(self.log, self.store, role, settings, code_version(), skip_lost=skip_lost)
 
     async def catch_up(self, *roles: Role) -> None:
@@ -54,11 +52,14 @@ class App:
         """
         if self.serving:
             return
-        for role in _with_feeders(roles):
-            if not self.embedded:
-                await self._warn_of_lag(role)
-            elif await self.crew(role).catch_up() and role.inputs[0].partitioned:
-                await self.crew(role).catch_up()  # what one partition passed on to another
+        try:
+            for role in _with_feeders(roles):
+                if not self.embedded:
+                    await self._warn_of_lag(role)
+                elif await self.crew(role).catch_up() and role.inputs[0].partitioned:
+                    await self.crew(role).catch_up()  # what one partition passed on to another
+        except Detached as detached:
+            logger.warning("%s", detached)
 
     async def _warn_of_lag(self, role: Role) -> None:
         behind = await lag(self.log, self.store, role)

@@ -1,6 +1,7 @@
 """Every key of the configuration."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -13,6 +14,7 @@ from pipeline.health.settings import HealthSettings
 from pipeline.nettest.settings import NettestSettings
 from pipeline.ranking.settings import RankingSettings
 from pipeline.site.clusters import Site
+from streams.consumer import Role
 from streams.mqtt_settings import MqttSettings
 from streams.settings import ConfigPath, KafkaSettings, StoreSettings
 
@@ -30,3 +32,7 @@ class Config(Site):
     health: HealthSettings = HealthSettings()
     ranking: RankingSettings = RankingSettings()
     allocation: AllocationSettings = AllocationSettings()
+
+    def settings_of(self, role: Role) -> dict[str, Any]:
+        """The keys that a consumer reads, as the journal records them."""
+        return self.model_dump(mode="json", include=set(role.settings.model_fields))

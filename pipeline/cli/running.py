@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.calls import call, config, listed, until_stopped
+from pipeline.cli.output import Output, OutputOption, Row, show
 
 if TYPE_CHECKING:
     from pipeline.app.app import App
 
 commands = typer.Typer()
+configuration = typer.Typer(help="Check the configuration.", no_args_is_help=True)
+commands.add_typer(configuration, name="config")
 
 
 async def _web(app: "App") -> None:
@@ -40,3 +43,34 @@ def run(
     if once:
         raise typer.Exit(call(run_once, roles, skip_lost=skip_lost))
     until_stopped(serve(config(), roles, _web, skip_lost=skip_lost))
+
+
+@commands.command()
+def status(output: OutputOption = Output.table) -> None:
+    """Show lag, dead letters, each source's age, and host names that match nothing."""
+    from pipeline.app.status import status as site_status
+
+    rows = call(site_status)
+    show(rows, output, table=_status_line)
+    raise typer.Exit(1 if any(row["state"] == "stopped" for row in rows) else 0)
+
+
+def _status_line(row: Row) -> Row:
+    from pipeline.site.units import format_duration
+
+    return {
+        "part": f"source {row['name']}" if row["kind"] == "source" else row["name"],
+        "state": row["state"],
+        "waiting": row["count"] if row["lag"] is None else row["lag"],
+        "last event": None if row["age_s"] is None else f"{format_duration(row['age_s'])} ago",
+        "detail": row["detail"] or "",
+    }
+
+
+@configuration.command()
+def check(output: OutputOption = Output.table) -> None:
+    """Validate the configuration and say what it amounts to. It contacts no server."""
+    from pipeline.app.config_check import summarise
+    from pipeline.app.config_file import config_path
+
+    show(summarise(config(), config_path()), output)

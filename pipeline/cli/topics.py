@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.calls import config, until_stopped
+from pipeline.cli.calls import call, config, listed, until_stopped
+from pipeline.cli.output import Output, OutputOption, say, show
 
 commands = typer.Typer()
+log = typer.Typer(help="Export topics to JSON Lines, and import them.", no_args_is_help=True)
+commands.add_typer(log, name="log")
 
 
 @commands.command()
@@ -37,6 +40,40 @@ def tail(
                     sys.stdout.flush()
 
     until_stopped(print_events())
+
+
+@log.command("export")
+def export_log(
+    file: Annotated[typer.FileBinaryWrite, typer.Argument(lazy=True, help="- is standard output.")],
+    topics: Annotated[str | None, typer.Option(metavar="A,B,...", help="By default, all.")] = None,
+) -> None:
+    """Write topics to a JSON Lines file."""
+    from pipeline.app import moving
+
+    say(f"Exported {call(moving.export_log, listed(topics), file):,} events.")
+
+
+@log.command("import")
+def import_log(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="- is standard input.")],
+    inputs: Annotated[
+        bool, typer.Option("--inputs", help="Publish only the input events, as new ones.")
+    ] = False,
+    speed: Annotated[
+        float | None,
+        typer.Option(min=1e-6, help="As --inputs, at this many times the recorded pace."),
+    ] = None,
+    output: OutputOption = Output.table,
+) -> None:
+    """Publish an export. One of all topics moves a whole site into an empty log."""
+    from pipeline.app import moving
+    from streams.errors import BadInput
+
+    try:
+        rows = call(moving.import_file, file, inputs_only=inputs, speed=speed)
+    except BadInput as error:
+        raise BadInput(f"{file.name}:{f'{error.line}:' if error.line else ''} {error}") from None
+    show(rows, output, empty="The file holds no input events.")
 
 
 # In JSON a control character can only be white space.

@@ -1,0 +1,77 @@
+"""How the pipeline itself is doing."""
+
+from typing import Any
+
+from pipeline.app.app import App
+from pipeline.app.dead_letters import DeadLetterBox
+from pipeline.app.wiring import ROLES, sources
+from streams.clock import now_ms
+from streams.consumer import Role
+from streams.errors import BadConfig, Damaged
+from streams.lag import lag
+from streams.sources import REPORT_EVERY_MS, SourceState, source_states
+
+SILENT_MS = 4 * REPORT_EVERY_MS
+
+
+def _row(
+    kind: str,
+    name: str,
+    state: str,
+    *,
+    count: int | None = None,
+    since_ms: int | None = None,
+    detail: str | None = None,
+) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "name": name,
+        "state": state,
+        "lag": count if kind == "consumer" else None,
+        "count": None if kind == "consumer" else count,
+        "age_s": max(0, now_ms() - since_ms) // 1000 if since_ms else None,
+        "detail": detail,
+    }
+
+
+async def status(app: App, letters: DeadLetterBox | None = None) -> list[dict[str, Any]]:
+    """A row for each consumer and source, the dead letters, and host names that match nothing."""
+    rows = [await _consumer(app, role) for role in ROLES]
+    states = await source_states(app.log)
+    configured = {source.name for source in sources(app.config)}
+    rows += [_source(name, states.get(name)) for name in sorted(configured | states.keys())]
+    count = await (letters or DeadLetterBox(app)).count()
+    advice = "`gridtide dead-letters` lists them" if count else None
+    state = "waiting" if count else "ok"
+    rows.append(_row("dead_letters", "dead-letters", state, count=count, detail=advice))
+    return rows
+
+
+async def _consumer(app: App, role: Role) -> dict[str, Any]:
+    fault = None
+    try:
+        if not app.serving:
+            await (app.crew(role).catch_up() if app.embedded else app.crew(role).check())
+    except (Damaged, BadConfig) as error:
+        fault = str(error)
+    lags = await lag(app.log, app.store, role)
+    unread = sum(one.unread for one in lags)
+    state = "stopped" if fault else "behind" if unread else "ok"
+    last_ms = max(one.progress.at_ms for one in lags)
+    return _row("consumer", role.name, state, count=unread, since_ms=last_ms, detail=fault)
+
+
+def _source(name: str, last: SourceState | None) -> dict[str, Any]:
+    if last is None:
+        return _row("source", name, "not started", detail="`gridtide run` starts it")
+    now = now_ms()
+    heard_ms = last.delivered_ms or last.started_ms
+    if last.error:
+        state = "failing"
+    elif now - last.at_ms > SILENT_MS:
+        state = "not running"
+    elif last.quiet_after_s and now - heard_ms > last.quiet_after_s * 1000:
+        state = "quiet"
+    else:
+        state = "ok"
+    return _row("source", name, state, since_ms=last.delivered_ms, detail=last.error)

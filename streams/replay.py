@@ -1,0 +1,162 @@
+"""Rebuild a consumer's tables from the log, and check them against what was recorded."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+import sqlalchemy as sa
+
+from streams.consumer import Role
+from streams.errors import BadConfig
+from streams.journal import digest
+from streams.lane import Lane
+from streams.log import Log
+from streams.progress import REPLAYED
+from streams.rerun import Outcome, Rerun
+from streams.store import Store, upsert
+from streams.tablediff import first_difference
+
+Watcher = Callable[[Rerun, Outcome], Awaitable[None]]
+
+
+@dataclass
+class Difference(Exception):
+    where: str
+    recorded: object
+    replayed: object
+    damaged: bool = False
+    """No change of code could explain it."""
+
+
+@dataclass
+class Report:
+    consumer: str
+    batches: int = 0
+    events: int = 0
+    unfounded: int = 0
+    """Batches whose decisions were taken as recorded, because measurements have expired."""
+    codes: set[str] = field(default_factory=set)
+    """The versions of the code that first ran the batches."""
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One consumer's replay into a store."""
+
+    log: Log
+    store: Store
+    role: Role
+    code: str
+    until_ms: int | None = None
+    on_events: Callable[[int], None] = lambda count: None
+
+    def mark(self, snapshot: str | None) -> None:
+        """Claim the store for this replay. Only a plain rebuild may go on from an earlier one."""
+        name = self.role.name
+        lanes = self._lanes(self.store)
+        with self.store.write(name) as db:
+            for lane in lanes:
+                lane.load(db)
+            old = db.scalar(sa.select(REPLAYED.c.snapshot).where(REPLAYED.c.consumer == name))
+            if old or (snapshot and any(lane.progress.batch for lane in lanes)):
+                raise BadConfig(f"{self.store.place(name)} is in use; replay into an empty store")
+            upsert(db, REPLAYED, [{"consumer": name, "snapshot": snapshot}])
+
+    async def rebuild(
+        self, settings: dict[str, Any] | None = None, watch: Watcher | None = None
+    ) -> Report:
+        """Run what the store lacks, with decisions as recorded; or, given settings, a what-if."""
+        report = Report(self.role.name)
+        for lane in self._lanes(self.store):
+            await asyncio.to_thread(lane.load)
+            async with Rerun(self.log, lane, trusting=settings is None, settings=settings) as rerun:
+                async for outcome in rerun.run(until_ms=self.until_ms):
+                    self._count(outcome, report)
+                    if watch:
+                        await watch(rerun, outcome)
+        return report
+
+    async def verify(self, live: Store) -> Report:
+        """Decide everything again; compare each output, and the tables where `live` stands."""
+        report = Report(self.role.name)
+        lanes = self._lanes(self.store)
+        for lane in lanes:
+            lane.load()
+            if lane.progress.batch:
+                place = self.store.place(self.role.name)
+                raise BadConfig(f"{place} is in use; replay into an empty store")
+        reruns = [Rerun(self.log, lane, trusting=False) for lane in lanes]
+        try:
+            if self.until_ms is None:
+                with live.read(self.role.name) as db:
+                    for theirs, ours, rerun in zip(self._lanes(live), lanes, reruns, strict=True):
+                        unsent = theirs.load(db)
+                        await self._reach(theirs, ours, rerun, report, patient=bool(unsent))
+                    await asyncio.to_thread(self._compare_tables, db, report)
+            for rerun in reruns:
+                await self._compare_outputs(rerun, report)
+        except Difference as difference:
+            report.difference = difference
+        return report
+
+    def _lanes(self, store: Store) -> list[Lane]:
+        width = self.log.width
+        return [Lane(self.role, p, width, store, self.code) for p in self.role.partitions(width)]
+
+    def _count(self, outcome: Outcome, report: Report) -> None:
+        events = sum(span.stop - span.start for span in outcome.recorded.inputs.values())
+        report.batches += 1
+        report.events += events
+        report.unfounded += outcome.unfounded
+        report.codes.add(outcome.code or self.code)
+        self.on_events(events)
+
+    async def _reach(
+        self, theirs: Lane, ours: Lane, rerun: Rerun, report: Report, *, patient: bool
+    ) -> None:
+        """Replay up to the live store's batch, whose journal entry may be on its way."""
+        for _ in range(50 if patient else 1):
+            await self._compare_outputs(rerun, report, theirs.progress.batch)
+            if ours.progress.batch == theirs.progress.batch:
+                return
+            await asyncio.sleep(0.1)
+        advice = " (its outbox is unsent: `gridtide run` sends it)" if patient else ""
+        where = f"the last batch of {ours}{advice}"
+        raise Difference(where, theirs.progress.batch, ours.progress.batch, damaged=True)
+
+    async def _compare_outputs(
+        self, rerun: Rerun, report: Report, until_batch: int | None = None
+    ) -> None:
+        async with rerun:
+            async for outcome in rerun.run(until_ms=self.until_ms, until_batch=until_batch):
+                self._count(outcome, report)
+                await self._compare_batch(rerun, outcome)
+
+    async def _compare_batch(self, rerun: Rerun, outcome: Outcome) -> None:
+        entry = outcome.recorded
+        where = f"batch {entry.batch} of {rerun.lane}"
+        made = {parcel.topic: parcel.values for parcel in outcome.outputs}
+        for topic in self.role.outputs:
+            recorded = await rerun.recorded(entry, topic)
+            count, expected = entry.outputs.get(topic.name, (0, digest([])))
+            if outcome.last and len(recorded) < count:
+                continue  # still in the outbox; the digest is checked below
+            for old, new in zip_longest(recorded, made.get(topic, ())):
+                if old != new:
+                    shown = (value and value.decode(errors="replace") for value in (old, new))
+                    altered = digest(recorded) != expected
+                    raise Difference(f"{where}, on {topic.name}", next(shown), next(shown), altered)
+        if entry.outputs != outcome.repeated.outputs and not outcome.unfounded:
+            summaries = (one.model_dump()["outputs"] for one in (entry, outcome.repeated))
+            raise Difference(f"{where}, in its outputs' counts and digests", next(summaries), next(summaries))
+
+    def _compare_tables(self, live: sa.Connection, report: Report) -> None:
+        with self.store.read(self.role.name) as ours:
+            for table in self.role.tables.sorted_tables:
+                if report.unfounded and table.info.get("expires"):
+                    continue
+                if rows := first_difference(table, live, ours):
+                    raise Difference(f"table {table.name}", *rows)
