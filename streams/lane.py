@@ -40,9 +40,7 @@ class Work:
 
 
 class Lane:
-    def __init__(
-        self, role: Role, partition: int, width: int, store: Store, code: str
-    ) -> None:
+    def __init__(self, role: Role, partition: int, width: int, store: Store, code: str) -> None:
         self.role = role
         self.partition = partition
         self.number = role.lane + partition

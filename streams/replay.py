@@ -151,7 +151,9 @@ class Replay:
                     raise Difference(f"{where}, on {topic.name}", next(shown), next(shown), altered)
         if entry.outputs != outcome.repeated.outputs and not outcome.unfounded:
             summaries = (one.model_dump()["outputs"] for one in (entry, outcome.repeated))
-            raise Difference(f"{where}, in its outputs' counts and digests", next(summaries), next(summaries))
+            raise Difference(
+                f"{where}, in its outputs' counts and digests", next(summaries), next(summaries)
+            )
 
     def _compare_tables(self, live: sa.Connection, report: Report) -> None:
         with self.store.read(self.role.name) as ours:

@@ -13,7 +13,9 @@ from pydantic import (
     Field,
     SecretStr,
     field_validator,
+    model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from streams.errors import BadConfig
 from streams.log import DEFAULT_WIDTH
@@ -41,6 +43,10 @@ Secret = Annotated[SecretStr, BeforeValidator(_read_secret)]
 """A value that is never printed: given as it is, or as `{file: PATH}`."""
 
 
+def _blankable(field: FieldInfo | None) -> bool:
+    return field is not None and isinstance(field.default, BaseModel | dict | list | tuple)
+
+
 class Section(BaseModel):
     """A part of the configuration, in which an unknown key is an error."""
 
@@ -51,6 +57,15 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_default(cls, values: object) -> object:
+        """In YAML a key with nothing under it is null. That means its defaults."""
+        if not isinstance(values, dict):
+            return {} if values is None else values
+        fields = cls.model_fields
+        return {k: v for k, v in values.items() if v is not None or not _blankable(fields.get(k))}
 
 
 class Tls(Section):

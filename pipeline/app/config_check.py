@@ -16,7 +16,10 @@ def summarise(config: Config, path: Path | None) -> list[dict[str, str]]:
     on_kafka = [f"Kafka at {kafka.bootstrap_servers}", f"topics {kafka.topic_prefix}*", *guards]
     facts = [
         ("file", str(path or "none")),
-        ("log", ", ".join(on_kafka) if kafka.bootstrap_servers else f"embedded, in {config.data_dir}"),
+        (
+            "log",
+            ", ".join(on_kafka) if kafka.bootstrap_servers else f"embedded, in {config.data_dir}",
+        ),
         ("store", Store(config.data_dir, config.store, MIGRATIONS).place("*")),
         ("timezone", config.timezone),
     ]

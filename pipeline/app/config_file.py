@@ -30,8 +30,7 @@ class _Loader(yaml.SafeLoader):
                     problem = f"{key.value} is given twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
-        mapping = super().construct_mapping(node, deep)
-        return {key: value for key, value in mapping.items() if value is not None}
+        return super().construct_mapping(node, deep)
 
     def whole_number(self, node: yaml.ScalarNode) -> int | str:
         as_text = ":" in node.value or re.fullmatch(r"0\d+", node.value)

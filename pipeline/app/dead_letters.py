@@ -46,7 +46,7 @@ class DeadLetterBox:
         await self.count()
         if unknown := [id_ for id_ in ids if id_ not in self._offsets]:
             raise BadInput(f"no dead letter has the id {unknown[0]}")
-        newest = [self._offsets[id_] for id_ in ids or reversed(self._offsets)]
+        newest = [self._offsets[id_] for id_ in ids or list(self._offsets)[::-1]]
         if not (wanted := set(newest[offset:][:limit])):
             return []
         chunks = scan(self._app.log, DEAD_LETTERS, range(min(wanted), max(wanted) + 1))
@@ -99,7 +99,9 @@ async def dismiss(app: App, ids: Collection[str]) -> int:
     return await _close(app, await DeadLetterBox(app).letters(ids), "dismissed")
 
 
-async def _close(app: App, letters: list[DeadLetter], status: Literal["resent", "dismissed"]) -> int:
+async def _close(
+    app: App, letters: list[DeadLetter], status: Literal["resent", "dismissed"]
+) -> int:
     closing = {"status": status, "at_ms": now_ms(), "payload": ""}
     await app.log.publish(DEAD_LETTERS.parcel(one.model_copy(update=closing) for one in letters))
     return len(letters)

@@ -60,7 +60,9 @@ def stored_settings(app: App, role: Role) -> list[dict[str, Any] | None]:
 
 def reconfigured(app: App) -> bool:
     """Whether this configuration differs from the one that the live store last ran with."""
-    return any(s not in (None, app.config.settings_of(r)) for r in ROLES for s in stored_settings(app, r))
+    return any(
+        s not in (None, app.config.settings_of(r)) for r in ROLES for s in stored_settings(app, r)
+    )
 
 
 async def settle(app: App) -> None:

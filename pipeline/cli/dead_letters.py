@@ -47,7 +47,9 @@ def resend(
     """Publish rejected events again."""
     from pipeline.app import dead_letters
 
-    count = call(dead_letters.resend, _chosen(ids, every), mended.read().strip() if mended else None)
+    count = call(
+        dead_letters.resend, _chosen(ids, every), mended.read().strip() if mended else None
+    )
     say(f"Sent {count:,} again.")
 
 

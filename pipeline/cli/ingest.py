@@ -69,7 +69,7 @@ def ingest(
                 await ingest_upload(
                     app,
                     upload,
-                    format_,
+                    format_ or ("sacct" if columns else None),
                     dry_run=dry_run,
                     on_rejection=report,
                     on_progress=lambda: advance(stream.tell(), size) if size else None,
@@ -80,6 +80,8 @@ def ingest(
             say(f"{name}: {shown - SHOWN_REJECTIONS:,} more records were rejected{where}")
         for reason, count in upload.passed_over.items():
             say(f"{name}: passed over {count:,}: {reason}")
+        for note, count in upload.notes.items():
+            say(f"{name}: {note}" + (f" ({count:,} times)" if count > 1 else ""))
         return upload.rejected
 
     async def ingest_all(app: "App") -> int:

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import allocation, dead_letters, fabric, ingest, nettest, ranking, replay, running, topics, usage
+from pipeline.cli import (
+    allocation,
+    dead_letters,
+    fabric,
+    ingest,
+    nettest,
+    ranking,
+    replay,
+    running,
+    topics,
+    usage,
+)
 from pipeline.cli.output import say
 
 cli = typer.Typer(
@@ -19,7 +30,18 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for area in (running, ingest, usage, ranking, allocation, fabric, nettest, replay, topics, dead_letters):
+for area in (
+    running,
+    ingest,
+    usage,
+    ranking,
+    allocation,
+    fabric,
+    nettest,
+    replay,
+    topics,
+    dead_letters,
+):
     cli.add_typer(area.commands)
 
 

@@ -87,6 +87,7 @@ async def take_in(
     if source.head.startswith(GZIP_MAGIC):
         source = Peeked(gzip.GzipFile(fileobj=io.BufferedReader(source)))
     upload.stream = cast(BinaryIO, io.BufferedReader(source, 2**20))
+    upload.damaged = lambda: bool(source.fault)
     try:
         upload.format = named or recognise(source.head, formats)
         async for parcel in upload.format.read(upload):

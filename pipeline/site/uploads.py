@@ -46,6 +46,10 @@ class Upload:
     rejected: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)
     """Records that are not errors and give no event, counted by reason."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """What the user should know of records that were kept, such as a value left out."""
+    damaged: Callable[[], bool] = lambda: False
+    """Whether the stream has ended early, so that its last line may be half a record."""
     tallies: dict[str | None, Tally] = field(default_factory=dict)
     _letters: list[DeadLetter] = field(default_factory=list)
 

@@ -25,8 +25,8 @@ def kafka_jars():
 
 
 class Kafka:
-    def __init__(self, folder, listeners="", settings=None):
-        """`listeners` are added to the plain one, and `settings` to the broker's."""
+    def __init__(self, folder, listeners="", settings=None, formatting=()):
+        """`listeners` are added to the plain one, `settings` and `formatting` to the usual."""
         java = require("java", "default-jre-headless")
         self.java = [java, "-Xmx1g", "-Dlog4j2.level=WARN", "-cp", f"{kafka_jars()}/*"]
         self.folder = folder
@@ -55,7 +55,7 @@ class Kafka:
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
         prepare = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self.properties]
-        subprocess.run([*self.java, *prepare], check=True, capture_output=True)
+        subprocess.run([*self.java, *prepare, *formatting], check=True, capture_output=True)
         self.start()
 
     def start(self):

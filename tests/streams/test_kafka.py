@@ -1,0 +1,170 @@
+"""What only a real broker can show."""
+
+import asyncio
+import subprocess
+from contextlib import aclosing, asynccontextmanager
+
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+
+from streams.errors import BadConfig, Damaged, Unreachable
+from streams.kafka import KafkaLog
+from streams.lag import lag
+from streams.log import partition_of
+from streams.settings import KafkaSettings
+from tests.services.kafka import Kafka
+from tests.services.servers import free_port, require
+from tests.streams.toy import ADDER, ADDS, TOTALS, Toy
+
+HOME = partition_of(b"a", 4)
+
+
+@asynccontextmanager
+async def toy_on(settings, store):
+    async with aclosing(KafkaLog(KafkaSettings(**settings))) as log:
+        yield await Toy(log, store).prepare()
+
+
+@pytest.fixture
+async def toy(kafka_settings, store):
+    async with toy_on(kafka_settings, store) as toy:
+        toy.prefix = kafka_settings["topic_prefix"]
+        yield toy
+
+
+@pytest.fixture
+async def admin(kafka):
+    client = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+    await client.start()
+    yield client
+    await client.close()
+
+
+async def test_outputs_carry_cloudevents_headers(toy, kafka):
+    await toy.add(1)
+    await toy.settle()
+    options = {"bootstrap_servers": kafka.address, "auto_offset_reset": "earliest"}
+    async with AIOKafkaConsumer(f"{toy.prefix}totals", **options) as subscriber:
+        record = await subscriber.getone()
+    assert record.key == b"a"
+    assert dict(record.headers) == {
+        "ce_specversion": b"1.0",
+        "ce_id": f"adder/{HOME}/1/totals/0".encode(),
+        "ce_source": b"/gridtide",
+        "ce_type": b"gridtide.totals",
+        "content-type": b"application/json",
+    }
+
+
+async def test_ordinary_lag_tools_see_the_groups_offsets(toy, admin):
+    await toy.add(1, 1, 1)
+    await toy.settle()
+    offsets = await admin.list_consumer_group_offsets(f"{toy.prefix}adder")
+    assert offsets[TopicPartition(f"{toy.prefix}adds", HOME)].offset == 3
+
+
+async def test_aborted_transactions_are_not_counted_and_leave_no_lag(toy, kafka):
+    options = {"bootstrap_servers": kafka.address, "transactional_id": toy.prefix}
+    async with AIOKafkaProducer(**options) as producer:
+        for end in (producer.commit_transaction, producer.abort_transaction):
+            await producer.begin_transaction()
+            await producer.send_and_wait(f"{toy.prefix}adds", b'{"key": "a"}', b"a")
+            await end()
+    while (await toy.log.bounds(ADDS))[HOME].stop < 4:
+        await asyncio.sleep(0.05)
+    assert await toy.settle() == {"a": 1}
+    assert not any(one.unread for one in await lag(toy.log, toy.store, ADDER))
+
+
+async def test_unread_events_that_are_gone_stop_the_consumer_until_the_loss_is_accepted(toy, admin):
+    await toy.add(1)
+    await toy.settle()
+    await toy.add(10, 100)
+    await admin.delete_records({TopicPartition(f"{toy.prefix}adds", HOME): RecordsToDelete(2)})
+    with pytest.raises(Damaged, match="offsets 1 to 1 were deleted"):
+        await toy.settle()
+    assert await toy.settle(skip_lost=True) == {"a": 101}
+    assert await toy.settle() == {"a": 101}
+
+
+async def test_a_recreated_topic_is_noticed_even_when_it_has_grown_longer(
+    toy, admin, kafka_settings, store
+):
+    await toy.add(1, 2)
+    await toy.settle()
+    await admin.delete_topics([f"{toy.prefix}adds"])
+    while f"{toy.prefix}adds" in await admin.list_topics():
+        await asyncio.sleep(0.05)
+    async with toy_on(kafka_settings, store) as again:
+        await again.add(5, 6, 7)
+        with pytest.raises(Damaged, match="re-created"):
+            await again.settle()
+
+
+async def test_another_partition_count_is_refused(toy, kafka_settings, store):
+    with pytest.raises(BadConfig, match=r"kafka\.partitions: .* has 4 partitions, not 8"):
+        async with toy_on(kafka_settings | {"partitions": 8}, store):
+            pass
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """The settings for a broker's listener that demands TLS and SASL."""
+    folder = tmp_path_factory.mktemp("secured")
+    key, certificate, port = folder / "key.pem", folder / "certificate.pem", free_port()
+    request = (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    )
+    openssl = [require("openssl", "openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(openssl, check=True, capture_output=True)
+    (folder / "both.pem").write_text(key.read_text() + certificate.read_text())
+    login = "org.apache.kafka.common.security"
+    broker = Kafka(
+        folder,
+        f",SASL_SSL://127.0.0.1:{port}",
+        {
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL"
+            ),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": folder / "both.pem",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f'{login}.plain.PlainLoginModule required user_site="sesame";'
+            ),
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                f"{login}.scram.ScramLoginModule required;"
+            ),
+        },
+        ["--add-scram", "SCRAM-SHA-512=[name=site,password=sesame]"],
+    )
+    yield {
+        "bootstrap_servers": f"127.0.0.1:{port}",
+        "tls": {"ca_file": certificate},
+        "sasl": {"username": "site", "password": "sesame"},
+    }
+    broker.stop()
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+async def test_the_pipeline_runs_over_tls_and_sasl(secured, store, mechanism):
+    changes = {"sasl": secured["sasl"] | {"mechanism": mechanism}, "topic_prefix": mechanism}
+    async with toy_on(secured | changes, store) as toy:
+        await toy.add(2, 3)
+        await toy.settle()
+        assert [total.total for total in await toy.read(TOTALS)] == [5]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"sasl": {"username": "site", "password": "hunter2"}}, "Authentication failed"),
+        ({"tls": {}}, "certificate verify failed"),
+    ],
+)
+async def test_a_refused_connection_says_why_and_keeps_the_secret(secured, store, changes, reason):
+    with pytest.raises(Unreachable, match=reason) as refusal:
+        async with toy_on(secured | changes, store):
+            pass
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,123 @@
+"""What the worker loop promises, on both logs and both stores."""
+
+import asyncio
+
+import pytest
+
+from streams.clock import now_ms
+from streams.deadletters import DEAD_LETTERS
+from streams.embedded import EmbeddedLog
+from streams.errors import Damaged, Unreachable
+from streams.journal import JOURNAL, entries
+from streams.lane import Lane, Stale, Work
+from streams.log import partition_of, scan
+from streams.topic import Parcel
+from tests.streams.toy import ADDER, ADDS, TOTALS, Add
+
+HOME = partition_of(b"a", 4)
+
+
+async def journal(toy):
+    held = (await toy.log.bounds(JOURNAL))[ADDER.lane + HOME]
+    return [entry async for entry in entries(toy.log, ADDER.lane + HOME, 0, held)]
+
+
+async def test_each_event_counts_once_across_batches_and_restarts(toy):
+    await toy.add(*[1] * 250)
+    assert await toy.settle() == {"a": 250}
+    await toy.add(5)
+    assert await toy.settle() == {"a": 255}
+    totals = await toy.read(TOTALS)
+    assert [(t.version, t.total) for t in totals] == [(1, 100), (2, 200), (3, 250), (4, 255)]
+
+
+async def test_a_bad_event_becomes_a_dead_letter_and_its_neighbours_go_on(toy):
+    await toy.send(b'{"key": "a"}', b"\xff not json", b'{"amount": 2}', b'{"key": "a"}')
+    assert await toy.settle() == {"a": 2}
+    first, second = await toy.read(DEAD_LETTERS)
+    assert (first.origin, first.raw()) == (f"adds/{HOME}@1", b"\xff not json")
+    assert second.reason == "key: Field required"
+
+
+async def test_an_event_that_breaks_the_consumer_is_set_aside_alone(toy, beside):
+    await toy.add(1, 2, 3, 13, 4, 5, 6)
+    assert await toy.settle() == {"a": 21}
+    [letter] = await toy.read(DEAD_LETTERS)
+    assert "unlucky" in letter.reason
+    assert await beside().settle() == {"a": 21}
+
+
+@pytest.mark.parametrize("failing", [JOURNAL, TOTALS], ids=lambda topic: topic.name)
+async def test_the_next_worker_publishes_what_a_failed_one_committed(toy, monkeypatch, failing):
+    await toy.settle()
+    await toy.add(7)
+    publish = toy.log.publish
+
+    async def break_down(*parcels):
+        if any(parcel.topic is failing for parcel in parcels):
+            raise Unreachable("away")
+        await publish(*parcels)
+
+    with monkeypatch.context() as patch, pytest.raises(Unreachable):
+        patch.setattr(toy.log, "publish", break_down)
+        await toy.settle()
+    assert (toy.sums(), await toy.read(TOTALS)) == ({"a": 7}, [])
+    assert await toy.settle() == {"a": 7}
+    assert [total.total for total in await toy.read(TOTALS)] == [7]
+
+
+async def test_a_stale_worker_changes_nothing(toy):
+    for _ in range(2):  # before the first batch, and after it
+        stale = Lane(ADDER, HOME, 4, toy.store, "test")
+        stale.load()
+        await toy.add(1)
+        before = await toy.settle()
+        with pytest.raises(Stale):
+            stale.step(Work({}, {}, now_ms(), True, {"factor": 1}))
+        assert toy.sums() == before
+
+
+async def test_an_event_on_the_wrong_partition_is_applied_once_even_if_forwarded_twice(toy):
+    await toy.send(b'{"key": "a", "amount": 3}', key=b"", partition=(HOME + 1) % 4)
+    assert await toy.settle() == {"a": 3}
+    [copy] = [chunk async for chunk in scan(toy.log, ADDS, partition=HOME)]
+    await toy.log.publish(Parcel(ADDS, copy.keys, copy.values, copy.ids))
+    assert await toy.settle() == {"a": 3}
+
+
+async def test_settings_are_journalled_only_when_they_change(toy):
+    for factor in (1, 1, 10):
+        await toy.add(1)
+        await toy.settle(factor=factor)
+    assert [entry.settings for entry in await journal(toy)] == [{"factor": 1}, None, {"factor": 10}]
+
+
+async def test_a_deadline_gives_one_empty_batch(toy):
+    serving = asyncio.create_task(toy.crew().serve({}))
+    due_ms = now_ms() + 500
+    await toy.log.publish(ADDS.parcel([Add(key="a", again_at_ms=due_ms)]))
+    async with asyncio.timeout(60):
+        while [bool(entry.inputs) for entry in await journal(toy)][-2:] != [True, False]:
+            await asyncio.sleep(0.05)
+    serving.cancel()
+    await asyncio.wait([serving])
+    assert (await journal(toy))[-1].at_ms >= due_ms
+
+
+async def test_a_lost_store_catches_up_with_the_settings_of_the_time(toy, beside):
+    for factor in (1, 10):
+        await toy.add(2)
+        await toy.settle(factor=factor)
+    await toy.add(3)
+    assert await beside().settle(factor=10) == {"a": 52}
+    assert {(t.version, t.total) for t in await toy.read(TOTALS)} == {(1, 2), (2, 22), (3, 52)}
+    assert await toy.settle(factor=10) == {"a": 52}  # now the first store is the old backup
+
+
+async def test_a_store_of_another_log_is_refused(toy, tmp_path):
+    await toy.add(1)
+    await toy.settle()
+    toy.log = EmbeddedLog(tmp_path / "elsewhere")
+    with pytest.raises(Damaged, match="ahead of the journal"):
+        await toy.settle()
+    await toy.log.aclose()
