@@ -1,0 +1,250 @@
+"""A value for each of many ads, split by type so that an operator works on whole arrays.
+
+A column is a tuple of parts, at most one of each kind, which together cover each row once.
+An array of length one stands for every row, so a constant is a column too.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.classad.values import ERROR, AbsTime, Error, Record, RelTime, Value
+
+Array: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+
+UNDEFINED, FAULT, BOOLEAN, INTEGER, REAL, STRING, LIST, RECORD, ABSTIME, RELTIME, PENDING = range(
+    11
+)
+NUMERIC = (BOOLEAN, INTEGER, REAL)
+KINDS: dict[type, int] = {
+    type(None): UNDEFINED,
+    Error: FAULT,
+    bool: BOOLEAN,
+    int: INTEGER,
+    float: REAL,
+    str: STRING,
+    tuple: LIST,
+    Record: RECORD,
+    AbsTime: ABSTIME,
+    RelTime: RELTIME,
+}
+"""Anything else is PENDING: an expression that has yet to be evaluated."""
+
+_DTYPES: dict[int, type] = {BOOLEAN: np.bool_, REAL: np.float64}
+_MAX_REMEMBERED_TESTS = 256
+_ZERO = np.zeros(1, np.int64)
+
+
+class Pool:
+    """The distinct values that a part's codes stand for. It only grows."""
+
+    def __init__(self, values: list[Value]) -> None:
+        self.values = values
+        self._codes: dict[Hashable, int] = {}
+        self._tests: dict[Hashable, Cells] = {}
+
+    def code(self, value: Value) -> int:
+        # Python holds (1,), (1.0,) and (True,) equal, and the language does not.
+        mixed = type(value) is tuple and set(map(type, value)) != {str}
+        code = self._codes.setdefault(id(value) if mixed else value, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+        return code
+
+    def tested(self, key: Hashable, test: Callable[[Value], Value]) -> "Column":
+        """The test's result for each value. Only values new since the last time are tested."""
+        results = self._tests.pop(key, None) or Cells()
+        if results.size < len(self.values):
+            results.extend([test(value) for value in self.values[results.size :]])
+        self._tests[key] = results
+        if len(self._tests) > _MAX_REMEMBERED_TESTS:
+            del self._tests[next(iter(self._tests))]
+        return results.column()
+
+
+@dataclass(slots=True)
+class Part:
+    """The rows of a column that hold one kind of value. Never changed once made."""
+
+    kind: int
+    data: Array
+    """Numbers, or codes into the pool. Outside `where` they are harmless and mean nothing."""
+    where: Mask | None = None
+    """None when the part is the whole column."""
+    pool: Pool | None = None
+
+    def decode(self, data: Array) -> list[Value]:
+        if self.pool:
+            return list(map(self.pool.values.__getitem__, data.tolist()))
+        if self.kind in NUMERIC:
+            return list(data.tolist())
+        return [None if self.kind == UNDEFINED else ERROR] * len(data)
+
+
+Column: TypeAlias = tuple[Part, ...]
+
+ALL_UNDEFINED: Column = (Part(UNDEFINED, _ZERO),)
+ALL_ERROR: Column = (Part(FAULT, _ZERO),)
+
+
+class Cells:
+    """A column that is written in place. What `column` returns is good until the next write."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.pools: dict[int, Pool] = {}
+        self._kinds = np.zeros(0, np.uint8)
+        self._data: dict[int, Array] = {}
+        self._column: Column | None = None
+
+    def resize(self, size: int) -> None:
+        """The caller writes the rows that are added."""
+        if size > len(self._kinds):
+            room = max(size, 2 * len(self._kinds))
+            self._kinds = np.resize(self._kinds, room)
+            self._data = {kind: np.resize(data, room) for kind, data in self._data.items()}
+        self.size, self._column = size, None
+
+    def put(self, row: int, value: Value) -> None:
+        kind = KINDS.get(type(value), PENDING)
+        if self._kinds[row] != kind:
+            self._kinds[row], self._column = kind, None
+        if kind >= BOOLEAN:
+            self._array(kind)[row] = self.pools[kind].code(value) if kind >= STRING else value
+
+    def extend(self, values: Sequence[Value]) -> None:
+        start = self.size
+        self.resize(start + len(values))
+        kinds = [KINDS.get(type(value), PENDING) for value in values]
+        self._kinds[start : self.size] = kinds
+        for kind in set(kinds) - {UNDEFINED, FAULT}:
+            data = self._array(kind)[start : self.size]
+            own = [value for value, its in zip(values, kinds, strict=True) if its == kind]
+            where = self._kinds[start : self.size] == kind
+            data[where] = list(map(self.pools[kind].code, own)) if kind >= STRING else own
+
+    def _array(self, kind: int) -> Array:
+        if kind not in self._data:
+            self._data[kind] = np.zeros(len(self._kinds), _DTYPES.get(kind, np.int64))
+            if kind >= STRING:
+                self.pools[kind] = Pool([])
+        return self._data[kind]
+
+    def column(self) -> Column:
+        if self._column is None:
+            kinds = self._kinds[: self.size]
+            self._column = merge(
+                Part(kind, self._data.get(kind, _ZERO)[: self.size], kinds == kind, pool)
+                for kind in sorted({UNDEFINED, FAULT, *self._data})
+                for pool in [self.pools.get(kind)]
+            )
+        return self._column
+
+
+def constant(value: Value) -> Column:
+    kind = KINDS.get(type(value), PENDING)
+    if kind >= STRING:
+        return (Part(kind, _ZERO, None, Pool([value])),)
+    return (Part(kind, np.array([value]) if kind in NUMERIC else _ZERO),)
+
+
+def from_values(values: Sequence[Value]) -> Column:
+    cells = Cells()
+    cells.extend(values)
+    return cells.column()
+
+
+def numbers(values: Array, integer: bool = False) -> Column:
+    """A column from an array of floats, in which NaN is undefined."""
+    unknown = np.isnan(values)
+    if integer:
+        values = np.rint(np.fmin(np.fmax(values, -(2.0**62)), 2.0**62)).astype(np.int64)
+    return unless((Part(INTEGER if integer else REAL, values),), unknown, ALL_UNDEFINED)
+
+
+def to_floats(column: Column, size: int) -> NDArray[np.float64]:
+    """A new array, with NaN wherever the value is not a number or a boolean."""
+    floats = np.full(size, np.nan)
+    for part in column:
+        if part.kind in NUMERIC:
+            np.copyto(floats, part.data, where=True if part.where is None else part.where)
+    return floats
+
+
+def to_values(column: Column, size: int) -> list[Value]:
+    values: list[Value] = [None] * size
+    for part in column:
+        data = np.broadcast_to(part.data, size)
+        if part.where is None:
+            return part.decode(data)
+        rows = part.where.nonzero()[0]
+        for row, value in zip(rows.tolist(), part.decode(data[rows]), strict=True):
+            values[row] = value
+    return values
+
+
+def is_constant(column: Column) -> bool:
+    return len(column) == 1 and len(column[0].data) == 1
+
+
+def only_value(column: Column) -> Value:
+    """The value of a constant."""
+    part = column[0]
+    return part.pool.values[part.data.item()] if part.pool else part.decode(part.data)[0]
+
+
+def take(column: Column, rows: Array) -> Column:
+    return merge(
+        Part(
+            part.kind,
+            part.data if len(part.data) == 1 else part.data.take(rows),
+            None if part.where is None else part.where.take(rows),
+            part.pool,
+        )
+        for part in column
+    )
+
+
+def both(one: Mask | None, other: Mask | None) -> Mask | None:
+    return other if one is None else one if other is None else one & other
+
+
+def within(column: Column, where: Mask | None) -> Iterable[Part]:
+    """The column's parts, cut down to some rows, to be merged with parts for the others."""
+    if where is None:
+        return column
+    return [Part(part.kind, part.data, both(part.where, where), part.pool) for part in column]
+
+
+def unless(column: Column, where: Mask, instead: Column) -> Column:
+    if not np.count_nonzero(where):
+        return column
+    return merge([*within(column, ~where), *within(instead, where)])
+
+
+def merge(parts: Iterable[Part]) -> Column:
+    """Make a column of parts that cover each row once."""
+    kept: dict[int, Part] = {}
+    for part in parts:
+        if part.where is None:
+            return (part,)
+        if np.count_nonzero(part.where):
+            kept[part.kind] = _join(kept[part.kind], part) if part.kind in kept else part
+    if len(kept) == 1:
+        (part,) = kept.values()
+        return (Part(part.kind, part.data, None, part.pool),)
+    return tuple(kept.values()) or ALL_UNDEFINED
+
+
+def _join(one: Part, other: Part) -> Part:
+    assert one.where is not None and other.where is not None
+    data, pool = other.data, one.pool
+    if pool and other.pool and pool is not other.pool:
+        data, pool = data + len(pool.values), Pool(pool.values + other.pool.values)
+    if one.kind >= BOOLEAN:
+        data = np.where(one.where, one.data, data)
+    return Part(one.kind, data, one.where | other.where, pool)

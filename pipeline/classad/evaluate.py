@@ -1,0 +1,273 @@
+"""Evaluates one ad's expressions against every ad of a table at once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pipeline.classad import columns as c
+from pipeline.classad import limits, operators, tree
+from pipeline.classad.columns import Array, Column
+from pipeline.classad.lifting import lift
+from pipeline.classad.limits import TooCostly, Work
+from pipeline.classad.table import AdTable
+from pipeline.classad.tree import Node
+from pipeline.classad.values import ERROR, Formula, Record, Value, from_plain
+from streams.errors import BadInput
+
+Overlay: TypeAlias = Mapping[str, Column | Callable[[], Column]]
+
+TABLE = Record({})
+"""Stands for the table's ad, a different one in each row."""
+_TABLE_COLUMN = c.constant(TABLE)
+_ROWS_PER_STEP = 2000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bound:
+    """An expression with the ad in which it stands, and the attribute's name if it is one."""
+
+    expression: Node | Formula
+    scope: Record
+    name: str | None = None
+
+
+@lru_cache(maxsize=4096)
+def parsed(text: str) -> Node:
+    """A formula that does not parse is an error."""
+    from pipeline.classad.parser import parse_expression
+
+    try:
+        return parse_expression(text)
+    except BadInput:
+        return tree.Literal(ERROR)
+
+
+class Evaluation:
+    """The ad is `my` and each row is `other`; in the rows' own formulas it is the reverse."""
+
+    def __init__(
+        self, ad: Record, table: AdTable, now_ms: int = 0, overlay: Overlay | None = None
+    ) -> None:
+        self.ad, self.table, self.now_ms = ad, table, now_ms
+        self.size = len(table)
+        self.work = Work(limits.MAX_STEPS + limits.MAX_STEPS_PER_ROW * self.size)
+        self.read: dict[str, None] = {}
+        """The table's attributes that were asked for, in order, as the expressions spell them."""
+        self.rows: Array | None = None
+        """The rows in hand, while a formula that only some of them have is evaluated."""
+        self.depth = 0
+        self._overlay = {name.lower(): column for name, column in (overlay or {}).items()}
+        self._entered: set[tuple[int, str | None]] = set()
+
+    def column(self, node: Node) -> Column:
+        """Raises TooCostly. The result is good until the table next changes."""
+        with np.errstate(all="ignore"):
+            return self.of(node, self.ad)
+
+    def of(self, node: Node, scope: Record) -> Column:
+        self.work.spend(1 + self.size / _ROWS_PER_STEP)
+        if type(node) is tree.Literal:
+            return node.column
+        if self.depth >= limits.MAX_DEPTH:
+            raise TooCostly(f"attributes refer to one another more than {limits.MAX_DEPTH} deep")
+        self.depth += 1
+        try:
+            return _RULES[type(node)](self, node, scope)
+        finally:
+            self.depth -= 1
+
+    def _name(self, node: tree.Name, scope: Record) -> Column:
+        word = node.name.lower()
+        if word not in ("other", "target", "my", "root", "toplevel", "self", "parent"):
+            return self._look_up(node.name, scope)
+        if word in ("self", "parent"):
+            return c.constant(scope if word == "self" else scope.outer)
+        while scope.outer:
+            scope = scope.outer
+        if word not in ("other", "target"):
+            return c.constant(scope)
+        return _TABLE_COLUMN if scope is self.ad else c.constant(self.ad)
+
+    def _look_up(self, name: str, scope: Record) -> Column:
+        if scope is not TABLE:
+            found = _attribute(scope, name)
+            return self._bound(found) if type(found) is Bound else c.constant(found)
+        self.read[name] = None
+        key = name.lower()
+        column = self._overlay.get(key) or self.table.column(key)
+        if callable(column):
+            column = self._overlay[key] = column()
+        return self.settle(column if self.rows is None else c.take(column, self.rows), key)
+
+    def _select(self, node: tree.Select, scope: Record) -> Column:
+        base = self.of(node.base, scope)
+        if base is _TABLE_COLUMN:
+            return self._look_up(node.name, TABLE)
+        return self.settle(lift(lambda value: _selected(value, node.name), [base], self.work))
+
+    def _subscript(self, node: tree.Subscript, scope: Record) -> Column:
+        operands = [self.of(operand, scope) for operand in node.operands]
+        return self.settle(lift(_subscripted, operands, self.work))
+
+    def _chain(self, node: tree.Chain, scope: Record) -> Column:
+        operands = (self.of(operand, scope) for operand in node.operands)
+        if node.symbols[0] in ("&&", "||"):
+            return operators.logical(node.symbols[0], operands)
+        result = next(operands)
+        for symbol in node.symbols:
+            result = operators.binary(symbol, result, next(operands), self.work)
+        return result
+
+    def _unary(self, node: tree.Unary, scope: Record) -> Column:
+        return operators.unary(node.symbol, self.of(node.operands[0], scope))
+
+    def conditional(self, node: tree.Compound, scope: Record) -> Column:
+        condition, then, otherwise = node.operands
+        return operators.choose(
+            self.of(condition, scope),
+            lambda: self.of(then, scope),
+            lambda: self.of(otherwise, scope),
+        )
+
+    def _or_else(self, node: tree.OrElse, scope: Record) -> Column:
+        first, fallback = node.operands
+        return operators.or_else(self.of(first, scope), lambda: self.of(fallback, scope))
+
+    def _list(self, node: tree.ListOf, scope: Record) -> Column:
+        items = [self.of(operand, scope) for operand in node.operands]
+        return lift(lambda *values: values, items, self.work)
+
+    def _record(self, node: tree.RecordOf, scope: Record) -> Column:
+        return c.constant(Record(node.attributes, scope))
+
+    def _call(self, node: tree.Call, scope: Record) -> Column:
+        if node.test:
+            arguments = [self.of(operand, scope) for operand in node.operands]
+            return lift(node.test, arguments, self.work, test=True)
+        from pipeline.classad.calls import call
+
+        return call(self, node, scope)
+
+    def settle(self, column: Column, name: str | None = None) -> Column:
+        """Evaluate the expressions in a column, each for the rows that hold it."""
+        for pending in column:
+            if pending.kind == c.PENDING:
+                break
+        else:
+            return column
+        if c.is_constant(column):
+            return self._pending(c.only_value(column), name)
+        values = c.to_values(column, self.size)
+        groups: dict[Bound | Formula, list[int]] = {}
+        for at in range(self.size) if pending.where is None else pending.where.nonzero()[0]:
+            groups.setdefault(values[at], []).append(at)
+        rows, size = self.rows, self.size
+        try:
+            for expression, group in groups.items():
+                self.rows, self.size = np.array(group) if rows is None else rows[group], len(group)
+                results = c.to_values(self._pending(expression, name), self.size)
+                for at, result in zip(group, results, strict=True):
+                    values[at] = result
+        finally:
+            self.rows, self.size = rows, size
+        self.work.spend(size / 50)
+        return c.from_values(values)
+
+    def _pending(self, expression: Bound | Formula, name: str | None) -> Column:
+        if isinstance(expression, Bound):
+            return self._bound(expression)
+        whole = self.work
+        allowed = min(whole.left, limits.MAX_FORMULA_STEPS + limits.MAX_STEPS_PER_ROW * self.size)
+        self.work = Work(allowed)
+        try:
+            return self._bound(Bound(expression, TABLE, name))
+        except TooCostly:
+            return c.ALL_ERROR
+        finally:
+            spent, self.work = allowed - self.work.left, whole
+            whole.spend(spent)
+
+    def _bound(self, bound: Bound) -> Column:
+        """An attribute that needs its own value is undefined."""
+        expression = bound.expression
+        node = parsed(expression.text) if isinstance(expression, Formula) else expression
+        if bound.name is None:
+            return self.of(node, bound.scope)
+        key = (id(bound.scope.attributes), bound.name)
+        if key in self._entered:
+            return c.ALL_UNDEFINED
+        self._entered.add(key)
+        self.depth += 1
+        try:
+            return self.of(node, bound.scope)
+        finally:
+            self.depth -= 1
+            self._entered.remove(key)
+
+
+_RULES: dict[type, Callable[[Evaluation, Any, Record], Column]] = {
+    tree.Name: Evaluation._name,
+    tree.Select: Evaluation._select,
+    tree.Subscript: Evaluation._subscript,
+    tree.Chain: Evaluation._chain,
+    tree.Unary: Evaluation._unary,
+    tree.Conditional: Evaluation.conditional,
+    tree.OrElse: Evaluation._or_else,
+    tree.ListOf: Evaluation._list,
+    tree.RecordOf: Evaluation._record,
+    tree.Call: Evaluation._call,
+}
+
+
+def _attribute(record: Record | None, name: str) -> Value | Bound:
+    key = name.lower()
+    while record is not None:
+        if record is TABLE:
+            return Bound(tree.Name(name), TABLE)
+        if key in record.attributes:
+            found = record.attributes[key]
+            return Bound(found, record, key) if isinstance(found, Node | Formula) else found
+        record = record.outer
+    return None
+
+
+def _selected(base: Value, name: str) -> Value | Bound:
+    if isinstance(base, Record):
+        return _attribute(base, name)
+    if isinstance(base, tuple):
+        return Bound(tree.ListOf(tuple(tree.Select(tree.Literal(ad), name) for ad in base)), TABLE)
+    return None if base is None else ERROR
+
+
+def _subscripted(base: Value, index: Value) -> Value | Bound:
+    if base is ERROR or index is ERROR:
+        return ERROR
+    if base is None or index is None:
+        return None
+    if isinstance(base, Record) and isinstance(index, str):
+        own = base is TABLE or index.lower() in base.attributes
+        return _attribute(base, index) if own else None
+    if isinstance(base, tuple) and type(index) is int and 0 <= index < len(base):
+        return base[index]
+    return ERROR
+
+
+def evaluate(node: Node, ad: Record, now_ms: int = 0) -> Value:
+    """The value of an expression in one ad, with no other ad to match."""
+    nobody = AdTable()
+    nobody.put("", [{}])
+    return c.only_value(Evaluation(ad, nobody, now_ms).column(node))
+
+
+def value_of(name: str, attributes: Mapping[str, Any], now_ms: int = 0) -> Value:
+    """An attribute of an ad with lower-case names. One that costs too much is an error."""
+    value = attributes.get(name.lower())
+    if not isinstance(value, Formula):
+        return value
+    try:
+        return evaluate(tree.Name(name), from_plain(dict(attributes)), now_ms)
+    except TooCostly:
+        return ERROR

@@ -1,0 +1,66 @@
+"""The values of the language. Undefined is `None`, and a list is a tuple."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Final, TypeAlias
+
+MIN_INTEGER = -(2**63)
+MAX_INTEGER = 2**63 - 1
+
+Value: TypeAlias = Any
+"""None, ERROR, a bool, int, float, str or tuple, a Record, an AbsTime or a RelTime."""
+
+
+class Error(Enum):
+    ERROR = "error"
+
+
+ERROR: Final = Error.ERROR
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """An attribute that is an expression. Its text is parsed when it is first evaluated."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Record:
+    """An ad as a value. A name that it lacks is looked for in the ad around it."""
+
+    attributes: Mapping[str, Any]
+    """By lower-case name: values, formulas or syntax trees."""
+    outer: "Record | None" = None
+
+
+@dataclass(frozen=True, slots=True)
+class AbsTime:
+    seconds: int
+    offset_s: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RelTime:
+    seconds: float
+
+
+def fold(text: str) -> str:
+    """Strings compare without regard to case, but only that of ASCII letters."""
+    return text.lower() if text.isascii() else text.encode().lower().decode()
+
+
+def wrap(integer: int) -> int:
+    return (integer - MIN_INTEGER) % 2**64 + MIN_INTEGER
+
+
+def from_plain(value: Any) -> Value:
+    """Turn JSON's lists and objects into values. An integer beyond 64 bits is an error."""
+    if isinstance(value, list | tuple):
+        return tuple([item if type(item) is str else from_plain(item) for item in value])
+    if isinstance(value, dict):
+        return Record({name.lower(): from_plain(item) for name, item in value.items()})
+    if isinstance(value, int) and not MIN_INTEGER <= value <= MAX_INTEGER:
+        return ERROR
+    return value
