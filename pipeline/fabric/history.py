@@ -1,0 +1,64 @@
+"""Rebuild a fabric from the topic alone, for any moment."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from pydantic import TypeAdapter, ValidationError
+
+from pipeline.fabric.events import CHANGES, FabricEvent, Record
+from pipeline.fabric.topology import Topology
+from streams.log import Log, scan
+
+FIRST_WINDOW = 64
+LARGEST_WINDOW = 16_384
+
+
+class _Head(FabricEvent):
+    """Enough of a record to tell whether it is worth decoding."""
+
+    kind: str
+    part: int = 0
+
+
+async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) -> Topology:
+    """Fold the latest whole checkpoint and what follows it, reading back no further than that."""
+    later: list[Record] = []
+    async for head, value in _backwards(log, held):
+        if head.fabric != fabric or head.kind.startswith("port_"):
+            continue
+        if at_ms is not None and head.at_ms > at_ms:
+            continue
+        with suppress(ValidationError):
+            later.append(CHANGES.decode(value))
+            if head.kind == "checkpoint" and head.part == 0:
+                topology = _fold(later)
+                if topology.checkpoints:
+                    return topology
+    return _fold(later)
+
+
+async def fabric_names(log: Log) -> list[str]:
+    held = (await log.bounds(CHANGES))[0]
+    return sorted({h.fabric async for h, _ in _backwards(log, held) if h.kind == "checkpoint"})
+
+
+def _fold(backwards: list[Record]) -> Topology:
+    topology = Topology()
+    for record in reversed(backwards):
+        topology.apply(record)
+    return topology
+
+
+async def _backwards(log: Log, held: range) -> AsyncIterator[tuple[_Head, bytes]]:
+    heads = TypeAdapter(_Head)
+    stop, size = held.stop, FIRST_WINDOW
+    while stop > held.start:
+        window = range(max(held.start, stop - size), stop)
+        values = [value async for chunk in scan(log, CHANGES, window) for value in chunk.values]
+        for value in reversed(values):
+            try:
+                head = heads.validate_json(value)
+            except ValidationError:
+                continue  # the consumer makes a dead letter of it
+            yield head, value
+        stop, size = window.start, min(size * 4, LARGEST_WINDOW)

@@ -1,0 +1,218 @@
+"""What is known of one fabric: the fold of its records.
+
+Producers, the `health` consumer and `fabric show` all run this one fold, so they agree. It
+accepts any record in any state, since anyone may write to the topic.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from pipeline.fabric.events import (
+    PART_SIZE,
+    Checkpoint,
+    Details,
+    End,
+    LinkChange,
+    NodeChange,
+    Record,
+    RegionChange,
+    ends_of,
+)
+from pipeline.fabric.parts import Ends, Link, Node, Outage, Port, host_in
+from pipeline.fabric.tree import Tree
+
+FALLS_KEPT = 2
+
+
+class Topology:
+    def __init__(self) -> None:
+        self.at_ms: int | None = None
+        """The time of the latest record."""
+        self.dumps: list[str] = []
+        """Digests of the dumps that have that time."""
+        self.checkpoints = 0
+        self.since_checkpoint = 0
+        self._parts: list[Checkpoint] = []
+        self.reset((), ())
+
+    def reset(self, nodes: Iterable[Node], links: Iterable[Link]) -> None:
+        self.nodes = {node.guid: node for node in nodes}
+        self.links: dict[Ends, Link] = {}
+        """Those that are down too: they are how the fabric should be."""
+        self.ailing: set[Ends] = set()
+        """The links that are down, slow or flapping."""
+        self.unreachable: dict[str, Outage] = {}
+        self._of: dict[str, dict[Ends, Link]] = defaultdict(dict)
+        for link in links:
+            self._put(link)
+        self._reshaped()
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The same object until a node or a cable is added, removed, moved or renamed."""
+        return Tree(self.nodes, self.links)
+
+    def links_of(self, guid: str) -> Iterable[Link]:
+        return self._of[guid].values() if guid in self._of else ()
+
+    def link_at(self, port: Port) -> Link | None:
+        """The link that is up at a port, else one that should be."""
+        there = (link for link in self.links_of(port.guid) if port in link.ends)
+        return max(there, key=lambda link: (link.up, link.ends), default=None)
+
+    def name(self, guid: str) -> str:
+        return self.nodes[guid].name if guid in self.nodes else guid
+
+    def end(self, port: Port) -> End:
+        return End(guid=port.guid, port=port.number, name=self.name(port.guid)[:255])
+
+    def cable(self, ends: Ends) -> tuple[End, End]:
+        """Both ends, the one nearer the hosts first."""
+        a, b = sorted(ends, key=lambda port: (self.tree.levels.get(port.guid, -1), port))
+        return self.end(a), self.end(b)
+
+    def works(self, link: Link) -> bool:
+        """Whether it is up, and not in a region that is cut off."""
+        outage = self.unreachable.get
+        return link.up and "cut_off" not in (outage(link.a.guid), outage(link.b.guid))
+
+    def counts(self) -> dict[str, int]:
+        kinds = Counter(node.kind for node in self.nodes.values())
+        working = sum(map(self.works, self.links.values()))
+        return {
+            "switches": kinds["switch"],
+            "adapters": kinds["adapter"],
+            "routers": kinds["router"],
+            "hosts": len({node.host for node in self.nodes.values()} - {None}),
+            "links": working,
+            "links_down": len(self.links) - working,
+            "links_degraded": sum(self.links[ends].up for ends in self.ailing),
+            "unreachable": len(self.unreachable),
+        }
+
+    def checkpoint(self, fabric: str) -> list[Checkpoint]:
+        nodes, links = sorted(self.nodes.values()), [self.links[e] for e in sorted(self.links)]
+        unreachable = sorted(self.unreachable.items())
+        starts = range(0, max(len(nodes), len(links), 1), PART_SIZE)
+        return [
+            Checkpoint.model_construct(
+                fabric=fabric,
+                at_ms=self.at_ms or 0,
+                part=part,
+                parts=len(starts),
+                nodes=nodes[start : start + PART_SIZE],
+                links=links[start : start + PART_SIZE],
+                unreachable=unreachable[start : start + PART_SIZE],
+                dumps=self.dumps,
+            )
+            for part, start in enumerate(starts)
+        ]
+
+    def apply(self, record: Record) -> None:
+        match record:
+            case Checkpoint():
+                if not self._take_part(record):
+                    return
+            case LinkChange():
+                self._change_link(record)
+            case NodeChange():
+                self._change_node(record)
+            case RegionChange():
+                for guid in filter(self.nodes.__contains__, record.nodes):
+                    self.unreachable.pop(guid, None)
+                    if record.kind == "region_unreachable":
+                        self.unreachable[guid] = record.cause or "silent"
+            case Details():
+                for node in record.nodes:
+                    if known := self.nodes.get(node.guid):
+                        self.nodes[node.guid] = node._replace(
+                            kind=known.kind, description=known.description, host=known.host
+                        )
+            case _:
+                return  # A host's own report is evidence about its health, not about cables.
+        if isinstance(record, Checkpoint | Details) and record.dumps:
+            self.dumps = record.dumps
+        elif record.at_ms != self.at_ms or isinstance(record, Checkpoint):
+            self.dumps = []
+        self.at_ms = record.at_ms
+        self.since_checkpoint = 0 if isinstance(record, Checkpoint) else self.since_checkpoint + 1
+
+    def _take_part(self, part: Checkpoint) -> bool:
+        """Whether this part completed a checkpoint. One that was broken off changes nothing."""
+        if part.part == 0:
+            self._parts = []
+        first = self._parts[0] if self._parts else part
+        if (part.part, part.parts, part.at_ms) == (len(self._parts), first.parts, first.at_ms):
+            self._parts.append(part)
+        if len(self._parts) < first.parts:
+            return False
+        parts, self._parts = self._parts, []
+        self.checkpoints += 1
+        self.reset((n for p in parts for n in p.nodes), (k for p in parts for k in p.links))
+        self.unreachable = {g: why for p in parts for g, why in p.unreachable if g in self.nodes}
+        return True
+
+    def _change_link(self, change: LinkChange) -> None:
+        ends = ends_of(change.a, change.b)
+        if change.was and (was := ends_of(*change.was)) in self.links:
+            self._drop(was)
+        known = self.links.get(ends)
+        if change.kind == "link_removed":
+            if known:
+                self._drop(ends)
+            return
+        if not known:
+            self._reshaped()
+        link = known or Link(*ends)
+        rate = change.rate or (link.usual_rate if change.kind == "link_restored" else link.rate)
+        link = link._replace(rate=rate, usual_rate=change.usual_rate or link.usual_rate or rate)
+        falls_ms = (*link.falls_ms, change.at_ms)[-FALLS_KEPT:]
+        match change.kind:
+            case "link_down":
+                link = link._replace(up=False, falls_ms=falls_ms)
+            case "link_flapping":
+                link = link._replace(flapping=True, falls_ms=falls_ms)
+            case "link_steady":
+                link = link._replace(flapping=False)
+            case _:
+                link = link._replace(up=True)
+        self._put(link)
+
+    def _change_node(self, change: NodeChange) -> None:
+        known = self.nodes.get(change.guid)
+        if change.kind == "node_removed":
+            for link in list(self.links_of(change.guid)):
+                self._drop(link.ends)
+            self.nodes.pop(change.guid, None)
+            self.unreachable.pop(change.guid, None)
+            self._reshaped()
+            return
+        node = described(known or Node(change.guid, change.node_kind), change.description)
+        self.nodes[node.guid] = node
+        if not known or node.host != known.host or node.kind == "switch":
+            self._reshaped()
+
+    def _put(self, link: Link) -> None:
+        ends = a, b = link[:2]
+        if a.guid in self.nodes and b.guid in self.nodes:
+            self.links[ends] = self._of[a.guid][ends] = self._of[b.guid][ends] = link
+            if not link.up or link.flapping or (link.rate != link.usual_rate and link.share < 1):
+                self.ailing.add(ends)
+            else:
+                self.ailing.discard(ends)
+
+    def _drop(self, ends: Ends) -> None:
+        del self.links[ends]
+        self.ailing.discard(ends)
+        for port in ends:
+            self._of[port.guid].pop(ends, None)
+        self._reshaped()
+
+    def _reshaped(self) -> None:
+        self.__dict__.pop("tree", None)
+
+
+def described(node: Node, description: str) -> Node:
+    host = host_in(description) if node.kind == "adapter" else None
+    return node._replace(description=description, host=host or node.host)

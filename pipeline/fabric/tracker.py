@@ -1,0 +1,87 @@
+"""A producer's side of `fabric.changes`: what the topic says, and what to add to it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from pipeline.fabric.compare import Observation, compare
+from pipeline.fabric.events import CHANGES, LinkChange, Record, ends_of
+from pipeline.fabric.history import rebuild
+from pipeline.fabric.parts import Port
+from pipeline.fabric.topology import Topology, described
+from streams.errors import BadInput
+from streams.log import Log, scan_events
+from streams.topic import Parcel
+
+FEWEST_BETWEEN_CHECKPOINTS = 500
+
+
+class Tracker:
+    """It believes its own records at once, so load a new one if they could not be published."""
+
+    def __init__(self, fabric: str, topology: Topology | None = None, offset: int = 0) -> None:
+        self.fabric = fabric
+        self.topology = topology or Topology()
+        self._offset = offset
+        self._own: list[Record] = []
+        self._announced_falls: Counter[Port] = Counter()
+
+    @classmethod
+    async def load(cls, log: Log, fabric: str) -> Self:
+        held = (await log.bounds(CHANGES))[0]
+        return cls(fabric, await rebuild(log, fabric, held), held.stop)
+
+    async def refresh(self, log: Log) -> None:
+        """Take in what other producers have published since."""
+        held = (await log.bounds(CHANGES))[0]
+        since = scan_events(log, CHANGES, range(max(self._offset, held.start), held.stop))
+        records = [r async for r in since if r.fabric == self.fabric and r.kind[:5] != "port_"]
+        if list(map(_mark, records)) != list(map(_mark, self._own)):
+            self.topology = await rebuild(log, self.fabric, held)
+        self._offset, self._own = held.stop, []
+
+    def observe(self, seen: Observation) -> list[Record]:
+        """The records to publish. The first observation is a checkpoint, and no change."""
+        known = self.topology
+        records: list[Record] = []
+        if known.nodes:
+            self._check_related(seen)
+            records += compare(self.fabric, known, self._without_announced_falls(seen))
+            due = max(FEWEST_BETWEEN_CHECKPOINTS, len(known.links) // 10)
+            checkpoint = bool(records) and known.since_checkpoint >= due
+        elif checkpoint := bool(seen.nodes):
+            known.reset((described(node, node.description) for node in seen.nodes), seen.links)
+            known.at_ms = seen.at_ms
+        if checkpoint:
+            records += known.checkpoint(self.fabric)
+            known.since_checkpoint = 0
+        for record in records:
+            if isinstance(record, LinkChange) and record.kind == "link_down":
+                self._announced_falls.update(ends_of(record.a, record.b))
+        self._own += records
+        return records
+
+    def _check_related(self, seen: Observation) -> None:
+        known = self.topology.nodes
+        switches = [node.guid for node in seen.nodes if node.kind == "switch"]
+        ours = {guid for guid in (*switches, *seen.whole) if guid in known}
+        if switches and not any(known[guid].kind == "switch" for guid in ours):
+            raise BadInput(
+                f"it shares no switch with fabric {self.fabric}, so it is another fabric; "
+                "give it a cluster of its own with --cluster"
+            )
+
+    def _without_announced_falls(self, seen: Observation) -> Observation:
+        counted = Counter(seen.falls)
+        unseen = counted - self._announced_falls
+        self._announced_falls -= counted
+        return replace(seen, falls=unseen)
+
+
+def _mark(record: Record) -> tuple[str, int]:
+    return record.kind, record.at_ms
+
+
+def parcels(records: Sequence[Record]) -> list[Parcel]:
+    return [CHANGES.parcel(records)] if records else []
