@@ -1,0 +1,133 @@
+"""What a collector believes about its fabric, and the routes by which it can ask."""
+
+from dataclasses import dataclass, field
+
+from pipeline.fabric.mads import SWITCH, NodeInfo
+
+Port = tuple[int, int]
+"""A node's GUID and a port number."""
+Rate = tuple[int | None, str | None]
+"""Lanes and speed."""
+
+
+@dataclass(slots=True)
+class Device:
+    info: NodeInfo
+    description: str
+    key: int = field(repr=False)
+    """The M_Key that it last answered to."""
+    extended_speeds: bool
+    lids: dict[int, int] = field(default_factory=dict)
+    """By port. A switch has one, at port 0."""
+
+    def lid_of(self, port: int) -> int:
+        return self.lids.get(0 if self.info.kind == SWITCH else port, 0)
+
+
+class Chart:
+    """Only an answer takes a cable off the chart. Silence marks a port as mute."""
+
+    def __init__(self, max_hops: int) -> None:
+        self.max_hops = max_hops
+        self.root: Port = (0, 0)
+        self.devices: dict[int, Device] = {}
+        self.cables: dict[Port, Port] = {}
+        """Each cable, from both of its ends."""
+        self.rates: dict[Port, Rate] = {}
+        self.down: set[Port] = set()
+        self.mute: dict[Port, None] = {}
+        """Ports beyond which nothing answers, the one that was tried longest ago first."""
+        self.changed = False
+        self._trunks: dict[int, dict[int, int]] = {}
+        """For each node and each of its ports that leads to a switch, that switch."""
+        self._routes: dict[int, bytes] | None = None
+
+    def routes(self) -> dict[int, bytes]:
+        """The shortest route to the local node and to each switch within reach, nearest first."""
+        if self._routes is None:
+            routes = self._routes = {self.root[0]: b""}
+            queue = [self.root[0]]
+            for guid in queue:
+                if len(route := routes[guid]) < self.max_hops:
+                    for port, far in self._trunks.get(guid, {}).items():
+                        if far not in routes and self._leaves_by((guid, port)):
+                            routes[far] = route + bytes([port])
+                            queue.append(far)
+        return self._routes
+
+    def _leaves_by(self, port: Port) -> bool:
+        return port not in self.mute and (port == self.root or self.is_switch(port[0]))
+
+    def is_switch(self, guid: int) -> bool:
+        return self.devices[guid].info.kind == SWITCH
+
+    def exits(self, guid: int) -> list[Port]:
+        """The ports by which a question can leave this node."""
+        if self.is_switch(guid):
+            return [(guid, port) for port in range(1, self.devices[guid].info.ports + 1)]
+        return [self.root] if guid == self.root[0] else []
+
+    def put_root(self, root: Port) -> None:
+        if root != self.root:
+            self.root, self._routes, self.changed = root, None, True
+
+    def put_device(self, device: Device) -> None:
+        if old := self.devices.get(device.info.guid):
+            device.lids = old.lids | device.lids
+        if not old or (old.description, old.lids) != (device.description, device.lids):
+            self.changed = True
+        self.devices[device.info.guid] = device
+
+    def connect(self, near: Port, far: Port, rate: Rate) -> list[Port]:
+        """Note a cable that carried an answer. Return the ports that lost their peers to it."""
+        orphans = []
+        if self.cables.get(near) != far:
+            for end, other in ((near, far), (far, near)):
+                if (orphan := self._unplug(end)) is not None:
+                    orphans.append(orphan)
+                self.cables[end] = other
+                self.down.discard(end)
+                if self.is_switch(other[0]):
+                    self._trunks.setdefault(end[0], {})[end[1]] = other[0]
+                    self._routes = None
+            self.changed = True
+        if self.mute:
+            self._unmute(near)
+            self._unmute(far)
+        self.put_rate(near, rate)
+        return orphans
+
+    def put_rate(self, port: Port, rate: Rate) -> None:
+        if self.rates.get(port) != rate:
+            self.rates[port] = self.rates[self.cables[port]] = rate
+            self.changed = True
+
+    def put_down(self, port: Port) -> Port | None:
+        """Return the port that was its peer."""
+        if port in self.down:
+            return None
+        self.down.add(port)
+        self.changed = True
+        self._unmute(port)
+        return self._unplug(port)
+
+    def put_mute(self, port: Port) -> None:
+        if port not in self.mute:
+            self._routes, self.changed = None, True
+        self.down.discard(port)
+        self.mute.pop(port, None)
+        self.mute[port] = None
+
+    def _unmute(self, port: Port) -> None:
+        if port in self.mute:
+            del self.mute[port]
+            self._routes, self.changed = None, True
+
+    def _unplug(self, port: Port) -> Port | None:
+        if (far := self.cables.get(port)) is not None:
+            for end in {port, far}:
+                del self.cables[end]
+                self.rates.pop(end, None)
+                if self._trunks.get(end[0], {}).pop(end[1], None) is not None:
+                    self._routes = None
+        return far

@@ -1,0 +1,92 @@
+"""Read the tables of port counters."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from pipeline.fabric.counter_book import HOUR_MS, Row, counter_rows
+from pipeline.fabric.counter_events import COUNTERS, ERRORS, PortRates
+from pipeline.fabric.counter_tables import PORT_COUNTERS, PORT_HOURS
+from streams.clock import now_ms
+
+FRESH_FOR_S = 300
+"""A rate is no longer given after this long, or after three of its intervals if that is longer."""
+
+
+def latest_counters(
+    db: sa.Connection, fabric: str, guids: Iterable[str]
+) -> dict[tuple[str, int], Row]:
+    """The totals and rates of these nodes' ports. A port that was always quiet is absent."""
+    rows = counter_rows(db, fabric, guids)
+    return {(row["guid"], row["port"]): _latest(COUNTERS.decode(row["latest"])) for row in rows}
+
+
+def _latest(event: PortRates) -> Row:
+    fresh = now_ms() - event.at_ms < 1000 * max(FRESH_FOR_S, 3 * (event.interval_s or 0))
+    symbol_rate = None
+    if fresh and event.interval_s and "symbol_errors" not in event.saturated + event.reset:
+        symbol_rate = event.counted.get("symbol_errors", 0) / event.interval_s
+    return {
+        "fabric": event.fabric,
+        "guid": event.guid,
+        "port": event.port,
+        "node": event.node,
+        "at_ms": event.at_ms,
+        "send_bytes_per_s": event.send_bytes_per_s if fresh else None,
+        "receive_bytes_per_s": event.receive_bytes_per_s if fresh else None,
+        "symbol_errors_per_s": symbol_rate,
+        "sent_bytes": event.totals.get("sent_bytes", 0),
+        "received_bytes": event.totals.get("received_bytes", 0),
+        "symbol_errors": event.totals.get("symbol_errors", 0),
+        "errors": {name: event.totals[name] for name in ERRORS if name in event.totals},
+        "saturated": event.saturated,
+    }
+
+
+def _only(table: sa.Table, fabric: str | None, guids: Collection[str] | None) -> list[Any]:
+    tests = [] if fabric is None else [table.c.fabric == fabric]
+    return tests if guids is None else [*tests, table.c.guid.in_(sorted(guids))]
+
+
+def port_counters(
+    db: sa.Connection, fabric: str | None, guids: Collection[str] | None, limit: int, offset: int
+) -> list[Row]:
+    """Latest values: of the newest hour first, and in it by errors and then by traffic."""
+    table = PORT_COUNTERS
+    query = sa.select(table.c.latest).where(*_only(table, fabric, guids)).order_by(*_order(table))
+    return [_latest(COUNTERS.decode(one)) for one in db.scalars(query.limit(limit).offset(offset))]
+
+
+def _order(table: sa.FromClause) -> list[Any]:
+    worst = (table.c.hour_ms, table.c.error_count, table.c.sent_bytes)
+    return [*(column.desc() for column in worst), table.c.fabric, table.c.guid, table.c.port]
+
+
+def port_hours(
+    db: sa.Connection,
+    fabric: str | None,
+    guids: Collection[str] | None,
+    since_ms: int | None,
+    until_ms: int | None,
+    limit: int,
+    offset: int,
+) -> list[Row]:
+    """The hours that overlap the range, closed and open, in the same order."""
+    parts = []
+    for table in (PORT_HOURS, PORT_COUNTERS):
+        tests = _only(table, fabric, guids)
+        if since_ms is not None:
+            tests.append(table.c.hour_ms > since_ms - HOUR_MS)
+        if until_ms is not None:
+            tests.append(table.c.hour_ms < until_ms)
+        part = sa.select(*(table.c[column.name] for column in PORT_HOURS.columns)).where(*tests)
+        parts.append(part.order_by(*_order(table)).limit(limit + offset).subquery().select())
+    hours = sa.union_all(*parts).subquery()
+    same_port = (hours.c[name] == PORT_COUNTERS.c[name] for name in ("fabric", "guid", "port"))
+    query = sa.select(hours, PORT_COUNTERS.c.latest).join(PORT_COUNTERS, sa.and_(*same_port))
+    found = db.execute(query.order_by(*_order(hours)).limit(limit).offset(offset)).mappings()
+    rows = [{str(name): value for name, value in row.items()} for row in found]
+    for row in rows:
+        row["node"] = COUNTERS.decode(row.pop("latest")).node
+    return rows

@@ -1,0 +1,136 @@
+"""Send MADs and collect their answers, through libibumad."""
+
+import ctypes
+import errno
+import os
+import struct
+from time import monotonic, sleep
+
+from pipeline.fabric.mads import (
+    DATA,
+    DIRECTED_ROUTE,
+    MAD_BYTES,
+    PERFORMANCE,
+    PERMISSIVE_LID,
+    Answers,
+    Question,
+)
+from pipeline.fabric.settings import Collector
+from streams.errors import Unreachable
+
+GENERAL_QKEY = 0x80010000
+MAX_LOCAL_PORTS = 16
+BURST_S = 0.01
+"""The rate cap holds over any stretch this long."""
+GRACE_MS = 1000
+"""The kernel reports time-outs itself. This is how much longer to wait for that report."""
+
+_ADDRESS = struct.Struct(">IIH")
+_ADDRESS_AT = 20
+_WORD = struct.Struct(">I")
+_TRANSACTION_AT = 12  # the kernel owns the upper half of the id
+
+
+class UmadPort:
+    """The local port. It keeps few questions outstanding, since VL15 has no flow control."""
+
+    def __init__(self, settings: Collector) -> None:
+        try:
+            self._lib = ctypes.CDLL("libibumad.so.3")
+        except OSError:
+            raise Unreachable(
+                "libibumad is missing: install libibumad3 (Debian) or libibumad (RHEL)"
+            ) from None
+        self._settings = settings
+        self._lib.umad_init()
+        self._device = settings.device.encode() if settings.device else None
+        self._port = self._lib.umad_open_port(self._device, settings.port or 0)
+        if self._port < 0:
+            raise Unreachable(
+                f"cannot open {settings.device or 'an InfiniBand port'}: this needs an adapter in "
+                "InfiniBand mode, the ib_umad module, and access to /dev/infiniband/umad*"
+            )
+        self._subnet_agent = self._register(DIRECTED_ROUTE)
+        self._performance_agent = self._register(PERFORMANCE)
+        self._head = self._lib.umad_size()  # which is right only once a port is open
+        self._asked = 0
+        self._burst = max(1, int(settings.max_mads_per_s * BURST_S))
+        self._next_burst_s = 0.0
+
+    def _register(self, management_class: int) -> int:
+        agent: int = self._lib.umad_register(self._port, management_class, 1, 0, None)
+        if agent < 0:
+            raise Unreachable(
+                "the port takes no InfiniBand management datagrams; if it is in Ethernet mode or "
+                "a virtual function, name another device"
+            )
+        return agent
+
+    def guids(self) -> list[int]:
+        """The GUIDs of the local device's ports."""
+        guids = (ctypes.c_uint64.__ctype_be__ * MAX_LOCAL_PORTS)()
+        count = self._lib.umad_get_ca_portguids(self._device, guids, MAX_LOCAL_PORTS)
+        return list(filter(None, guids[: max(count, 0)]))
+
+    def close(self) -> None:
+        self._lib.umad_close_port(self._port)
+
+    def _pace(self) -> None:
+        if (early_s := self._next_burst_s - monotonic()) > 0:
+            sleep(early_s)
+        self._next_burst_s = monotonic() + self._burst / self._settings.max_mads_per_s
+
+    def ask(self, questions: list[Question]) -> Answers:
+        count, head, port, first = len(questions), self._head, self._port, self._asked
+        data: list[bytes | None] = [None] * count
+        at_s = [0.0] * count
+        outgoing, incoming = bytearray(head + MAD_BYTES), bytearray(head + MAD_BYTES)
+        array = ctypes.c_char * len(outgoing)
+        to_send, to_fill = array.from_buffer(outgoing), array.from_buffer(incoming)
+        length = ctypes.c_int(MAD_BYTES)
+        room = ctypes.byref(length)
+        send, receive = self._lib.umad_send, self._lib.umad_recv
+        window, retries = self._settings.outstanding, self._settings.retries
+        timeout_ms = max(1, round(self._settings.timeout * 1000))
+        patience_ms = timeout_ms * (retries + 1) + GRACE_MS
+        waiting: set[int] = set()
+        silent_lids: set[int] = set()  # not asked again, since each time-out holds up the rest
+        sent = 0
+        while sent < count or waiting:
+            while sent < count and len(waiting) < window:
+                if not (first + sent) % self._burst:
+                    self._pace()
+                lid, outgoing[head:] = questions[sent]
+                if lid == PERMISSIVE_LID:
+                    agent = self._subnet_agent
+                    _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 0, 0, lid)
+                elif lid in silent_lids:
+                    sent += 1
+                    continue
+                else:
+                    agent = self._performance_agent
+                    _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 1, GENERAL_QKEY, lid)
+                _WORD.pack_into(outgoing, head + _TRANSACTION_AT, (first + sent) & 0xFFFFFFFF)
+                # The kernel refuses a route that leaves by a port which is down: that is silence.
+                if send(port, agent, to_send, MAD_BYTES, timeout_ms, retries) >= 0:
+                    waiting.add(sent)
+                sent += 1
+            if not waiting:
+                break
+            length.value = MAD_BYTES
+            if (outcome := receive(port, to_fill, room, patience_ms)) < 0:
+                if outcome != -errno.ETIMEDOUT:
+                    raise Unreachable(f"the InfiniBand port failed: {os.strerror(-outcome)}")
+                waiting.clear()
+                continue
+            row = (_WORD.unpack_from(incoming, head + _TRANSACTION_AT)[0] - first) & 0xFFFFFFFF
+            if row in waiting:
+                waiting.remove(row)
+                if incoming[4] or incoming[7]:  # the kernel's status, in either byte order
+                    silent_lids.add(questions[row][0])
+                else:
+                    refused = incoming[head + 4] & 0x7F or incoming[head + 5]
+                    data[row] = b"" if refused else to_fill[head + DATA :]  # type: ignore[call-overload]
+                    at_s[row] = monotonic()
+        self._asked += count
+        return Answers(data, at_s, self._asked)
