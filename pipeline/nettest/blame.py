@@ -10,14 +10,18 @@ import numpy as np
 from pipeline.nettest import fit
 from pipeline.nettest.events import OWN_TOOL
 from pipeline.nettest.figures import format_rate, format_time
+from pipeline.site.aliases import Host
 from pipeline.site.units import format_size
 
-Host = tuple[str, str]
-"""A cluster, and the scheduler's name for one of its hosts."""
 Switches = Callable[[str, str], Sequence[str]]
 """A host's place in the switch tree, from its leaf upwards; empty if unknown."""
 Metric = Literal["timeouts", "bandwidth", "latency"]
 
+FINDINGS = {
+    "timeouts": "network tests time out",
+    "bandwidth": "network tests show low bandwidth",
+    "latency": "network tests show high latency",
+}
 LOST = math.log(1000)
 """The cost of a probe that timed out, beside 0 for one that did not."""
 WAKE_UP_US = 50
@@ -55,6 +59,13 @@ class Verdict(NamedTuple):
     factor: float
     """How many times slower than usual it is."""
     reason: str
+    """With the figures, so it differs from one sample to the next."""
+
+    @property
+    def summary(self) -> str:
+        """Without figures, so it stays the same while the fault lasts."""
+        path = self.target and " and ".join(sorted((self.host[1], self.target[1])))
+        return f"{FINDINGS[self.metric]} {f'between {path}' if path else 'with its partners'}"
 
 
 def cost_of(metric: Metric, value: float) -> float:

@@ -11,6 +11,8 @@ PINGPONG = "pingpong"
 STREAM = "stream"
 BCAST_REDUCE = "bcast_reduce"
 MAX_ERROR_CHARS = 500
+BULK_BYTES = 64 * 2**10
+"""A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
 
 Microseconds = Annotated[float, Field(ge=1e-3, le=1e12)]
 BytesPerSecond = Annotated[float, Field(ge=0, le=1e16)]

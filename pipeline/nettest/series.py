@@ -50,7 +50,7 @@ def fold(
     db: sa.Connection, samples: Sequence[Sample], default_cluster: str, now_ms: int
 ) -> list[Series]:
     """Store the samples, and return the series that changed."""
-    ids = [_hash(one.cluster or default_cluster, _subject(one)) for one in samples]
+    ids = [_hash(one.cluster or default_cluster, _subject(one), _document(one)) for one in samples]
     stored = {row["id"]: row for row in _rows(db, SERIES, set(ids))}
     changed: dict[str, Series] = {}
     for id_, sample in _without_undated_repeats(db, list(zip(ids, samples, strict=True))):
@@ -83,8 +83,13 @@ def _without_undated_repeats(
 
 def _new(id_: str, sample: Sample, default_cluster: str) -> Series:
     subject = dict(zip(SUBJECT, _subject(sample), strict=True))
-    cluster = sample.cluster or default_cluster
-    return {"id": id_, "cluster": cluster, **subject, "samples": 0, "failures": 0, "recent": []}
+    subject |= {"cluster": sample.cluster or default_cluster, "document": _document(sample)}
+    return {"id": id_, **subject, "samples": 0, "failures": 0, "recent": []}
+
+
+def _document(sample: Sample) -> str | None:
+    """Two files that name no hosts may be about different ones, so they are kept apart."""
+    return None if sample.source or sample.target else sample.document
 
 
 def _add(series: Series, sample: Sample, now_ms: int) -> bool:

@@ -18,6 +18,7 @@ SERIES = sa.Table(
     sa.Column("size_bytes", sa.BigInteger),
     sa.Column("participants", sa.BigInteger),
     sa.Column("throttled", sa.Boolean, nullable=False),
+    sa.Column("document", sa.Text),  # stands in for the endpoints, where a file names neither
     # The latest sample
     sa.Column("at_ms", sa.BigInteger, nullable=False),
     sa.Column("rtt_us", sa.Double),

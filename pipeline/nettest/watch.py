@@ -16,7 +16,6 @@ import sqlalchemy as sa
 from pipeline.nettest.blame import (
     LOST,
     Cell,
-    Host,
     Kind,
     Metric,
     Switches,
@@ -26,17 +25,16 @@ from pipeline.nettest.blame import (
     value_of,
 )
 from pipeline.nettest.endpoints import split_endpoint
-from pipeline.nettest.events import OWN_TOOL, SAMPLES, pingpong_bandwidth
+from pipeline.nettest.events import BULK_BYTES, OWN_TOOL, PINGPONG, SAMPLES, pingpong_bandwidth
 from pipeline.nettest.figures import significant
 from pipeline.nettest.series import fold
 from pipeline.nettest.tables import SERIES
+from pipeline.site.aliases import Host
 from pipeline.site.clusters import Site
 from streams.consumer import Batch
 from streams.topic import DAY_MS
 
 HOUR_MS = 3_600_000
-BULK_BYTES = 64 * 2**10
-"""A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
 NEAREST = 8
 MAX_PATHS = 20
 METRICS: tuple[Metric, ...] = ("timeouts", "bandwidth", "latency")
@@ -60,7 +58,7 @@ class NetworkWatch:
     def __init__(
         self,
         site: Site,
-        resolve: Callable[[str, str], Host] = lambda cluster, name: (cluster, name),
+        resolve: Callable[[str | None, str], Host],
         switches: Switches = lambda cluster, host: (),
         factor: float = 1.5,
     ) -> None:
@@ -70,6 +68,7 @@ class NetworkWatch:
         self.slow_paths: list[Verdict] = []
         """The worst paths between hosts that are not slow themselves, one verdict for a pair."""
         self._default_cluster = site.cluster_for()
+        self._unnamed = None if self._default_cluster in site.clusters else self._default_cluster
         self._resolve, self._switches, self._factor = resolve, switches, factor
         self._oldest_ms: int | None = None
         self._forget()
@@ -187,7 +186,8 @@ class NetworkWatch:
 
     def _number(self, cluster: str, endpoint: str) -> int:
         if (number := self._endpoints.get((cluster, endpoint))) is None:
-            host = self._resolve(cluster, split_endpoint(endpoint)[0])
+            named = None if cluster == self._unnamed else cluster
+            host = self._resolve(named, split_endpoint(endpoint)[0])
             number = self._numbers.setdefault(host, len(self._hosts))
             self._endpoints[cluster, endpoint] = number
             if number == len(self._hosts):
@@ -227,5 +227,5 @@ def _preference(kind: Kind) -> tuple[object, ...]:
     """Within a cluster, our own probes, the fabric before TCP, and the most telling size."""
     size = kind.size_bytes if kind.metric == "latency" else -kind.size_bytes
     crosses = kind.source_cluster != kind.target_cluster
-    pingpong = kind.test == "pingpong"
+    pingpong = kind.test == PINGPONG
     return crosses, kind.tool != OWN_TOOL, kind.transport == "tcp", size, pingpong, kind

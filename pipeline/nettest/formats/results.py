@@ -1,0 +1,137 @@
+"""What the readers of result files share: printed tables, JSON documents, and publishing."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from hashlib import blake2b
+from itertools import islice
+from typing import Any, Protocol
+
+from pydantic import ValidationError
+
+from pipeline.nettest.events import SAMPLES, Sample
+from pipeline.site.uploads import Format, Upload
+from streams.errors import BadInput, explain
+from streams.topic import Parcel
+
+MAX_SAMPLES = 500_000
+PARCEL_SAMPLES = 5000
+
+_ROW = re.compile(r"\d[\d.]*(?:\s+[\d.]+(?:\s|$)|$)")
+_HOSTS = re.compile(r"#\s*hosts:\s*([^\s,]+)[\s,]+([^\s,]+)", re.IGNORECASE)
+_RANK_LABEL = re.compile(r"\s*(?:\d+: |\[\d+,\d+\]<stdout>:)")  # srun --label, mpirun --tag-output
+
+
+class Table(Protocol):
+    """The state of reading one tool's printout."""
+
+    columns: Sequence[str]
+    """Those of the table that is being read; empty outside one."""
+
+    def note(self, line: str) -> None:
+        """Take in a line that is not a row: a title, a header, or something else's chatter."""
+
+    def sample(self, cells: Sequence[str]) -> Sample:
+        """Turn a row into a sample, or raise ValueError."""
+
+
+def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample]]) -> Format:
+    """`mark` is a regular expression that only this format's files contain."""
+
+    async def parcels(upload: Upload) -> AsyncIterator[Parcel]:
+        samples = list(islice(read(upload), MAX_SAMPLES + 1))
+        if len(samples) > MAX_SAMPLES:
+            raise BadInput(f"it holds more than {MAX_SAMPLES:,} results; split it")
+        if not samples and not upload.rejected:
+            raise BadInput(f"it holds no {name} results")
+        cluster = upload.cluster_for()
+        # The hash is of the results, so that other line ends do not make another document.
+        document = blake2b(b"".join(SAMPLES.parcel(samples).values), digest_size=8).hexdigest()
+        for start in range(0, len(samples), PARCEL_SAMPLES):
+            part = samples[start : start + PARCEL_SAMPLES]
+            upload.count(cluster, len(part), *(sample.at_ms for sample in part))
+            yield SAMPLES.parcel(
+                one.model_copy(
+                    update={"cluster": cluster, "document": None if one.at_ms else document}
+                )
+                for one in part
+            )
+
+    return Format(name, lambda head: bool(re.search(mark, head)), parcels)
+
+
+def table_samples(upload: Upload, table: Table) -> Iterator[Sample]:
+    """These tools do not name their endpoints, so a line `# hosts: A B` may."""
+    ends: dict[str, str] = {}
+    decimals = 2
+    for number, raw in _lines(upload):
+        label = _RANK_LABEL.match(raw)
+        line = raw[label.end() if label else 0 :].strip()
+        try:
+            if hosts := _HOSTS.fullmatch(line):
+                ends = {"source": hosts[1], "target": hosts[2]}
+            elif not (table.columns and _ROW.match(line)):
+                table.note(line)
+            else:
+                cells = line.split()
+                if len(cells) < len(table.columns):
+                    raise ValueError(f"the row has {len(cells)} of {len(table.columns)} columns")
+                if not raw.endswith("\n") and _is_cut(cells, table.columns, decimals):
+                    raise ValueError("the file ends in the middle of this row")
+                decimals = len(cells[-1].partition(".")[2])
+                sample = table.sample(cells)
+                yield Sample(**sample.model_dump() | ends) if ends else sample
+        except ValueError as error:
+            upload.reject(number, reason_of(error), raw)
+
+
+def _lines(upload: Upload) -> Iterator[tuple[int, str]]:
+    try:
+        yield from upload.lines()
+    except BadInput as error:
+        upload.reject(error.line, str(error))
+
+
+def _is_cut(cells: Sequence[str], columns: Sequence[str], decimals: int) -> bool:
+    """A column always has the same number of decimals, so fewer mean that some are missing."""
+    whole, _, fraction = cells[-1].partition(".")
+    return len(cells) == len(columns) and whole.isdigit() and len(fraction) < decimals
+
+
+def number(cell: str | None, scale: float = 1) -> float | None:
+    """A printed figure. Zero is one too small to print, so it is unknown."""
+    if cell is None:
+        return None
+    if not re.fullmatch(r"\d+\.?\d*(?:e[+-]?\d+)?", cell, re.ASCII | re.IGNORECASE):
+        raise ValueError(f"{cell[:40]!r} is not a number")
+    return float(cell) * scale or None
+
+
+def size(cell: str) -> int:
+    if not cell.isdecimal():
+        raise ValueError(f"{cell[:40]!r} is not a size in bytes")
+    return int(cell)
+
+
+def json_samples(upload: Upload, convert: Callable[[Any], list[Sample]]) -> Iterator[Sample]:
+    """Runs that are appended to one file follow each other as JSON documents."""
+    text, at, line, counted = upload.document(), 0, 1, 0
+    decoder = json.JSONDecoder()
+    while (at := text.find("{", at)) >= 0:
+        line, counted = line + text.count("\n", counted, at), at
+        try:
+            document, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            upload.reject(error.lineno, f"the JSON is broken or cut short: {error.msg}")
+            return
+        except (RecursionError, ValueError):
+            upload.reject(line, "the JSON is nested too deeply, or holds too long a number")
+            return
+        try:
+            yield from convert(document)
+        except ValueError as error:
+            upload.reject(line, reason_of(error), text[counted:at])
+
+
+def reason_of(error: ValueError) -> str:
+    return explain(error) if isinstance(error, ValidationError) else str(error)

@@ -1,0 +1,1 @@
+"""Our own probes: the agent, and the sweeps that drive agents."""
