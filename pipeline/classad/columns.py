@@ -179,7 +179,7 @@ def to_values(column: Column, size: int) -> list[Value]:
     values: list[Value] = [None] * size
     for part in column:
         data = np.broadcast_to(part.data, size)
-        if part.where is None:
+        if part.where is None or len(column) == 1:
             return part.decode(data)
         rows = part.where.nonzero()[0]
         for row, value in zip(rows.tolist(), part.decode(data[rows]), strict=True):
@@ -201,7 +201,7 @@ def take(column: Column, rows: Array) -> Column:
     return merge(
         Part(
             part.kind,
-            part.data if len(part.data) == 1 else part.data.take(rows),
+            part.data if part.kind < BOOLEAN else part.data.take(rows, mode="clip"),
             None if part.where is None else part.where.take(rows),
             part.pool,
         )
@@ -220,9 +220,18 @@ def within(column: Column, where: Mask | None) -> Iterable[Part]:
     return [Part(part.kind, part.data, both(part.where, where), part.pool) for part in column]
 
 
+def by_part(column: Column, change: Callable[[Part], Column]) -> Column:
+    """Replace each part by a column that is right for that part's rows."""
+    if len(column) == 1:
+        return change(column[0])
+    return merge([new for old in column for new in within(change(old), old.where)])
+
+
 def unless(column: Column, where: Mask, instead: Column) -> Column:
     if not np.count_nonzero(where):
         return column
+    if len(where) == 1:
+        return instead
     return merge([*within(column, ~where), *within(instead, where)])
 
 

@@ -1,6 +1,7 @@
 """Evaluates one ad's expressions against every ad of a table at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -21,7 +22,7 @@ Overlay: TypeAlias = Mapping[str, Column | Callable[[], Column]]
 
 TABLE = Record({})
 """Stands for the table's ad, a different one in each row."""
-_TABLE_COLUMN = c.constant(TABLE)
+TABLE_COLUMN = c.constant(TABLE)
 _ROWS_PER_STEP = 2000
 
 
@@ -58,6 +59,8 @@ class Evaluation:
         """The table's attributes that were asked for, in order, as the expressions spell them."""
         self.rows: Array | None = None
         """The rows in hand, while a formula that only some of them have is evaluated."""
+        self.target: Column | None = None
+        """What `target` means in the ad, where that is not `other`."""
         self.depth = 0
         self._overlay = {name.lower(): column for name, column in (overlay or {}).items()}
         self._entered: set[tuple[int, str | None]] = set()
@@ -79,17 +82,35 @@ class Evaluation:
         finally:
             self.depth -= 1
 
+    @contextmanager
+    def on(self, positions: Array) -> Iterator[None]:
+        """Work on some of the rows in hand, each as often as it is named."""
+        before = rows, _, target = self.rows, self.size, self.target
+        self.rows, self.size = positions if rows is None else rows[positions], len(positions)
+        self.target = target and c.take(target, positions)
+        try:
+            yield
+        finally:
+            self.rows, self.size, self.target = before
+
+    def ads(self) -> list[Mapping[str, Any]]:
+        """Of the rows in hand."""
+        self.work.spend(self.size / 50)
+        return list(map(self.table.ad, range(self.size) if self.rows is None else self.rows))
+
     def _name(self, node: tree.Name, scope: Record) -> Column:
         word = node.name.lower()
         if word not in ("other", "target", "my", "root", "toplevel", "self", "parent"):
             return self._look_up(node.name, scope)
         if word in ("self", "parent"):
             return c.constant(scope if word == "self" else scope.outer)
-        while scope.outer:
+        while scope.outer and (scope is not self.ad or word != "my"):
             scope = scope.outer
         if word not in ("other", "target"):
             return c.constant(scope)
-        return _TABLE_COLUMN if scope is self.ad else c.constant(self.ad)
+        if scope is TABLE:
+            return c.constant(self.ad)
+        return self.target if self.target and word == "target" else TABLE_COLUMN
 
     def _look_up(self, name: str, scope: Record) -> Column:
         if scope is not TABLE:
@@ -104,7 +125,7 @@ class Evaluation:
 
     def _select(self, node: tree.Select, scope: Record) -> Column:
         base = self.of(node.base, scope)
-        if base is _TABLE_COLUMN:
+        if base is TABLE_COLUMN:
             return self._look_up(node.name, TABLE)
         return self.settle(lift(lambda value: _selected(value, node.name), [base], self.work))
 
@@ -147,7 +168,7 @@ class Evaluation:
         if node.test:
             arguments = [self.of(operand, scope) for operand in node.operands]
             return lift(node.test, arguments, self.work, test=True)
-        from pipeline.classad.calls import call
+        from pipeline.classad.functions.calls import call
 
         return call(self, node, scope)
 
@@ -164,16 +185,12 @@ class Evaluation:
         groups: dict[Bound | Formula, list[int]] = {}
         for at in range(self.size) if pending.where is None else pending.where.nonzero()[0]:
             groups.setdefault(values[at], []).append(at)
-        rows, size = self.rows, self.size
-        try:
-            for expression, group in groups.items():
-                self.rows, self.size = np.array(group) if rows is None else rows[group], len(group)
+        for expression, group in groups.items():
+            with self.on(np.array(group)):
                 results = c.to_values(self._pending(expression, name), self.size)
-                for at, result in zip(group, results, strict=True):
-                    values[at] = result
-        finally:
-            self.rows, self.size = rows, size
-        self.work.spend(size / 50)
+            for at, result in zip(group, results, strict=True):
+                values[at] = result
+        self.work.spend(self.size / 50)
         return c.from_values(values)
 
     def _pending(self, expression: Bound | Formula, name: str | None) -> Column:

@@ -43,16 +43,14 @@ def lift(
     def of_one(value: Value) -> Value:
         return call(*before, value, *after)
 
-    parts: list[Part] = []
-    for part in arguments[varying[0]]:
+    def of_part(part: Part) -> Column:
         if len(part.data) == 1:
-            results = c.constant(of_one(c.only_value((part,))))
-        elif test and part.pool:
-            results = c.take(part.pool.tested((function, repr((before, after))), of_one), part.data)
-        else:
-            results = _of_distinct(of_one, part)
-        parts += c.within(results, part.where)
-    return c.merge(parts)
+            return c.constant(of_one(c.only_value((part,))))
+        if test and part.pool:
+            return c.take(part.pool.tested((function, repr((before, after))), of_one), part.data)
+        return _of_distinct(of_one, part)
+
+    return c.by_part(arguments[varying[0]], of_part)
 
 
 def _of_distinct(function: Callable[[Value], Value], part: Part) -> Column:

@@ -103,7 +103,7 @@ def unary(symbol: str, operand: Column) -> Column:
     if symbol == "!":
         true, undefined, error = truth(operand)
         return _apart_from(_booleans(~true), undefined, error)
-    return c.merge([new for old in operand for new in c.within(_signed(symbol, old), old.where)])
+    return c.by_part(operand, lambda part: _signed(symbol, part))
 
 
 def _signed(symbol: str, part: Part) -> Column:
@@ -123,12 +123,8 @@ def _signed(symbol: str, part: Part) -> Column:
 
 def binary(symbol: str, left: Column, right: Column, work: Work) -> Column:
     """Any operator that always evaluates both sides."""
-    parts: list[Part] = []
-    for one in left:
-        for other in right:
-            where = c.both(one.where, other.where)
-            parts += c.within(_of_parts(symbol, one, other, work), where)
-    return c.merge(parts)
+    work.spend(len(left) * len(right) - 1)
+    return c.by_part(left, lambda a: c.by_part(right, lambda b: _of_parts(symbol, a, b, work)))
 
 
 def _of_parts(symbol: str, left: Part, right: Part, work: Work) -> Column:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, Final, TypeAlias
 
 MIN_INTEGER = -(2**63)
 MAX_INTEGER = 2**63 - 1
+_LOWER_CASE = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 Value: TypeAlias = Any
 """None, ERROR, a bool, int, float, str or tuple, a Record, an AbsTime or a RelTime."""
@@ -48,7 +50,11 @@ class RelTime:
 
 def fold(text: str) -> str:
     """Strings compare without regard to case, but only that of ASCII letters."""
-    return text.lower() if text.isascii() else text.encode().lower().decode()
+    return text.lower() if text.isascii() else text.translate(_LOWER_CASE)
+
+
+def is_true(value: Value) -> bool:
+    return isinstance(value, int | float) and value != 0
 
 
 def wrap(integer: int) -> int:

@@ -9,13 +9,13 @@ from itertools import islice
 import numpy as np
 
 from pipeline.classad import tree
-from pipeline.classad.calls import FUNCTION_NAMES
+from pipeline.classad.functions.calls import FUNCTION_NAMES
 from pipeline.classad.columns import to_values
 from pipeline.classad.evaluate import Evaluation, Overlay
 from pipeline.classad.table import AdTable
 from pipeline.classad.tree import Node
 from pipeline.classad.unparse import unparse
-from pipeline.classad.values import ERROR, Value
+from pipeline.classad.values import ERROR, Value, is_true
 from pipeline.ranking.job import Job
 from pipeline.ranking.matchmaker import match
 
@@ -87,7 +87,7 @@ def explain(
     progress = np.zeros(len(table), np.intp)
     for at, clause in enumerate(job.clauses):
         if np.count_nonzero(progress == at):
-            progress += (progress == at) & [_holds(each) for each in trace(clause.node).results]
+            progress += (progress == at) & list(map(is_true, trace(clause.node).results))
     for ce in sorted(set(table.keys) - set(matches.ces)):
         row = max(table.rows_of(ce), key=progress.item)
         if excluded and ce in excluded:
@@ -103,10 +103,6 @@ def explain(
                 how += f", which is {'an error' if result is ERROR else _short(result)}"
             explained.append(told(ce, None, row, clause.node, clause.text, how))
     return explained
-
-
-def _holds(value: Value) -> bool:
-    return isinstance(value, int | float) and value != 0
 
 
 def _short(value: Value) -> str:

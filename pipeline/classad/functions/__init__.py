@@ -1,0 +1,1 @@
+"""The built-in functions: HTCondor's and gLite's. `calls` is the way in."""
