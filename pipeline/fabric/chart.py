@@ -37,7 +37,8 @@ class Chart:
         self.down: set[Port] = set()
         self.mute: dict[Port, None] = {}
         """Ports beyond which nothing answers, the one that was tried longest ago first."""
-        self.changed = False
+        self.changed: set[int] = set()
+        """The nodes of which there is news, until whoever reports it empties this."""
         self._trunks: dict[int, dict[int, int]] = {}
         """For each node and each of its ports that leads to a switch, that switch."""
         self._routes: dict[int, bytes] | None = None
@@ -67,15 +68,20 @@ class Chart:
             return [(guid, port) for port in range(1, self.devices[guid].info.ports + 1)]
         return [self.root] if guid == self.root[0] else []
 
+    def working(self, guid: int) -> list[tuple[Port, Port]]:
+        """A node's cables that are known to carry answers."""
+        ends = ((port, self.cables.get(port)) for port in self.exits(guid))
+        return [(port, far) for port, far in ends if far and port not in self.mute]
+
     def put_root(self, root: Port) -> None:
         if root != self.root:
-            self.root, self._routes, self.changed = root, None, True
+            self.root, self._routes = root, None
 
     def put_device(self, device: Device) -> None:
         if old := self.devices.get(device.info.guid):
             device.lids = old.lids | device.lids
         if not old or (old.description, old.lids) != (device.description, device.lids):
-            self.changed = True
+            self.changed.add(device.info.guid)
         self.devices[device.info.guid] = device
 
     def connect(self, near: Port, far: Port, rate: Rate) -> list[Port]:
@@ -90,7 +96,7 @@ class Chart:
                 if self.is_switch(other[0]):
                     self._trunks.setdefault(end[0], {})[end[1]] = other[0]
                     self._routes = None
-            self.changed = True
+            self.changed.update((near[0], far[0]))
         if self.mute:
             self._unmute(near)
             self._unmute(far)
@@ -100,20 +106,21 @@ class Chart:
     def put_rate(self, port: Port, rate: Rate) -> None:
         if self.rates.get(port) != rate:
             self.rates[port] = self.rates[self.cables[port]] = rate
-            self.changed = True
+            self.changed.add(port[0])
 
     def put_down(self, port: Port) -> Port | None:
         """Return the port that was its peer."""
         if port in self.down:
             return None
         self.down.add(port)
-        self.changed = True
+        self.changed.add(port[0])
         self._unmute(port)
         return self._unplug(port)
 
     def put_mute(self, port: Port) -> None:
         if port not in self.mute:
-            self._routes, self.changed = None, True
+            self._routes = None
+            self.changed.add(port[0])
         self.down.discard(port)
         self.mute.pop(port, None)
         self.mute[port] = None
@@ -121,7 +128,8 @@ class Chart:
     def _unmute(self, port: Port) -> None:
         if port in self.mute:
             del self.mute[port]
-            self._routes, self.changed = None, True
+            self._routes = None
+            self.changed.add(port[0])
 
     def _unplug(self, port: Port) -> Port | None:
         if (far := self.cables.get(port)) is not None:

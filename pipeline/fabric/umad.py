@@ -130,7 +130,7 @@ class UmadPort:
                     silent_lids.add(questions[row][0])
                 else:
                     refused = incoming[head + 4] & 0x7F or incoming[head + 5]
-                    data[row] = b"" if refused else to_fill[head + DATA :]  # type: ignore[call-overload]
+                    data[row] = b"" if refused else to_fill[head + DATA :]
                     at_s[row] = monotonic()
         self._asked += count
         return Answers(data, at_s, self._asked)

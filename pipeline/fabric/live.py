@@ -1,0 +1,120 @@
+"""Run a collector, and publish what it finds."""
+
+import asyncio
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+from pipeline.fabric.collector import LENGTH, Order, framed
+from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.events import Change, announced
+from pipeline.fabric.settings import Collector
+from pipeline.fabric.tracker import Tracker, parcels
+from pipeline.fabric.watcher import Counted, Report
+from streams.errors import BadInput, GridtideError, Unreachable
+from streams.log import Log
+from streams.sources import Feed
+from streams.topic import Parcel
+
+OPEN_WITHIN_S = 12
+STOP_WITHIN_S = 2
+
+
+@dataclass
+class Findings:
+    """What one discovery found."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    silent_ports: int = 0
+    unaddressed: int = 0
+    """Nodes without a LID, whose counters cannot be read."""
+    counter_events: int = 0
+
+
+async def discover_once(
+    log: Log, settings: Collector, fabric: str, count_for_s: float | None = None
+) -> Findings:
+    findings = Findings()
+    tracker = await Tracker.load(log, fabric)
+    async with aclosing(_reports((settings, fabric, False, count_for_s))) as reports:
+        async for report in reports:
+            findings.changes += await _publish(report, tracker, log, log.publish)
+            if isinstance(report, Counted):
+                findings.counter_events += len(report.values)
+            else:
+                findings.silent_ports += len(report.silent)
+                findings.unaddressed += sum(not node.lid for node in report.nodes)
+    findings.counts = tracker.topology.counts()
+    return findings
+
+
+async def watch(settings: Collector, fabric: str, feed: Feed) -> None:
+    tracker = await Tracker.load(feed.log, fabric)
+    async with aclosing(_reports((settings, fabric, not feed.once, None))) as reports:
+        async for report in reports:
+            await _publish(report, tracker, feed.log, feed.deliver)
+
+
+async def _publish(
+    report: Report, tracker: Tracker, log: Log, deliver: Callable[..., Awaitable[None]]
+) -> list[Change]:
+    if isinstance(report, Counted):
+        keys = [tracker.fabric.encode()] * len(report.values)
+        await deliver(Parcel(COUNTERS, keys, report.values))
+        return []
+    await tracker.refresh(log)
+    try:
+        records = await asyncio.to_thread(tracker.observe, report)
+    except BadInput as error:
+        raise BadInput(f"the live fabric was not published: {error}") from None
+    await deliver(*parcels(records))
+    return announced(records)
+
+
+async def _reports(order: Order) -> AsyncGenerator[Report, None]:
+    with tempfile.TemporaryFile() as complaints:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "pipeline.fabric.collector"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=complaints,
+            env={k: v for k, v in os.environ.items() if not k.startswith("GRIDTIDE_")},
+            process_group=0,
+        )
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(framed(order))
+            await asyncio.wait_for(_receive(process.stdout), OPEN_WITHIN_S)
+            while report := await _receive(process.stdout):
+                yield report
+        except TimeoutError:
+            raise Unreachable(f"the InfiniBand port did not open in {OPEN_WITHIN_S} s") from None
+        except asyncio.IncompleteReadError:
+            if status := await process.wait():
+                complaints.seek(0)
+                last = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise Unreachable(f"the collector ended with status {status}: {last}") from None
+        finally:
+            await _stop(process)
+
+
+async def _receive(stream: asyncio.StreamReader) -> Report | None:
+    (size,) = LENGTH.unpack(await stream.readexactly(LENGTH.size))
+    message: Report | GridtideError | None = pickle.loads(await stream.readexactly(size))
+    if isinstance(message, GridtideError):
+        raise message
+    return message
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    for end in (process.terminate, process.kill):
+        with suppress(ProcessLookupError):
+            end()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.communicate(b""), STOP_WITHIN_S)
+            return

@@ -1,0 +1,152 @@
+"""A collector's timetable: hints often, and between them a sweep, one switch at a time."""
+
+from collections.abc import Iterator
+from time import monotonic
+from typing import NamedTuple
+
+import orjson
+
+from pipeline.fabric.chart import Chart, Port
+from pipeline.fabric.compare import Observation
+from pipeline.fabric.hints import Hints
+from pipeline.fabric.mads import Transport, converse
+from pipeline.fabric.meter import Meter
+from pipeline.fabric.mkeys import load_keys
+from pipeline.fabric.settings import Collector
+from pipeline.fabric.sightings import Sightings, load_names, named
+from pipeline.fabric.survey import Survey, discover
+from streams.clock import now_ms
+from streams.errors import Unreachable
+
+EVENTS_PER_REPORT = 2000
+SWEEP_SHARE = 0.2
+"""Of each hint interval, what a sweep gets even when the hints are slow."""
+
+
+class Counted(NamedTuple):
+    """Events for `fabric.counters`, already encoded."""
+
+    values: list[bytes]
+
+
+class Idle(NamedTuple):
+    seconds: float
+
+
+Report = Observation | Counted
+
+
+class Watcher:
+    def __init__(
+        self, settings: Collector, fabric: str, transport: Transport, local_guids: list[int]
+    ) -> None:
+        self._settings = settings
+        self._fabric = fabric
+        self._transport = transport
+        self._local_guids = local_guids
+        self._chart = Chart(settings.max_hops)
+        self._sightings = Sightings(self._chart)
+        self._hints = Hints(self._chart)
+        self._meter = Meter(self._chart, settings.quiet_bytes_per_s)
+        self._events: list[bytes] = []
+        self._falls: dict[Port, int] = {}
+        self._load_files()
+
+    def _load_files(self) -> None:
+        self._keys = load_keys(self._settings, self._local_guids)
+        self._sightings.names = load_names(self._settings.node_name_map)
+
+    def discover(self) -> Observation:
+        converse(discover(self._chart, self._keys), self._transport)
+        if not self._chart.cables:
+            raise Unreachable("the local InfiniBand port is down, or nothing beyond it answers")
+        return self._sightings.take(now_ms(), everything=True)
+
+    def count(self) -> Iterator[Report]:
+        """Read every port's counters, once."""
+        for guid in self._chart.routes():
+            self._count(guid)
+            if len(self._events) >= EVENTS_PER_REPORT:
+                yield from self._reports()
+        yield from self._reports()
+
+    def watch(self) -> Iterator[Report | Idle]:
+        """Go on for ever from a discovery."""
+        settings = self._settings
+        hint_s = sweep_s = monotonic()
+        rediscover_s = sweep_s + settings.rediscover_every
+        sweep: Iterator[Report | None] | None = None
+        while True:
+            now_s = monotonic()
+            if now_s >= hint_s:
+                for poll in (self._hints.poll, self._hints.revisit):
+                    converse(poll(self._keys), self._transport)
+                    yield from self._reports()
+                every_s = settings.hint_every
+                hint_s = max(now_s + every_s, monotonic() + SWEEP_SHARE * every_s)
+            elif sweep:
+                for report in sweep:
+                    if report is not None:
+                        yield report
+                    if monotonic() >= hint_s:
+                        break
+                else:
+                    sweep = None
+            elif now_s >= (due_s := min(sweep_s, rediscover_s)):
+                if thorough := now_s >= rediscover_s:
+                    rediscover_s = now_s + settings.rediscover_every
+                sweep, sweep_s = self._sweep(thorough), now_s + settings.sweep_every
+            else:
+                yield Idle(min(hint_s, due_s) - now_s)
+
+    def _sweep(self, thorough: bool) -> Iterator[Report | None]:
+        """Yields None wherever the hints may have their turn."""
+        chart = self._chart
+        self._load_files()
+        survey = Survey(chart, self._keys, thorough=thorough)
+        converse(survey.meet_root(), self._transport)
+        for guid in chart.routes():
+            converse(survey.read(chart.exits(guid)), self._transport)
+            if self._settings.counters and guid in chart.routes():
+                self._count(guid)
+            if len(self._events) >= EVENTS_PER_REPORT:
+                yield from self._reports()
+            yield None
+        yield from self._reports()
+        yield self._sightings.take(now_ms(), everything=thorough)  # time alone steadies a link
+
+    def _count(self, guid: int) -> None:
+        """Read the counters of a switch, and of the adapters and routers on it."""
+        chart = self._chart
+        cables = chart.working(guid)
+        ports = [port for port, _ in cables]
+        ports += [far for _, far in cables if far != chart.root and not chart.is_switch(far[0])]
+        found = converse(self._meter.read(ports), self._transport)
+        at_ms = now_ms()
+        for port, fields in found:
+            event = {
+                "fabric": self._fabric,
+                "guid": f"{port[0]:016x}",
+                "port": port[1],
+                "at_ms": at_ms,
+                "node": self._sightings.description(port[0]),
+            }
+            self._events.append(orjson.dumps(event | fields))
+            if falls := fields["counted"].get("link_downs"):
+                self._falls[port] = self._falls.get(port, 0) + falls
+
+    def _reports(self) -> Iterator[Report]:
+        chart = self._chart
+        falls, self._falls = self._falls, {}
+        if falls:
+            # A link that fell and stayed down is reported as down first, and so is no flap.
+            ends = {end for port in falls for end in (port, chart.cables.get(port, port))}
+            exits = [end for end in ends if end in chart.exits(end[0])]
+            converse(Survey(chart, self._keys, thorough=True).read(exits), self._transport)
+        if chart.changed:
+            yield self._sightings.take(now_ms())
+        if falls:
+            yield Observation(now_ms(), falls={named(port): n for port, n in falls.items()})
+        if self._events:
+            events, self._events = self._events, []
+            yield Counted(events)
