@@ -104,8 +104,11 @@ def array_tasks(text: str) -> list[range] | None:
 
 
 def allocation_in(comment: str | None) -> str | None:
-    """The id in a comment such as `gridtide:run-7`, which may hold other words too."""
-    match = re.search(rf"(?:^|[\s,;]){COMMENT_PREFIX}([^\s,;]+)", comment or "")
+    """All that follows a comment's opening `gridtide:`, or the word after a later one."""
+    comment = (comment or "").strip()
+    if comment.startswith(COMMENT_PREFIX):
+        return comment.removeprefix(COMMENT_PREFIX) or None
+    match = re.search(rf"[\s,;]{COMMENT_PREFIX}([^\s,;]+)", comment)
     return match[1] if match else None
 
 

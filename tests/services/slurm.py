@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from tests.services.servers import missing, require, wait_for
 
 CLUSTER = "test"
@@ -157,3 +159,10 @@ class Slurm:
         self.process.kill()
         self.process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    server = Slurm()
+    yield server
+    server.stop()

@@ -1,5 +1,31 @@
 """The accounting formats, in the order in which they are tried."""
 
+from pipeline.accounting.formats import (
+    gridengine,
+    htcondor,
+    jobcomp,
+    loadleveler,
+    lsf,
+    ogf_ur,
+    own,
+    pbs,
+    sacct,
+    sacct_json,
+    swf,
+)
 from pipeline.site.uploads import Format
 
-FORMATS: tuple[Format, ...] = ()
+FORMATS: tuple[Format, ...] = (
+    loadleveler.FORMAT,
+    ogf_ur.FORMAT,
+    sacct_json.FORMAT,
+    jobcomp.FORMAT,
+    own.JSON_FORMAT,
+    pbs.FORMAT,
+    lsf.FORMAT,
+    gridengine.FORMAT,
+    swf.FORMAT,
+    htcondor.FORMAT,
+    own.CSV_FORMAT,
+    sacct.FORMAT,
+)

@@ -1,0 +1,65 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Synthetic data: no real site, user or job. The tags are the key names of LoadLeveler's llapi.h.
+     Load it with: gridtide ingest examples/loadleveler.xml -->
+<History>
+  <!-- The steps of a job inherit its LL_Job* fields. -->
+  <Job>
+    <LL_JobName>ocean-spinup</LL_JobName>
+    <LL_JobSubmittingUser>user01</LL_JobSubmittingUser>
+    <LL_JobSubmitTime>2026-03-02T08:00:00Z</LL_JobSubmitTime>
+    <JobStep>
+      <LL_StepID>login1.1001.0</LL_StepID>
+      <LL_StepAccountNumber>climate</LL_StepAccountNumber>
+      <LL_StepJobClass>parallel</LL_StepJobClass>
+      <LL_StepStartTime>2026-03-02T08:10:00Z</LL_StepStartTime>
+      <LL_StepCompletionDate>2026-03-02T14:10:00Z</LL_StepCompletionDate>
+      <LL_StepCompletionCode>0</LL_StepCompletionCode>
+      <LL_StepNodeCount>4</LL_StepNodeCount>
+      <LL_StepTaskInstanceCount>128</LL_StepTaskInstanceCount>
+      <LL_StepWallClockLimitHard>28800</LL_StepWallClockLimitHard>
+      <LL_StepPowerConsumption>9.6</LL_StepPowerConsumption>
+    </JobStep>
+    <JobStep>
+      <LL_StepID>login1.1001.1</LL_StepID>
+      <LL_StepAccountNumber>climate</LL_StepAccountNumber>
+      <LL_StepJobClass>serial</LL_StepJobClass>
+      <LL_StepStartTime>2026-03-02T14:12:00Z</LL_StepStartTime>
+      <LL_StepCompletionDate>2026-03-02T14:42:00Z</LL_StepCompletionDate>
+      <LL_StepCompletionCode>0</LL_StepCompletionCode>
+      <LL_StepNodeCount>1</LL_StepNodeCount>
+      <LL_StepTaskInstanceCount>1</LL_StepTaskInstanceCount>
+      <LL_StepWallClockLimitHard>3600</LL_StepWallClockLimitHard>
+    </JobStep>
+  </Job>
+  <!-- A step may carry them itself. Times may be epoch seconds, and 0 is unset. -->
+  <JobStep>
+    <LL_StepID>login2.1002.0</LL_StepID>
+    <LL_JobName>lattice</LL_JobName>
+    <LL_JobSubmittingUser>user02</LL_JobSubmittingUser>
+    <LL_JobSubmitTime>1772481600</LL_JobSubmitTime>
+    <LL_StepAccountNumber>physics</LL_StepAccountNumber>
+    <LL_StepJobClass>bluegene</LL_StepJobClass>
+    <LL_StepStartTime>1772488800</LL_StepStartTime>
+    <LL_StepCompletionDate>1772503200</LL_StepCompletionDate>
+    <LL_StepCompletionCode>1</LL_StepCompletionCode>
+    <LL_StepTaskInstanceCount>512</LL_StepTaskInstanceCount>
+    <LL_StepWallClockLimitHard>43200</LL_StepWallClockLimitHard>
+    <BlueGene>
+      <LL_StepBgJobId>bg-77</LL_StepBgJobId>
+      <LL_StepBgSizeRequested>30</LL_StepBgSizeRequested>
+      <LL_StepBgSizeAllocated>32</LL_StepBgSizeAllocated>
+    </BlueGene>
+  </JobStep>
+  <JobStep>
+    <LL_StepID>login2.1003.0</LL_StepID>
+    <LL_JobName>removed-while-waiting</LL_JobName>
+    <LL_JobSubmittingUser>user02</LL_JobSubmittingUser>
+    <LL_JobSubmitTime>1772524800</LL_JobSubmitTime>
+    <LL_StepAccountNumber>physics</LL_StepAccountNumber>
+    <LL_StepJobClass>parallel</LL_StepJobClass>
+    <LL_StepStartTime>0</LL_StepStartTime>
+    <LL_StepCompletionDate>1772525400</LL_StepCompletionDate>
+    <LL_StepCompletionCode>-1</LL_StepCompletionCode>
+    <LL_StepTaskInstanceCount>64</LL_StepTaskInstanceCount>
+  </JobStep>
+</History>

@@ -1,0 +1,97 @@
+"""The messages of Slurm's jobcomp/kafka plugin, one to a line as `kcat` prints them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from pipeline.accounting.formats.shared.documents import (
+    ANY_OBJECTS,
+    in_lines,
+    item_records,
+    object_in,
+)
+from pipeline.accounting.formats.shared.lines import (
+    Record,
+    line_blocks,
+    parsed_block,
+    record_frames,
+    text_pieces,
+    with_head,
+)
+from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
+from pipeline.accounting.formats.shared.slurm_jobs import job_id, slurm_frames
+from pipeline.site.slurm import MIB, NO_VAL, json_number, parse_tres
+from pipeline.site.uploads import Upload
+
+
+def recognise(head: str) -> bool:
+    marks = ('"@submit"', '"@start"', '"@end"')
+    return head.lstrip()[:1] in ("{", "[") and '"jobid"' in head and any(m in head for m in marks)
+
+
+def frames(upload: Upload, *, lines_only: bool = False) -> Iterator[pl.DataFrame]:
+    head, pieces = with_head(text_pieces(upload))
+    found: Iterator[pl.DataFrame]
+    if lines_only or in_lines(head):
+        found = map(_parsed, line_blocks(upload, pieces))
+    else:
+        found = record_frames(item_records(pieces, ANY_OBJECTS, _record))
+    for frame in found:
+        yield from slurm_frames(frame.with_columns(zone=pl.lit("UTC")))
+
+
+def _parsed(block: pl.DataFrame) -> pl.DataFrame:
+    frame = parsed_block(block, lambda line, is_open: _record(object_in(line)))
+    if "fault" not in frame:
+        return frame
+    # In a line that is not JSON, nothing tells which part is a batch script.
+    return frame.with_columns(raw=pl.when(pl.col("fault").is_null()).then("raw"))
+
+
+def _record(message: dict[str, Any]) -> Record:
+    def number(key: str) -> float | None:
+        return json_number(message.get(key))
+
+    if "jobid" in message and not message.get("@end"):
+        return {"skip": UNFINISHED}
+    if number("array_job_id") and number("array_task_id") is None:
+        return {"skip": "arrays cancelled before their tasks were numbered; sacct lists those"}
+    started = message.get("@start") if message.get("nodes", True) else None
+    limit = number("time_limit")
+    return {
+        "job_id": job_id(
+            number("jobid"),
+            number("array_job_id"),
+            number("array_task_id"),
+            (number("het_job_id"), number("het_job_offset")),
+        ),
+        "cluster": message.get("cluster"),
+        "name": message.get("job_name"),
+        "user": message.get("username"),
+        "group": message.get("groupname"),
+        "account": message.get("account"),
+        "queue": message.get("partition"),
+        # Older versions report a requeued run by the state that its job went back to.
+        "state": "REQUEUED"
+        if started and message.get("state") == "PENDING"
+        else message.get("state"),
+        "exit_code": message.get("exit_code"),
+        "submitted": message.get("@submit"),
+        "started": started,
+        "ended": message.get("@end"),
+        # With a start, `elapsed` adds nothing and includes suspension, so sacct's figure must win.
+        "wall_s": None if started and number("elapsed") else message.get("elapsed"),
+        "requested_wall_s": limit if limit and limit < NO_VAL // 2 else None,
+        "nodes": message.get("total_nodes"),
+        "cpus": message.get("total_cpus") or None,
+        "hosts": message.get("nodes"),
+        "comment": message.get("comment"),
+        "alloc_tres": message.get("tres_alloc"),
+        "req_mem": parse_tres(str(message.get("tres_req"))).get("mem", 0) // MIB,
+    }
+
+
+FORMAT = job_format("jobcomp", recognise, frames)
+MESSAGES = job_format("jobcomp", recognise, partial(frames, lines_only=True))

@@ -1,0 +1,102 @@
+"""The records of an XML document, streamed. Entities are never resolved, nor anything fetched."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from lxml import etree
+
+from pipeline.site.uploads import Upload
+from streams.errors import BadInput
+
+Element = etree._Element
+
+FEED_BYTES = 2**16
+MAX_RECORD_BYTES = 32 * 2**20
+MAX_SIBLINGS_HELD = 200
+
+
+def local_name(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def source_of(element: Element) -> str:
+    return etree.tostring(element, encoding="unicode", with_tail=False)
+
+
+def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
+    """Complete elements with these names, in any namespace. Each batch is freed after its turn.
+
+    The last few siblings wait for their parent to end, so that its later fields are there too.
+    """
+    parser = etree.XMLPullParser(
+        tag=[f"{{*}}{name}" for name in names],
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        remove_blank_text=True,
+        collect_ids=False,
+    )
+    held: list[Element] = []
+    unrewarded = 0
+    fault = None
+    try:
+        for data in _pieces(upload):
+            parser.feed(data)
+            found = _found(parser)
+            unrewarded = 0 if found else unrewarded + len(data)
+            if unrewarded > MAX_RECORD_BYTES:
+                limit = f"{MAX_RECORD_BYTES // 2**20} MiB"
+                fault = BadInput(f"no {names[0]} ends within {limit}; reading stops")
+                break
+            held += found
+            if ready := held[: _settled(held)]:
+                del held[: len(ready)]
+                yield ready
+                last = ready[-1]
+                ready.clear()
+                _free_up_to(last)
+        else:
+            parser.close()
+    except etree.XMLSyntaxError as error:
+        reason = f"the XML is cut short or malformed, and reading stops here: {error.msg}"
+        fault = BadInput(reason, error.lineno or None)
+    yield held + _found(parser)
+    if fault:
+        raise fault
+
+
+def _pieces(upload: Upload) -> Iterator[bytes]:
+    first = upload.stream.read(FEED_BYTES)
+    # Nothing may stand before the declaration, but a pasted file often has a blank line there.
+    yield first.lstrip() if first.lstrip().startswith(b"<?xml") else first
+    yield from iter(partial(upload.stream.read, FEED_BYTES), b"")
+
+
+def _found(parser: etree.XMLPullParser) -> list[Element]:
+    return [element for _, element in parser.read_events()]  # type: ignore[misc]
+
+
+def text_of(field: Element) -> str | None:
+    """A field's text, in which a reference to an entity stays `&name;`. A wrapper has none."""
+    if not len(field):
+        return field.text
+    return "".join(field.itertext()) if next(field.iterchildren("*"), None) is None else None
+
+
+def _settled(held: list[Element]) -> int:
+    """How many of the records need wait no longer."""
+    parent = held[-1].getparent() if held else None
+    for count in range(len(held), max(len(held) - MAX_SIBLINGS_HELD, 0), -1):
+        if held[count - 1].getparent() is not parent:
+            return count
+    return len(held) if len(held) >= MAX_SIBLINGS_HELD else 0
+
+
+def _free_up_to(record: Element) -> None:
+    """Drop what stands before a record at every level, except each level's leading fields."""
+    for element in (record, *record.iterancestors()):
+        if (parent := element.getparent()) is not None:
+            first = next(parent.iterchildren(element.tag))
+            del parent[min(parent.index(first), MAX_SIBLINGS_HELD) : parent.index(element)]

@@ -1,0 +1,119 @@
+"""Text in blocks of lines, and records that were parsed one by one as frames."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import orjson
+import polars as pl
+
+from pipeline.site.uploads import Upload
+from streams.errors import BadInput
+
+Record = dict[str, Any]
+"""One row of a format's frame. Its values may be of any type: they are read as text."""
+
+PIECE_CHARS = 2**20
+MAX_LINE_CHARS = 16 * 2**20
+"""A line may name each core of a large job, or hold a batch script."""
+BLOCK_LINES = 40_000
+BLOCK_CHARS = 12 * 2**20
+FRAME_RECORDS = 20_000
+CUT_SHORT = "the file ends in the middle of this record"
+
+
+def text_pieces(upload: Upload) -> Iterator[str]:
+    return iter(partial(upload.text().read, PIECE_CHARS), "")
+
+
+def with_head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """The first piece, and all of them."""
+    head = next(pieces, "")
+    return head, chain([head], pieces)
+
+
+def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]:
+    """The lines that are not blank, as `line` and `raw`. A last line without an end is `open`."""
+    held: list[str] = []
+    number, count, size, rest = 1, 0, 0, ""
+
+    def block() -> pl.DataFrame:
+        raw = pl.Series("raw", held, pl.String).str.split("\n").explode()
+        lines = raw.to_frame().with_row_index("line", number).cast({"line": pl.Int64})
+        blank = pl.col("raw").str.strip_chars_start() == ""
+        return lines.filter(~blank).with_columns(open=False)
+
+    for piece in pieces:
+        complete, end, rest = (rest + piece).rpartition("\n")
+        if end:
+            held.append(complete)
+            count, size = count + complete.count("\n") + 1, size + len(complete)
+        if held and (count >= BLOCK_LINES or size >= BLOCK_CHARS or len(rest) > MAX_LINE_CHARS):
+            yield block()
+            held, number, count, size = [], number + count, 0, 0
+        if len(rest) > MAX_LINE_CHARS:
+            raise BadInput(f"the line is longer than {MAX_LINE_CHARS:,} characters", number)
+    if rest and upload.damaged():
+        upload.reject(number + count, CUT_SHORT)
+    elif rest:
+        held.append(rest)
+        yield block().with_columns(open=pl.col("line") == number + count)
+        return
+    if held:
+        yield block()
+
+
+def parsed_lines(upload: Upload, parse: Callable[[str, bool], Record]) -> Iterator[pl.DataFrame]:
+    """Frames of what `parse` makes of each line that is no `#` comment.
+
+    It is told whether the line is open, and raises `ValueError` to reject it.
+    """
+    for block in line_blocks(upload, text_pieces(upload)):
+        yield parsed_block(block.filter(~pl.col("raw").str.starts_with("#")), parse)
+
+
+def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], Record]) -> pl.DataFrame:
+    records = []
+    for raw, is_open in zip(block["raw"].to_list(), block["open"].to_list(), strict=True):
+        try:
+            records.append(parse(raw, is_open))
+        except ValueError as error:
+            records.append({"fault": CUT_SHORT if is_open else str(error)})
+    return block.select("line", "raw").with_columns(frame_of(records))
+
+
+def record_frames(records: Iterable[Record]) -> Iterator[pl.DataFrame]:
+    """Frames of records that carry their `line` and `raw`. A refusal loses none before it."""
+    held: list[Record] = []
+    size = 0
+    try:
+        for record in records:
+            held.append(record)
+            size += len(record["raw"])
+            if len(held) == FRAME_RECORDS or size > BLOCK_CHARS:
+                yield frame_of(held).cast({"line": pl.Int64})
+                held, size = [], 0
+    except BadInput as error:
+        held.append({"line": error.line, "raw": "", "fault": str(error)})
+    if held:
+        yield frame_of(held).cast({"line": pl.Int64})
+
+
+def frame_of(records: list[Record]) -> pl.DataFrame:
+    names = sorted(set().union(*records))
+    return pl.DataFrame([_column(name, [r.get(name) for r in records]) for name in names])
+
+
+def _column(name: str, cells: list[Any]) -> pl.Series:
+    texts = [cell if cell is None else str(cell) for cell in cells]
+    try:
+        return pl.Series(name, texts, pl.String)
+    except UnicodeEncodeError:  # JSON can spell half of a surrogate pair
+        return pl.Series(name, [t and t.encode(errors="backslashreplace").decode() for t in texts])
+
+
+def extra(**facts: Any) -> str | None:
+    """The `extra` field, of the facts that are known."""
+    known = {name: fact for name, fact in facts.items() if fact is not None}
+    return orjson.dumps(known).decode() if known else None

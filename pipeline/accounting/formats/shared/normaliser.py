@@ -1,0 +1,195 @@
+"""The one way from what a format found to valid job events.
+
+A format yields frames with the columns `line` and `raw`, which say where a record stood and what
+it was, and any of these:
+
+- the job's fields, as text or as numbers;
+- `submitted`, `started` and `ended`: times in any spelling, in place of the `_ms` fields;
+- `zone`: of times that state none, where that is not the cluster's;
+- `comment`, which may name an allocation;
+- `skip`: why a sound record gives no job, and `weight`, if it stands for several;
+- `fault`: why a record is rejected.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+
+import polars as pl
+
+from pipeline.accounting.events import JOBS, Job
+from pipeline.accounting.formats.shared import values
+from pipeline.accounting.formats.shared.times import TIMES, in_zone, read_times, why_unread
+from pipeline.accounting.sanity import IMPOSSIBLE
+from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
+from pipeline.site.uploads import Format, Upload
+from streams.columns import conform, faults, parcel_of, schema_of
+from streams.topic import Parcel
+
+Frames = Callable[[Upload], Iterator[pl.DataFrame]]
+
+UNFINISHED = "jobs that are still pending or running"
+NAMES = ("cluster", "job_id", "user", "group", "account", "queue")
+
+_REQUIRED = ("cluster", "job_id", "ended_ms")
+_SCRIPT = re.compile(r'("script"\s*:\s*)"(?:[^"\\]|\\.)*+\\?"?')
+
+
+def job_format(name: str, recognise: Callable[[str], bool], frames: Frames) -> Format:
+    async def read(upload: Upload) -> AsyncIterator[Parcel]:
+        for frame in frames(upload):
+            yield parcel_of(normalise(upload, frame), JOBS, Job)
+
+    return Format(name, recognise, read)
+
+
+def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
+    """The valid jobs. Every other row is rejected or counted as passed over."""
+    blanks = [name for name in (*_REQUIRED[:2], "fault", "zone") if name not in frame]
+    frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blanks)
+    frame = _pass_over(upload, frame)
+    frame = frame.with_columns(_typed(upload, frame, name) for name in frame.columns)
+    frame = _with_clusters(upload, frame)
+    if "ended" in frame:
+        frame = _with_times(upload, frame)
+    if "comment" in frame:
+        frame = _with_allocations(frame)
+    jobs = _valid(upload, frame)
+    _tally(upload, jobs)
+    return jobs.drop("zone")
+
+
+def note(upload: Upload, what: str, count: int, line: int) -> None:
+    """Tell the user once, however many frames have the same to say."""
+    known = (text for text in upload.notes if text.startswith(what))
+    upload.notes[next(known, f"{what}, first at line {line}")] += count
+
+
+def _without_script(text: str) -> str:
+    """Slurm's JSON may hold a user's whole batch script, which is not ours to keep."""
+    return _SCRIPT.sub(r"\1null", text)
+
+
+def _note_unread(upload: Upload, frame: pl.DataFrame, name: str, unread: pl.Series) -> None:
+    lines = frame["line"].filter(unread & frame["fault"].is_null())
+    if len(lines) and name not in _REQUIRED:
+        note(upload, f"an unreadable {name} was left empty", len(lines), lines[0])
+
+
+def _pass_over(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
+    if "skip" not in frame or frame["skip"].null_count() == frame.height:
+        return frame
+    skipped = pl.col("skip").is_not_null() & pl.col("fault").is_null()
+    count = pl.col("weight").cast(pl.Int64).fill_null(1).sum() if "weight" in frame else pl.len()
+    counts = frame.filter(skipped).group_by("skip", maintain_order=True).agg(count)
+    upload.passed_over.update(dict(counts.iter_rows()))
+    return frame.filter(~skipped)
+
+
+def _typed(upload: Upload, frame: pl.DataFrame, name: str) -> pl.Series:
+    column, wanted = frame[name], schema_of(Job).get(name)
+    if wanted is None or name == "extra":
+        return column
+    if wanted == pl.String:
+        text = column.cast(pl.String).str.strip_chars(" \t\0\u00a0")
+        text = text.set(text == "", None)
+        return text.str.normalize("NFC") if name in NAMES else text
+    if column.dtype == pl.String:
+        column = values.stated(column)
+        typed = _reader(name, wanted)(column)
+    else:
+        typed = column.cast(wanted, strict=False)
+    if typed.null_count() > column.null_count():
+        _note_unread(upload, frame, name, typed.is_null() & column.is_not_null())
+    return typed
+
+
+def _reader(name: str, wanted: pl.DataType) -> values.Reader:
+    if wanted == pl.Boolean:
+        truths = {"true": True, "false": False}
+        return lambda text: text.str.to_lowercase().replace_strict(truths, default=None)
+    if wanted == pl.Int64:
+        return values.integers
+    return values.seconds if name.endswith("_s") else values.numbers
+
+
+def _with_clusters(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
+    def place(own: str | None, zone: str | None) -> tuple[str, str]:
+        cluster = upload.cluster_for(own)
+        return cluster, zone or upload.zone_for(cluster)
+
+    keys = ["cluster", "zone"]
+    return frame.with_columns(
+        values.per_distinct(frame, keys, place, cluster=pl.String, zone=pl.String)
+    )
+
+
+def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
+    blank = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+    text = values.stated(pl.concat([frame.get_column(name, default=blank) for name in TIMES]))
+    text = text.set(text.is_in(["0", "-1"]), None)
+    instants, clocks, texts = (
+        pl.DataFrame(
+            {name: all_.slice(at * len(blank), len(blank)) for at, name in enumerate(TIMES)}
+        )
+        for all_ in (*read_times(text), text)
+    )
+    clocks = clocks.with_columns(wall_s=frame.get_column("wall_s", default=blank).cast(pl.Float64))
+    for zone in frame["zone"].unique():
+        here = frame["zone"] == zone
+        placed = in_zone(clocks.select(pl.when(here).then(pl.all())), zone)
+        instants = instants.select(pl.col(name).fill_null(placed[name]) for name in TIMES)
+
+    fault = frame["fault"].clone()
+    if unread := (instants["ended"].is_null() & fault.is_null()).arg_true().to_list():
+        facts = texts["ended"], frame["zone"], clocks["ended"].is_not_null()
+        fault.scatter(unread, list(map(why_unread, *(fact.gather(unread) for fact in facts))))
+    frame = frame.with_columns(fault, *instants.rename(lambda name: f"{name}_ms"))
+    for name in TIMES[:2]:
+        if instants[name].null_count() > texts[name].null_count():
+            lost = instants[name].is_null() & texts[name].is_not_null()
+            _note_unread(upload, frame, f"{name}_ms", lost)
+    return frame
+
+
+def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:
+    ours = pl.col("comment").str.contains(COMMENT_PREFIX, literal=True)
+    comments = frame.select(pl.when(ours).then("comment"))
+    found = values.per_distinct(
+        comments, ["comment"], lambda text: (allocation_in(text),), id=pl.String
+    )["id"]
+    return frame.with_columns(allocation_id=frame.get_column("allocation_id", default=found))
+
+
+def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
+    """Empty the optional values that are out of bounds, and reject the rows that stay bad."""
+    jobs, fault = conform(frame, Job), frame["fault"].clone()
+    while found := faults(jobs, Job, *IMPOSSIBLE):
+        spoilt: dict[str, list[int]] = {}
+        for row, reason in found:
+            name = reason.partition(":")[0]
+            if name in jobs and name not in _REQUIRED:
+                spoilt.setdefault(name, []).append(row)
+        if not spoilt:
+            rows, reasons = zip(*found, strict=True)
+            fault = fault.fill_null(fault.clone().scatter(list(rows), list(reasons)))
+            break
+        for name, rows_ in spoilt.items():
+            unread = pl.int_range(jobs.height, eager=True).is_in(rows_)
+            _note_unread(upload, frame, name, unread)
+            jobs = jobs.with_columns(jobs[name].set(unread, None))
+    jobs = jobs.with_columns(frame["zone"])
+    if fault.null_count() == len(fault):
+        return jobs
+    bad = frame.select("line", fault, "raw").filter(fault.is_not_null())
+    for line, reason, raw in bad.iter_rows():
+        upload.reject(line, reason, _without_script(raw or ""))
+    return jobs.filter(fault.is_null())
+
+
+def _tally(upload: Upload, jobs: pl.DataFrame) -> None:
+    end = pl.col("ended_ms")
+    spans = jobs.group_by("cluster", maintain_order=True).agg(
+        pl.col("zone").first(), pl.len(), first=end.min(), last=end.max()
+    )
+    for cluster, zone, count, first_ms, last_ms in spans.iter_rows():
+        upload.count(cluster, count, first_ms, last_ms, timezone=zone)

@@ -1,0 +1,72 @@
+"""Accounting files, followed as they grow."""
+
+import io
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from pipeline.accounting.formats import FORMATS, sacct
+from pipeline.accounting.formats.shared.documents import in_lines
+from pipeline.accounting.live.excerpts import Excerpt, publish
+from pipeline.accounting.settings import FollowedFiles
+from pipeline.site.clusters import Site
+from pipeline.site.intake import format_named, recognise
+from pipeline.site.uploads import Format
+from streams.errors import BadInput
+from streams.follow import LINE_END, Addition, follow
+from streams.sources import Feed
+
+_DOCUMENTS = ("loadleveler", "ogf-ur", "sacct-json")
+_AD_END = rb"\n(?:\*\*\*[^\n]*|\r?)\n"
+
+
+async def follow_files(settings: FollowedFiles, site: Site, feed: Feed) -> None:
+    async def take(addition: Addition) -> None:
+        known = _format(settings, addition.head)
+        header = _header(known, _text(addition.head)) if addition.lines_before else ()
+        stream = addition.stream
+        if header:
+            stream = io.BytesIO("\n".join([*header, ""]).encode() + stream.read())
+        excerpt = Excerpt(
+            str(addition.path),
+            stream,
+            site,
+            feed.log,
+            settings.cluster,
+            settings.timezone,
+            settings.columns,
+            place=lambda line: line - len(header) + addition.lines_before,
+        )
+        await publish(feed, excerpt, known)
+
+    await follow(feed, [settings.path], settings.every, partial(_record_end, settings), take)
+
+
+def _text(head: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(head), encoding="utf-8-sig", errors="replace").read()
+
+
+def _format(settings: FollowedFiles, head: bytes) -> Format | None:
+    if settings.format or settings.columns:
+        return format_named(settings.format or "sacct", FORMATS)
+    try:
+        return recognise(head, FORMATS)
+    except BadInput:
+        return None
+
+
+def _record_end(settings: FollowedFiles, head: bytes) -> bytes | None:
+    """A file that is not recognised yet counts as a document, so that none of it is used up."""
+    known = _format(settings, head)
+    if known is None:
+        return None if LINE_END in head else LINE_END
+    if known.name in _DOCUMENTS or not in_lines(_text(head)):
+        return None
+    return _AD_END if known.name == "htcondor" else LINE_END
+
+
+def _header(known: Format | None, head: str) -> Sequence[str]:
+    """The lines at a file's start without which its later lines cannot be read."""
+    if known and known.name == "swf":
+        return re.findall(r"(?im)^[ \t]*;\s*UnixStartTime.*", head)[:1]
+    return sacct.header_of(head) if known and known.name in ("sacct", "csv") else ()

@@ -1,0 +1,87 @@
+"""Poll `sacct` for the jobs that ended, in windows that overlap."""
+
+import secrets
+from collections.abc import Iterator
+
+from pipeline.accounting.formats import sacct
+from pipeline.accounting.formats.shared.slurm_jobs import STATES
+from pipeline.accounting.live.excerpts import publish
+from pipeline.accounting.settings import SacctPoll
+from pipeline.site.clusters import Site
+from pipeline.site.uploads import Upload
+from streams.clock import now_ms
+from streams.commands import output_of
+from streams.deadletters import DEAD_LETTERS
+from streams.errors import BadInput
+from streams.sources import Feed
+from streams.topic import Parcel
+
+WINDOW_S = 86_400
+"""A longer stretch is asked for in parts, which slurmdbd answers without strain."""
+SLACK_S = 60
+ENVIRONMENT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+
+
+async def poll_sacct(settings: SacctPoll, site: Site, feed: Feed) -> None:
+    """The position is the time up to which sacct has answered, in epoch seconds."""
+    news = _News()
+    async for _ in feed.rounds(settings.every):
+        now_s = now_ms() // 1000
+        if feed.position is None:
+            since_s = now_s - round(settings.backfill)
+        else:
+            since_s = min(feed.position, now_s) - round(settings.overlap)
+        for start_s, end_s in _windows(since_s, now_s):
+            argv = [*settings.command, *_options(start_s, end_s)]
+            async with output_of(argv, settings.timeout, ENVIRONMENT) as output:
+                # An answer that cannot be read must not move the position.
+                if not sacct.header_of(output.read(4096).decode(errors="replace")):
+                    raise BadInput(f"{settings.command[0]} did not print sacct's header")
+                output.seek(0)
+                upload = Upload(settings.name, output, site, feed.log, settings.cluster)
+                news.next_window()
+                await publish(feed, upload, sacct.FORMAT, news.of)
+            await feed.deliver(position=end_s)
+
+
+def _windows(since_s: int, until_s: int) -> Iterator[tuple[int, int]]:
+    for start_s in range(since_s, max(until_s, since_s + 1), WINDOW_S):
+        yield start_s, min(start_s + WINDOW_S, until_s)
+
+
+def _options(start_s: int, end_s: int) -> list[str]:
+    """Times count back from sacct's own clock, so neither its zone nor its drift matters."""
+    now_s = now_ms() // 1000
+    # Nothing in sacct's output is quoted. No job name can hold a separator drawn just now.
+    separator = "\x1f" + "".join(secrets.choice("%+-./:=@") for _ in range(10)) + "\x1f"
+    return [
+        "--allusers",
+        "--duplicates",
+        "--parsable2",
+        "--noconvert",
+        f"--delimiter={separator}",
+        f"--format={sacct.FIELDS}",
+        f"--state={','.join(STATES)}",
+        f"--starttime=now-{max(now_s - start_s, 0) + SLACK_S}",
+        f"--endtime=now-{max(now_s - end_s, 0)}",
+    ]
+
+
+class _News:
+    """Leaves out what the last window had, so that the overlap does not fill the log."""
+
+    def __init__(self) -> None:
+        self._last: set[int] = set()
+        self._this: set[int] = set()
+
+    def next_window(self) -> None:
+        self._last, self._this = self._this, set()
+
+    def of(self, parcel: Parcel) -> Parcel:
+        if parcel.topic is DEAD_LETTERS:  # their lines, times and separators differ each time
+            letters = map(DEAD_LETTERS.decode, parcel.values)
+            marks = [hash((each.reason, *each.payload.split("\x1f")[::2])) for each in letters]
+        else:
+            marks = list(map(hash, parcel.values))
+        self._this.update(marks)
+        return parcel.pick([row for row, mark in enumerate(marks) if mark not in self._last])

@@ -1,0 +1,257 @@
+"""Follow files and folders through growth, rotation, truncation and restarts.
+
+A file is known by its content and not by its name or inode. So one that was renamed, copied or
+compressed goes on where it was left, and one that was truncated or rewritten starts again.
+"""
+
+import asyncio
+import glob
+import gzip
+import hashlib
+import io
+import os
+import re
+import stat
+import zlib
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic, time
+from typing import BinaryIO, NamedTuple, cast
+
+from streams.errors import BadConfig, Unreachable
+from streams.sources import Feed
+
+HEAD_BYTES = 64 * 2**10
+PIECE_BYTES = 32 * 2**20
+WITNESS_BYTES = 1024
+MAX_FILES = 20_000
+ABANDONED_AFTER_S = 60.0
+"""A last record without its end is handed over once the file has been still for this long."""
+SAVE_EVERY_S = 5.0
+
+LINE_END = rb"\n"
+
+_ROTATED = re.compile(r"(?:[._-]\d+)*(?:\.gz)?$")
+_UNFINISHED = re.compile(r"^\.|(~|\.(tmp|part|partial|swp))$")
+_CUT_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+
+
+class Mark(NamedTuple):
+    """How far a file has been read, with digests of the bytes at both ends of that stretch."""
+
+    seen: int = 0
+    start: str = ""
+    end: str = ""
+    offset: int = 0
+    """Where its complete records end, and the next reading starts."""
+    lines: int = 0
+
+
+@dataclass(frozen=True)
+class Addition:
+    path: Path
+    head: bytes
+    """The start of the file, for its format and its header."""
+    lines_before: int
+    stream: BinaryIO
+
+
+Framing = Callable[[bytes], bytes | None]
+"""Given a file's start, the pattern that ends a record; None if it can only be read whole."""
+Take = Callable[[Addition], Awaitable[None]]
+
+
+async def follow(
+    feed: Feed, patterns: Sequence[Path], every_s: float, framing: Framing, take: Take
+) -> None:
+    """Hand what the files gain to `take`, oldest file first, and keep the feed's position."""
+    follower = _Follower(feed, every_s, framing, take)
+    async for _ in feed.rounds(every_s):
+        wanted, beside = await asyncio.to_thread(_survey, patterns)
+        await follower.round(wanted, beside)
+        for pattern in patterns:
+            if not wanted and not _anchor(pattern).exists():
+                raise Unreachable(f"{_anchor(pattern)} does not exist")
+
+
+class _Stamp(NamedTuple):
+    modified_ns: int
+    size: int
+    inode: int
+
+
+def _anchor(pattern: Path) -> Path:
+    """The part of a pattern before its first wildcard."""
+    plain = (path for path in (pattern, *pattern.parents) if glob.escape(str(path)) == str(path))
+    return pattern if pattern.exists() else next(plain)
+
+
+def _survey(patterns: Sequence[Path]) -> tuple[dict[Path, _Stamp], dict[Path, _Stamp]]:
+    """The files asked for with their numbered rotations, and the others in the same folders."""
+    named: set[Path] = set()
+    for pattern in patterns:
+        anchor = _anchor(pattern)
+        for path in (
+            [anchor] if anchor == pattern else anchor.glob(str(pattern.relative_to(anchor)))
+        ):
+            inside = path.iterdir() if path.is_dir() else [path]
+            named.update(each for each in inside if not _UNFINISHED.search(each.name))
+    if len(named) > MAX_FILES:
+        raise BadConfig(f"{patterns[0]} has more than {MAX_FILES:,} files; narrow the pattern")
+    near: set[Path] = set()
+    for folder in {path.parent for path in named}:
+        with suppress(OSError):
+            near.update(folder.iterdir())
+    named |= {path for path in near - named if any(map(named.__contains__, _origins(path)))}
+    return _stamps(named), _stamps(near - named)
+
+
+def _origins(path: Path) -> Iterable[Path]:
+    """The names of which this one could be a rotation."""
+    cuts = (at for at in range(1, len(path.name)) if _ROTATED.match(path.name, at))
+    return (path.parent / path.name[:at] for at in cuts)
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, _Stamp]:
+    found = {}
+    for path in paths:
+        with suppress(FileNotFoundError, PermissionError):
+            if stat.S_ISREG((facts := path.stat()).st_mode):
+                found[path] = _Stamp(facts.st_mtime_ns, facts.st_size, facts.st_ino)
+    return found
+
+
+class _Content:
+    """A file's bytes, decompressed. A gzip file that is still being written just ends early."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.file = file
+        self.is_gzip = file.peek(2).startswith(b"\x1f\x8b")
+        self._stream = gzip.GzipFile(fileobj=file) if self.is_gzip else file
+        self.is_cut = False
+        self.head = self.read(0, HEAD_BYTES)
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = bytearray()
+        try:
+            self._stream.seek(offset)
+            while len(data) < size and (more := self._stream.read1(min(size - len(data), 2**20))):
+                data += more
+        except _CUT_GZIP:
+            self.is_cut = True
+        return bytes(data)
+
+    def size(self) -> int:
+        with suppress(*_CUT_GZIP):
+            self._stream.seek(0, os.SEEK_END)
+        return self._stream.tell()
+
+    def mark(self, seen: int, offset: int, lines: int) -> Mark:
+        return Mark(seen, self._start(seen), self._end(seen), offset, lines)
+
+    def furthest(self, marks: Iterable[Mark]) -> Mark:
+        """The mark that covers most of this content."""
+        usual = self._start(WITNESS_BYTES)
+        for mark in sorted(marks, reverse=True):
+            start = usual if mark.seen >= WITNESS_BYTES else self._start(mark.seen)
+            if mark.start == start and mark.end == self._end(mark.seen):
+                return mark
+        return Mark()
+
+    def _start(self, seen: int) -> str:
+        return _digest(self.head[: min(seen, WITNESS_BYTES)])
+
+    def _end(self, seen: int) -> str:
+        return _digest(self.read(max(seen - WITNESS_BYTES, 0), min(seen, WITNESS_BYTES)))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
+class _Follower:
+    def __init__(self, feed: Feed, every_s: float, framing: Framing, take: Take) -> None:
+        self._feed = feed
+        self._every_s = every_s
+        self._framing = framing
+        self._take = take
+        self._earlier = {Mark(*fields) for fields in feed.position or ()}
+        """The marks of the last round, whose files may have other names now."""
+        self._marks: dict[Path, Mark] = {}
+        self._done: dict[Path, _Stamp] = {}
+        self._saved_at = monotonic()
+
+    async def round(self, wanted: dict[Path, _Stamp], beside: dict[Path, _Stamp]) -> None:
+        stamps = wanted | beside
+        self._done = {path: old for path, old in self._done.items() if stamps.get(path) == old}
+        self._marks = {path: mark for path, mark in self._marks.items() if path in self._done}
+        failure, steady = None, True
+        for path in sorted(stamps.keys() - self._done.keys(), key=lambda p: (stamps[p], p)):
+            try:
+                with path.open("rb") as file:
+                    steady &= os.fstat(file.fileno()).st_ino == stamps[path].inode
+                    if await self._read(path, _Content(file), path in wanted):
+                        self._done[path] = stamps[path]
+            except FileNotFoundError:
+                steady = False
+            except OSError as error:
+                if path in wanted:
+                    failure = Unreachable(f"cannot read {path}: {error.strerror}")
+        # A mark is dropped only when every file has been looked at, and none bears it.
+        if wanted and steady and not failure:
+            self._earlier.clear()
+        await self._save()
+        self._earlier |= set(self._marks.values())
+        if failure:
+            raise failure
+
+    async def _save(self) -> None:
+        marks = sorted(self._earlier | set(self._marks.values()), reverse=True)[: 2 * MAX_FILES]
+        await self._feed.deliver(position=[list(mark) for mark in marks])
+        self._saved_at = monotonic()
+
+    async def _read(self, path: Path, content: _Content, is_wanted: bool) -> bool:
+        """Whether nothing is left to read until the file changes."""
+        known = self._earlier | set(self._marks.values())
+        mark = await asyncio.to_thread(content.furthest, known)
+        if mark.seen:
+            self._marks[path] = mark
+        elif not is_wanted:
+            return True
+        if not await asyncio.to_thread(content.read, mark.seen, 1):
+            return True
+        still_s = time() - os.fstat(content.file.fileno()).st_mtime
+        if record_end := self._framing(content.head):
+            return await self._read_records(path, content, mark, record_end, still_s)
+        if 0 <= still_s < self._every_s and not self._feed.once:
+            return False
+        whole = await asyncio.to_thread(lambda: content.mark(content.size(), 0, 0))
+        content.file.seek(0)
+        await self._take(Addition(path, content.head, 0, cast(BinaryIO, content.file)))
+        self._marks[path] = whole
+        return True
+
+    async def _read_records(
+        self, path: Path, content: _Content, mark: Mark, record_end: bytes, still_s: float
+    ) -> bool:
+        complete = re.compile(rb"(?s:.*)(?:" + record_end + rb")")
+        while data := await asyncio.to_thread(content.read, mark.offset, PIECE_BYTES):
+            match = complete.match(data)
+            size = match.end() if match else 0
+            if size or len(data) == PIECE_BYTES:
+                data = data[: size or PIECE_BYTES]
+                offset, lines = mark.offset + len(data), mark.lines + data.count(b"\n")
+            elif still_s >= ABANDONED_AFTER_S and not content.is_cut:
+                offset, lines = mark.offset, mark.lines  # if it is ever finished, it is read again
+            else:
+                return False
+            later = await asyncio.to_thread(content.mark, mark.offset + len(data), offset, lines)
+            await self._take(Addition(path, content.head, mark.lines, io.BytesIO(data)))
+            mark = self._marks[path] = later
+            if monotonic() - self._saved_at > SAVE_EVERY_S:
+                await self._save()
+            if mark.offset < mark.seen:
+                break
+        return True
