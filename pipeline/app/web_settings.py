@@ -1,7 +1,11 @@
 """The `web` section of the configuration."""
 
-from streams.settings import Section
+from pydantic import Field
+
+from streams.settings import Secret, Section
 
 
 class WebSettings(Section):
-    port: int = 8080
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, le=65_535)
+    token: Secret | None = None
