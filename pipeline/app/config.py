@@ -1,7 +1,7 @@
 """Every key of the configuration."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -21,6 +21,7 @@ from streams.settings import ConfigPath, KafkaSettings, StoreSettings
 
 class Config(Site):
     data_dir: ConfigPath = Field(Path("gridtide-data"), validate_default=True)
+    log_format: Literal["text", "json"] = "text"
     kafka: KafkaSettings = KafkaSettings()
     store: StoreSettings = StoreSettings()
     mqtt: MqttSettings = MqttSettings()

@@ -1,6 +1,7 @@
 """Run the roles: until stopped, or until nothing is left to do."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Coroutine
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from streams.errors import BadConfig, GridtideError
 from streams.journal import JOURNAL
 from streams.retry import persist
 from streams.sources import run_source, source_states
+
+logger = logging.getLogger(__name__)
 
 ROLE_NAMES = ("sources", *(role.name for role in ROLES), "web")
 PROBE_EVERY_S = 5.0
@@ -47,6 +50,7 @@ async def serve(
 
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
     await persist("log", partial(app.log.prepare, TOPICS), app.readiness)
+    logger.info("running %s", ", ".join(only))
     roles = [role for role in ROLES if role.name in only]
     parts: list[Coroutine[Any, Any, object]] = [
         app.crew(role, skip_lost=skip_lost).serve(app.readiness) for role in roles

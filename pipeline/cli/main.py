@@ -20,7 +20,7 @@ from pipeline.cli import (
     topics,
     usage,
 )
-from pipeline.cli.output import say
+from pipeline.cli.output import printable
 
 cli = typer.Typer(
     help="Turn a site's accounting, fabric state and network tests into event streams, "
@@ -91,5 +91,6 @@ def main() -> None:
 
         if not isinstance(error, GridtideError):
             raise
-        say(*(f"gridtide: {error}".splitlines()))
+        for line in str(error).splitlines():
+            logging.error("%s", printable(line))
         sys.exit(error.exit_status)

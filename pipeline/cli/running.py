@@ -37,11 +37,13 @@ def run(
 ) -> None:
     """Run the producers, the consumers and the web server."""
     from pipeline.app.run import ROLE_NAMES, check_roles, run_once, serve
+    from pipeline.cli.logs import log_as_a_service
 
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:
         raise typer.Exit(call(run_once, roles, skip_lost=skip_lost))
+    log_as_a_service(config().log_format)
     until_stopped(serve(config(), roles, _web, skip_lost=skip_lost))
 
 

@@ -42,6 +42,21 @@ def tail(
     until_stopped(print_events())
 
 
+@commands.command()
+def schema(
+    topic: Annotated[str | None, typer.Argument(help="Print this topic's JSON Schema.")] = None,
+) -> None:
+    """Print the AsyncAPI document of all topics, or one topic's JSON Schema."""
+    from pipeline.app.asyncapi import asyncapi, json_schema
+    from pipeline.app.wiring import topic_named
+
+    kafka = config().kafka
+    show(
+        json_schema(topic_named(topic, kafka.topic_prefix)) if topic else asyncapi(kafka),
+        Output.json,
+    )
+
+
 @log.command("export")
 def export_log(
     file: Annotated[typer.FileBinaryWrite, typer.Argument(lazy=True, help="- is standard output.")],

@@ -136,7 +136,10 @@ class Storm:
         by_user, by_day = self.traffic.usage()
         rows = self.site.json("usage", "--by", "cluster,user")
         assert {(r["cluster"], r["user"]): (r["jobs"], r["core_s"]) for r in rows} == by_user
-        assert +Counter({r["day"]: r["jobs"] for r in self.site.json("usage", "--by", "day")}) == by_day
+        assert (
+            +Counter({r["day"]: r["jobs"] for r in self.site.json("usage", "--by", "day")})
+            == by_day
+        )
         assert {row["result"] for row in self.site.json("replay", "--verify")} == {"same"}
 
         due = {

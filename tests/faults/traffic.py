@@ -95,9 +95,16 @@ class Traffic:
     def _correction(self):
         """Only of keyed runs, since order is promised for no others."""
         for run in self._random.sample(self._keyed, min(1, len(self._keyed))):
-            change = {"cpus": self._random.randint(1, 512), "user": f"user{self._random.randrange(20)}"}
+            change = {
+                "cpus": self._random.randint(1, 512),
+                "user": f"user{self._random.randrange(20)}",
+            }
             run |= change
-            yield "accounting.jobs", run["cluster"], {k: run[k] for k in JOB} | change | {"wall_s": None}
+            yield (
+                "accounting.jobs",
+                run["cluster"],
+                {k: run[k] for k in JOB} | change | {"wall_s": None},
+            )
 
     def _request(self):
         pick = self._random
@@ -106,21 +113,33 @@ class Traffic:
             yield "allocation.requests", id_, {"id": id_, "action": "release"}
             return
         id_ = f"request{len(self.requests)}"
-        request = {"id": id_, "action": "allocate", "cpu": pick.randint(1, 8), "count": pick.randint(1, 3)}
+        request = {
+            "id": id_,
+            "action": "allocate",
+            "cpu": pick.randint(1, 8),
+            "count": pick.randint(1, 3),
+        }
         self.requests[id_] = request | ({"lease_s": 2} if pick.random() < 0.2 else {})
         self._held.append(id_)
         for _ in range(pick.choice([1, 1, 2])):
             yield "allocation.requests", None, self.requests[id_]
 
     def _ce(self):
-        state = {"ce": f"grid{self._random.randrange(5)}", "response_time_s": self._random.randrange(99)}
+        state = {
+            "ce": f"grid{self._random.randrange(5)}",
+            "response_time_s": self._random.randrange(99),
+        }
         yield "ce.state", None, state
 
     def _sample(self):
         source, target = (f"alpha{n + 1}" for n in self._random.sample(range(HOSTS), 2))
         slow = "alpha1" in (source, target) and self.events // 2000 % 2
         sample = {"cluster": "alpha", "source": source, "target": target, "size_bytes": 1}
-        yield "nettest.samples", None, sample | {"rtt_us": 9 if slow else 2, "at_ms": int(time.time() * 1000)}
+        yield (
+            "nettest.samples",
+            None,
+            sample | {"rtt_us": 9 if slow else 2, "at_ms": int(time.time() * 1000)},
+        )
 
     def _bad(self):
         topic, event = self._random.choice(BAD)
