@@ -69,7 +69,7 @@ def conform(frame: pl.DataFrame, event: type[Event]) -> pl.DataFrame:
     )
 
 
-def _rules(event: type[Event], name: str) -> Iterator[tuple[pl.Expr, str]]:
+def rules_for(event: type[Event], name: str) -> Iterator[tuple[pl.Expr, str]]:
     """The conditions under which a field is wrong."""
     field, column = _fields(event)[name], pl.col(name)
     if event.model_fields[name].is_required():
@@ -100,7 +100,7 @@ def faults(
     rules = [
         (broken, f"{name}: {reason}")
         for name in _fields(event)
-        for broken, reason in _rules(event, name)
+        for broken, reason in rules_for(event, name)
     ] + list(more)
     bad = frame.with_row_index("_at").filter(pl.any_horizontal(broken for broken, _ in rules))
     if bad.is_empty():

@@ -25,6 +25,7 @@ Amount = Annotated[float, Field(ge=0, le=1e40)]
 
 MAX_FINISHED = 256
 MAX_LISTED = 2000
+MAX_ROWS = 500
 
 
 class Job(Event):
@@ -49,7 +50,7 @@ class Job(Event):
     cpus: Count | None = None
     gpus: Count | None = None
     ram_bytes: int | None = Field(None, ge=0, le=2**56)
-    energy_j: float | None = Field(None, ge=0, le=10**15)
+    energy_j: float | None = Field(None, ge=0, le=10**14)
     hosts: Text | None = None
     allocation_id: Name | None = None
     """From a `gridtide:ID` comment."""
@@ -69,9 +70,10 @@ class Forget(Event):
 
 
 class Rebuild(Event):
-    """Add up the stored jobs of this event's partition again, by the days of a time zone."""
+    """Add up the stored jobs of a cluster again, by the days of another time zone."""
 
     kind: Literal["rebuild"] = "rebuild"
+    cluster: Name
     timezone: Zone
 
 
@@ -113,8 +115,32 @@ class FinishedJobs(Event):
         return self
 
 
+class UsageRow(Event):
+    """The whole usage of one account, user and queue on a day. It is all 0 once taken back."""
+
+    account: Name | None
+    user: Name | None
+    queue: Name | None
+    jobs: int = Field(ge=0, lt=2**53)
+    core_s: Amount | None
+    cpu_s: Amount | None
+    gpu_s: Amount | None
+    energy_j: Amount | None
+
+
+class DailyUsage(Event):
+    """The rows of a cluster's day that changed. Keep the highest version of each row."""
+
+    kind: Literal["daily"] = "daily"
+    version: Version
+    cluster: Name
+    day: Day
+    timezone: Name
+    rows: list[UsageRow] = Field(max_length=MAX_ROWS)
+
+
 JobEvent = Job | Forget | Rebuild
-UsageEvent = AccountCharges | FinishedJobs
+UsageEvent = AccountCharges | FinishedJobs | DailyUsage
 
 JOBS = Topic[JobEvent](
     "accounting.jobs",
@@ -131,6 +157,6 @@ JOBS = Topic[JobEvent](
 USAGE = Topic[UsageEvent](
     "accounting.usage",
     Annotated[UsageEvent, Field(discriminator="kind")],
-    ("kind", "cluster", "day", "account", "user", "queue"),
+    ("kind", "cluster", "day", "account", "queue"),
     "Daily usage, charges and observed waits, as they change.",
 )

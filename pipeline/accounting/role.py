@@ -17,7 +17,7 @@ class UsageSetup(Site):
 def _load(setup: UsageSetup, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.accounting.consumer import UsageConsumer
 
-    return UsageConsumer()
+    return UsageConsumer(setup.timezone, setup.usage.rates)
 
 
 USAGE_ROLE = Role(

@@ -3,3 +3,72 @@
 import sqlalchemy as sa
 
 METADATA = sa.MetaData()
+
+# Compared byte by byte on PostgreSQL too, which is quicker and gives SQLite's order.
+Key = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+RUN = ("cluster", "ended_ms", "job_id")
+
+JOB_TABLE = sa.Table(
+    "jobs",
+    METADATA,
+    sa.Column("cluster", Key),
+    sa.Column("job_id", Key),
+    sa.Column("ended_ms", sa.BigInteger),
+    *(sa.Column(name, sa.Text) for name in ("name", "user", "group", "account", "queue", "state")),
+    *(sa.Column(name, sa.BigInteger) for name in ("exit_code", "submitted_ms", "started_ms")),
+    *(sa.Column(name, sa.Double) for name in ("wall_s", "cpu_s", "requested_wall_s")),
+    *(sa.Column(name, sa.BigInteger) for name in ("nodes", "cpus", "gpus", "ram_bytes")),
+    sa.Column("energy_j", sa.Double),
+    sa.Column("hosts", sa.Text),
+    sa.Column("allocation_id", sa.Text),
+    sa.Column("subjob", sa.Boolean),
+    sa.Column("extra", sa.Text),
+    sa.PrimaryKeyConstraint(*RUN),
+    sqlite_with_rowid=False,
+)
+
+CLUSTERS = sa.Table(
+    "usage_clusters",
+    METADATA,
+    sa.Column("cluster", Key, primary_key=True),
+    sa.Column("timezone", sa.Text, comment="The zone of its days."),
+    sa.Column("rates", sa.Text, comment="The rates at which its charges were last published."),
+    sa.Column("latest_ms", sa.BigInteger, comment="No job of it ended later."),
+    sa.Column("longest_ms", sa.BigInteger, comment="No job of it ran longer."),
+)
+
+GROUP = ("cluster", "day", "account", "user", "queue")
+"""An unknown account, user or queue is the empty text here, since a key cannot be null."""
+
+# Totals are whole thousandths of a second or joule, so a job is taken back without a trace.
+AMOUNTS = ("core", "cpu", "gpu", "energy")
+"""Spread over the days of a run. Each has a count of the runs for which it is known."""
+SUMS = (
+    "runs",  # those that ran or ended on the day
+    *(f"{amount}_milli" for amount in AMOUNTS),
+    *(f"{amount}_runs" for amount in AMOUNTS),
+    "busy_milli",  # CPU time and core time of the runs that have both
+    "held_milli",
+    "jobs",  # this and the rest count on the day of the end
+    "completed",
+    "judged",  # those whose state is known
+    "ran_milli",  # wall time and requested time of the jobs that have both
+    "asked_milli",
+)
+
+
+def _totals(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        METADATA,
+        *(sa.Column(key, Key, primary_key=True) for key in GROUP),
+        *(sa.Column(total, sa.BigInteger) for total in SUMS),
+        sa.Column("waits", sa.Text, comment="A histogram of the waits."),
+        sqlite_with_rowid=False,
+    )
+
+
+DAILY = _totals("usage_daily")
+MONTHLY = _totals("usage_monthly")
+"""The same, with each month under its first day, so that long reports read few rows."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import date
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from streams.settings import Section
+from streams.settings import ConfigPath, Section
 from streams.topic import Name
 
 MAX_PRICE = 10**6
@@ -41,8 +42,30 @@ def rate_for(rates: Sequence[Rate], cluster: str, queue: str | None, day: date) 
     return max(applying, key=Rate.scope, default=CORE_HOURS)
 
 
+Line = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class ApelCluster(Section):
+    submit_host: Line | None = None
+    """By default, the cluster's name."""
+    benchmark: Literal["HEPscore23", "HEPSPEC", "Si2k"] = "HEPscore23"
+    score: float | None = Field(None, gt=0)
+    """The benchmark's score for one core."""
+
+
+class Apel(Section):
+    site: Line
+    """The site's name in GOCDB."""
+    outgoing: ConfigPath | None = None
+    clusters: dict[Name, ApelCluster] = {}
+    """If any are listed, the others are not exported."""
+    vos: dict[Name, Line] = {}
+    """A VO or an FQAN for each account or group."""
+
+
 class UsageSettings(Section):
     rates: list[Rate] = []
+    apel: Apel | None = None
 
     @model_validator(mode="after")
     def _rates_differ(self) -> "UsageSettings":

@@ -1,0 +1,118 @@
+"""Jobs, usage, taking jobs back, and exports."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import date
+from pathlib import Path
+from typing import TypeVar
+
+from pipeline.accounting.events import JOBS, Forget, Rebuild
+from pipeline.accounting.queries import Row, Selection, cluster_zones, extent, latest_jobs
+from pipeline.accounting.role import USAGE_ROLE
+from pipeline.app.app import App
+from streams.errors import BadConfig, GridtideError
+from streams.lag import lag
+from streams.topic import LATEST_MS
+
+T = TypeVar("T")
+
+EVERYTHING = Selection()
+
+
+async def jobs(
+    app: App, selection: Selection = EVERYTHING, limit: int | None = 100, offset: int = 0
+) -> list[Row]:
+    """Job records with their derived properties, the latest end first."""
+    return await with_jobs(app, list, selection, limit, offset)
+
+
+async def with_jobs(
+    app: App,
+    use: Callable[[Iterator[Row]], T],
+    selection: Selection = EVERYTHING,
+    limit: int | None = None,
+    offset: int = 0,
+) -> T:
+    """The same, handed over one by one, for lists that are too long to hold."""
+    return await app.query(USAGE_ROLE, lambda db: use(latest_jobs(db, selection, limit, offset)))
+
+
+async def usage(
+    app: App,
+    by: Sequence[str] = (),
+    selection: Selection = EVERYTHING,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Row]:
+    """Usage and charges for each combination of the keys; without keys, one total row."""
+    from pipeline.accounting.reports import KEYS, usage_report
+
+    by = list(dict.fromkeys(key.lower() for key in by))
+    if unknown := [key for key in by if key not in KEYS]:
+        raise BadConfig(f"usage is not kept by {unknown[0]}; the keys are {', '.join(KEYS)}")
+    zone, rates = app.config.timezone, app.config.usage.rates
+    rows = await app.query(USAGE_ROLE, usage_report, by, selection, zone, rates)
+    return rows[offset:][:limit]
+
+
+async def would_forget(app: App, cluster: str, since_ms: int | None, until_ms: int | None) -> Row:
+    """The stored runs that `forget` would take back."""
+    selection = Selection(cluster, since_ms=since_ms, until_ms=until_ms)
+    return {"cluster": cluster} | await app.query(USAGE_ROLE, extent, selection)
+
+
+async def has_unread_jobs(app: App) -> bool:
+    return any(behind.unread for behind in await lag(app.log, app.store, USAGE_ROLE))
+
+
+async def forget(app: App, cluster: str, since_ms: int | None, until_ms: int | None) -> None:
+    """Take back the runs that ended in the range and were published before this call."""
+    since_ms, until_ms = (at and min(max(at, 0), LATEST_MS - 1) for at in (since_ms, until_ms))
+    await _request(app, [Forget(cluster=cluster, since_ms=since_ms, until_ms=until_ms)])
+
+
+async def rebuild(app: App) -> list[Row]:
+    """Add usage up again, for each cluster whose days are not those of the site's time zone."""
+    zone = app.config.timezone
+    zones = await app.query(USAGE_ROLE, cluster_zones)
+    stale = [cluster for cluster in zones if zones[cluster] != zone]
+    await _request(app, [Rebuild(cluster=cluster, timezone=zone) for cluster in stale])
+    return [{"cluster": cluster, "from": zones[cluster], "to": zone} for cluster in stale]
+
+
+async def _request(app: App, requests: Sequence[Forget | Rebuild]) -> None:
+    await app.log.publish(JOBS.parcel(requests))
+    if app.embedded:
+        await app.catch_up(USAGE_ROLE)
+
+
+async def export_apel(
+    app: App, month: date, kinds: Collection[str], folder: Path | None = None
+) -> list[Row]:
+    from pipeline.accounting import apel
+
+    if unknown := sorted(set(kinds) - apel.HEADERS.keys()):
+        raise BadConfig(f"APEL has no {unknown[0]} message; it has {', '.join(apel.HEADERS)}")
+    if not (settings := app.config.usage.apel):
+        raise BadConfig("usage.apel.site: set it to the site's name in GOCDB")
+    if not (folder := folder or settings.outgoing):
+        raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
+    return await app.query(USAGE_ROLE, _writing(apel.export_apel, folder), settings, month, kinds)
+
+
+async def export_parquet(app: App, path: Path, selection: Selection = EVERYTHING) -> Row:
+    from pipeline.accounting import parquet
+
+    count = await app.query(USAGE_ROLE, _writing(parquet.export_parquet, path), selection)
+    return {"file": str(path), "jobs": count}
+
+
+def _writing(export: Callable[..., T], path: Path) -> Callable[..., T]:
+    """Blame the export's own path for a failure to write, and not the store."""
+
+    def write(*arguments: object) -> T:
+        try:
+            return export(*arguments, path)
+        except OSError as error:
+            raise GridtideError(f"cannot write {path}: {error.strerror or error}") from None
+
+    return write

@@ -1,0 +1,138 @@
+"""The commands, as a user runs them."""
+
+import csv
+import io
+import json
+
+import polars as pl
+import pytest
+
+from pipeline.accounting.events import JOBS
+from streams.log import partition_of
+from streams.topic import Parcel
+
+MARCH_MS = 1_772_323_200_000
+HOUR_MS = 3_600_000
+
+
+def job(number, hours=12, **fields):
+    """It ends so many hours into March 2026."""
+    least = {"cluster": "alpha", "job_id": str(number), "ended_ms": MARCH_MS + hours * HOUR_MS}
+    return least | {"user": "ann", "account": "p", "cpus": 2, "wall_s": 3600} | fields
+
+
+async def publish(site, *jobs, partition=None):
+    keys = [b"" if partition is not None else one["cluster"].encode() for one in jobs]
+    values = [json.dumps(one).encode() for one in jobs]
+    async with site.open() as app:
+        await app.log.publish(Parcel(JOBS, keys, values, partition=partition))
+    site.settle()
+
+
+def figures(site, key, figure):
+    return {row[key]: row[figure] for row in site.json("usage", "--by", key)}
+
+
+async def test_strays_forgetting_and_a_new_zone_all_survive_replay(each_site):
+    site = each_site
+    elsewhere = (partition_of(b"alpha", 4) + 1) % 4
+    await publish(site, job(1), job(2, 20), job(2, 20), job(3, cluster="oops"), partition=elsewhere)
+    assert figures(site, "cluster", "jobs") == {"alpha": 2, "oops": 1}
+
+    assert site.json("forget", "--cluster", "oops", "--yes")[0]["jobs"] == 1
+    site.configure(timezone="Asia/Tokyo")
+    site.settle()
+    assert "gridtide rebuild" in site.run("usage", status=2).stderr
+    assert site.json("rebuild") == [{"cluster": "alpha", "from": "UTC", "to": "Asia/Tokyo"}]
+    site.settle()
+    assert figures(site, "day", "core_s") == {"2026-03-01": 7200, "2026-03-02": 7200}
+    site.run("replay", "--verify")
+
+
+async def test_forget_does_nothing_unasked_and_says_when_nothing_matches(site):
+    await publish(site, job(1))
+    assert "--yes" in site.run("forget", "--cluster", "alpha", status=2, stdin="").stderr
+    site.run("forget", "--cluster", "alpha", "--until", "2026-03-01", "--yes", status=1)
+    assert site.json("usage")[0]["jobs"] == 1
+
+
+async def test_jobs_are_listed_latest_first_across_clusters(site):
+    await publish(site, *(job(n, n, cluster="ab"[n % 2], user=f"={n % 3}") for n in range(60)))
+    assert [run["job_id"] for run in site.json("jobs", "--limit", 3)] == ["59", "58", "57"]
+    chosen = site.run("jobs", "--user", "=0", "--until", "2026-03-01T06:00", "-o", "csv").stdout
+    rows = csv.DictReader(io.StringIO(chosen))
+    assert [(row["job_id"], row["user"]) for row in rows] == [("3", "'=0"), ("0", "'=0")]
+    assert len(site.json("jobs")) == 60
+    assert "latest 50" in site.run("jobs").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("usage", "--by", "week"), "the keys are cluster"),
+        (("jobs", "--since", "2026-03", "--until", "2026-02"), "later than --since"),
+        (("export", "apel"), "usage.apel.site"),
+    ],
+)
+def test_wrong_usage_is_explained(site, arguments, message):
+    assert message in site.run(*arguments, status=2).stderr
+
+
+async def test_parquet_holds_what_jobs_lists(each_site):
+    await publish(each_site, job(1, state="failed", started_ms=MARCH_MS), job(2, 13, subjob=True))
+    assert each_site.json("export", "parquet") == [{"file": "jobs.parquet", "jobs": 2}]
+    exported = pl.read_parquet(each_site.folder / "jobs.parquet").to_dicts()
+    assert exported[::-1] == each_site.json("jobs")
+    refusal = each_site.run("export", "parquet", "--to", "absent/jobs.parquet", status=1)
+    assert "cannot write absent/jobs.parquet" in refusal.stderr
+
+
+def messages(folder):
+    """The records of each message, by its header."""
+    found = {}
+    for path in sorted(folder.glob(f"{'[0-9a-f]' * 8}/{'[0-9a-f]' * 14}")):
+        header, body = path.read_text().split("\n", 1)
+        records = body.removesuffix("%%\n").split("%%\n")
+        lines = (record.splitlines() for record in records)
+        found.setdefault(header, []).append([dict(x.split(": ", 1) for x in r) for r in lines])
+    return found
+
+
+async def test_apel_messages_cover_the_utc_month(site):
+    cluster = {"submit_host": "ce.example.org", "score": 12.5}
+    vos = {"p": "/atlas/de/Role=production"}
+    apel = {"site": "EXAMPLE", "outgoing": "ssm", "clusters": {"alpha": cluster}, "vos": vos}
+    site.configure(timezone="Asia/Tokyo", usage={"apel": apel})
+    await publish(
+        site,
+        *(job(n, cpu_s=7000.4) for n in range(1000)),
+        job("last", 31 * 24 - 1, account="own", user="x\nSite: OTHER\n%%"),
+        job("february", -1),
+        job("part", subjob=True),
+        job("unlisted", cluster="beta"),
+    )
+    done = site.run("export", "apel", "--month", "2026-03", "--messages", "job,summary,sync")
+    assert "CPU time of 1 " in done.stderr
+    found = messages(site.folder / "ssm")
+    full, (last,) = found["APEL-individual-job-message: v0.3"]
+    assert len(full) == 1000
+    assert (last["Site"], last["InfrastructureType"]) == ("EXAMPLE", "local")
+    assert int(last["EndTime"]) - int(last["StartTime"]) == 3600
+    ((grid, _),) = found["APEL-summary-job-message: v0.2"]
+    shared = {"Site": "EXAMPLE", "SubmitHost": "ce.example.org", "Month": "3", "Year": "2026"}
+    assert grid == shared | {
+        "VO": "atlas",
+        "VOGroup": "/atlas/de",
+        "VORole": "Role=production",
+        "InfrastructureType": "grid",
+        "ServiceLevelType": "HEPscore23",
+        "ServiceLevel": "12.5",
+        "Processors": "2",
+        "EarliestEndTime": "1772366400",
+        "LatestEndTime": "1772366400",
+        "WallDuration": "3600000",
+        "CpuDuration": "7000000",
+        "NumberOfJobs": "1000",
+    }
+    assert found["APEL-sync-message: v0.1"] == [[shared | {"NumberOfJobs": "1001"}]]
+    site.run("export", "apel", "--month", "2025-01", status=1)
