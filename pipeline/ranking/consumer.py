@@ -1,10 +1,70 @@
-"""The `rank` consumer."""
+"""The `rank` consumer: it keeps the view of the CEs, and ranks the standing profiles."""
 
+import logging
+
+import orjson
 import sqlalchemy as sa
 
+from pipeline.accounting.events import USAGE
+from pipeline.ranking.events import RANKINGS
+from pipeline.ranking.job import Job
+from pipeline.ranking.matchmaker import Matches
+from pipeline.ranking.profiles import jobs_of
+from pipeline.ranking.tables import PUBLISHED, VIEW
+from pipeline.ranking.view import CeView, Setup
+from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
+from streams.errors import BadInput
+from streams.store import upsert
+from streams.topic import MAX_EVENT_BYTES, Parcel
+
+logger = logging.getLogger(__name__)
+
+NOTHING = Matches([], [], [])
 
 
 class RankConsumer:
+    def __init__(self, setup: Setup, db: sa.Connection) -> None:
+        self._view = CeView(setup, db, VIEW)
+        self._max_matches = setup.ranking.max_matches
+        self._jobs = {
+            name: jobs_of(profile.jdl, profile.vo)[0]
+            for name, profile in sorted(setup.ranking.standing().items())
+        }
+        rows = db.execute(sa.select(PUBLISHED.c.profile, PUBLISHED.c.matches, PUBLISHED.c.matched))
+        self._published = {row.profile: (row.matches, row.matched) for row in rows}
+
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
-        return None
+        view = self._view
+        view.apply(batch, db, batch.events(USAGE), batch.events(ALLOCATIONS))
+        changed = []
+        # A profile that has left the configuration ends with an empty ranking.
+        for name in sorted(self._jobs.keys() | self._published.keys()):
+            matches = self._matches(name, job) if (job := self._jobs.get(name)) else NOTHING
+            listed = self._listed(matches), len(matches)
+            if listed != self._published.get(name):
+                self._published[name] = listed
+                stamp = {"profile": name, "version": batch.version, "at_ms": batch.at_ms}
+                changed.append(stamp | {"matches": listed[0], "matched": listed[1]})
+        upsert(db, PUBLISHED, changed)
+        keys = [str(row["profile"]).encode() for row in changed]
+        values = [
+            orjson.dumps(r | {"matches": orjson.Fragment(str(r["matches"]))}) for r in changed
+        ]
+        batch.emit_parcel(Parcel(RANKINGS, keys, values))
+        return min(filter(None, (view.due_ms, view.fading_ms)), default=None)
+
+    def _matches(self, name: str, job: Job) -> Matches:
+        try:
+            return self._view.matches(job)
+        except BadInput as error:
+            logger.warning("profile %s cannot be ranked: %s", name, error)
+            return NOTHING
+
+    def _listed(self, matches: Matches) -> str:
+        """The best matches as JSON: as many as are wanted, and fit in an event."""
+        best = zip(matches.ces[: self._max_matches], matches.ranks, strict=False)
+        rows = [{"ce": ce, "rank": rank} for ce, rank in best]
+        while len(text := orjson.dumps(rows)) > MAX_EVENT_BYTES - 4096:
+            rows = rows[: len(rows) * 3 // 4]
+        return text.decode()

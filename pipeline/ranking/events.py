@@ -76,6 +76,8 @@ class Listing(Report):
     """A scheduler's list. Whatever it leaves out is gone, unless it holds only changes."""
 
     cluster: Name
+    removed: bool = False
+    """With an empty list: forget that the scheduler ever reported."""
     changes_only: bool = False
     gone: list[Name] = Field([], max_length=MAX_HOSTS)
     after: Name | None = None

@@ -19,7 +19,7 @@ class RankSetup(Site):
 def _load(setup: RankSetup, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.ranking.consumer import RankConsumer
 
-    return RankConsumer()
+    return RankConsumer(setup, db)
 
 
 RANK_ROLE = Role(

@@ -1,0 +1,51 @@
+"""Our own recent placements: work that a CE's own figures do not show yet."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from pipeline.ranking.deadlines import Deadlines
+from pipeline.ranking.situations import USUAL_LIMIT_S
+from pipeline.site.placements import Allocation
+
+
+class Sent(NamedTuple):
+    ce: str
+    cluster: str | None
+    core_s: int
+    placed_ms: int
+
+
+def sent_by(allocation: Allocation) -> Sent | None:
+    if allocation.status != "placed" or not allocation.ce:
+        return None
+    count = allocation.count or sum(one.count for one in allocation.placements) or 1
+    core_s = round(count * (allocation.cpu or 1) * (allocation.wall_s or USUAL_LIMIT_S))
+    return Sent(allocation.ce, allocation.cluster, core_s, allocation.placed_ms or allocation.at_ms)
+
+
+class RecentPlacements:
+    def __init__(self, memory_s: float) -> None:
+        self.memory_ms = round(memory_s * 1000)
+        self.core_s: Counter[str] = Counter()
+        """By CE."""
+        self.changed: set[str] = set()
+        """The CEs whose figure changed; the caller empties it."""
+        self.sent: dict[str, Sent] = {}
+        self.deadlines: Deadlines[str] = Deadlines()
+        self._counted: set[str] = set()
+
+    def set(self, allocation_id: str, sent: Sent | None, *, listed: bool = False) -> None:
+        """One that the scheduler lists is in the CE's own figures, and does not count here."""
+        if (old := self.sent.pop(allocation_id, None)) and allocation_id in self._counted:
+            self._counted.remove(allocation_id)
+            self._add(old.ce, -old.core_s)
+        if sent:
+            self.sent[allocation_id] = sent
+            if not listed:
+                self._counted.add(allocation_id)
+                self._add(sent.ce, sent.core_s)
+        self.deadlines.set(allocation_id, sent and sent.placed_ms + self.memory_ms)
+
+    def _add(self, ce: str, core_s: int) -> None:
+        self.core_s[ce] += core_s
+        self.changed.add(ce)

@@ -1,0 +1,216 @@
+"""The view of the CEs, which the `rank` and `allocate` consumers and the queries each keep."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from pipeline.accounting.events import FinishedJobs
+from pipeline.health.events import HOST_HEALTH
+from pipeline.ranking.ads import Ad, Ce
+from pipeline.ranking.board import Board
+from pipeline.ranking.deadlines import Deadlines
+from pipeline.ranking.directory import Changes
+from pipeline.ranking.events import CE_STATE
+from pipeline.ranking.facts import Facts
+from pipeline.ranking.job import Job
+from pipeline.ranking.matchmaker import MatchedCE, Matches, match, select
+from pipeline.ranking.recent import RecentPlacements, Sent, sent_by
+from pipeline.ranking.records import Records, Stamp
+from pipeline.ranking.settings import RankingSettings
+from pipeline.ranking.situations import Shape
+from pipeline.site.clusters import Cluster
+from pipeline.site.placements import Allocation
+from pipeline.site.units import format_duration
+from streams.consumer import Batch
+from streams.topic import Event
+
+MAX_CACHED = 256
+
+
+class Setup(Protocol):
+    @property
+    def clusters(self) -> dict[str, Cluster]: ...
+    @property
+    def ranking(self) -> RankingSettings: ...
+
+
+class Placed(Event):
+    """The latest word of a recent allocation."""
+
+    version: int
+    at_ms: int
+    sent: Sent | None = None
+
+
+class CeView:
+    def __init__(
+        self, setup: Setup, db: sa.Connection, table: sa.Table, stamp: Stamp | None = None
+    ) -> None:
+        """A reader who means to `follow` the table gives the stamp of its last batch."""
+        self.now_ms = 0
+        self.records = Records(table)
+        self._fault_delay_s = setup.ranking.fault_delay
+        self._facts = Facts(setup.clusters, self.records)
+        self.ces = self._facts.directory.ces
+        self.clusters = self._facts.directory.clusters
+        self._recent = RecentPlacements(setup.ranking.placement_memory)
+        self._placed: dict[str, Placed] = {}
+        self._forgetting: Deadlines[str] = Deadlines()
+        self._delays_s: dict[str, int] = {}
+        self._silent: dict[str, str] = {}
+        self._boards: dict[bool, Board] = {}
+        self._matches: dict[tuple[Job, Shape], Matches] = {}
+        self.follow(db, stamp)
+
+    def follow(self, db: sa.Connection, stamp: Stamp | None) -> None:
+        """Take in what has been stored since the last call."""
+        for record in self.records.read(db, stamp):
+            if record.kind == "placed":
+                value = record.value
+                self._set_placed(record.name, Placed.model_validate_json(value) if value else None)
+            else:
+                self._facts.restore(record)
+        self._settle()
+
+    def apply(
+        self,
+        batch: Batch,
+        db: sa.Connection,
+        usage: Iterable[Event] = (),
+        allocations: Iterable[Allocation] = (),
+    ) -> Changes:
+        """Read `ce.state` and `host.health`. The caller decodes the other two, if it has them."""
+        for event in batch.events(CE_STATE):
+            self._facts.take_report(event, batch.at_ms)
+        for health in batch.events(HOST_HEALTH):
+            self._facts.take_health(health)
+        for jobs in usage:
+            if isinstance(jobs, FinishedJobs):
+                self._facts.take_finished(jobs, batch.at_ms)
+        for allocation in allocations:
+            self._take_allocation(allocation, batch.at_ms)
+        changes = self.advance(batch.at_ms, caught_up=batch.caught_up)
+        self.records.save(batch, db)
+        return changes
+
+    def advance(self, now_ms: int, *, caught_up: bool = True) -> Changes:
+        """Let time pass. No source counts as silent while its reports may still be unread."""
+        self.now_ms = now_ms
+        self._matches.clear()
+        if caught_up:
+            self._facts.notice_silence(now_ms)
+        for id_ in self._recent.deadlines.take_due(now_ms):
+            self._recent.set(id_, None)
+        for id_ in self._forgetting.take_due(now_ms):
+            self._set_placed(id_, None)
+            self.records.put("placed", "", id_, None)
+        return self._settle()
+
+    @property
+    def due_ms(self) -> int | None:
+        """When a live source will next count as silent."""
+        return self._facts.silences.next_ms
+
+    @property
+    def fading_ms(self) -> int | None:
+        """When a placement will next cease to be recent."""
+        return self._recent.deadlines.next_ms
+
+    def place(self, allocation: Allocation) -> None:
+        """Count a placement, or its end, at once. It is not stored."""
+        self._send(allocation.id, sent_by(allocation))
+        self._settle_delays()
+
+    def ranked(
+        self, job: Job, seed: str, cpus: float | None = None, wall_s: float | None = None
+    ) -> Iterator[MatchedCE]:
+        """The order in which to try the CEs."""
+        shape = Shape.of(math.ceil(cpus) if cpus else job.cpus, wall_s or job.wall_s)
+        return select(job, self.matches(job, shape), seed)
+
+    def matches(self, job: Job, shape: Shape | None = None) -> Matches:
+        key = job, shape or Shape.of(job.cpus, job.wall_s)
+        if (found := self._matches.get(key)) is None:
+            if len(self._matches) >= MAX_CACHED:
+                self._matches.clear()
+            found = self._matches[key] = match(job, **self.setting(*key))
+        return found
+
+    def board(self, job: Job) -> Board:
+        for_vos = bool(job.vo)
+        if for_vos not in self._boards:
+            board = Board(self.ces, self._notes, self._fault_delay_s, for_vos=for_vos)
+            self._boards[for_vos] = board
+        return self._boards[for_vos]
+
+    def setting(self, job: Job, shape: Shape) -> dict[str, Any]:
+        """The arguments that the matchmaker takes beside the job."""
+        board = self.board(job)
+        return {
+            "table": board.table(),
+            "now_ms": self.now_ms,
+            "columns": board.columns(shape, self.now_ms),
+            "excluded": self._silent,
+        }
+
+    def _notes(self, ce: Ce) -> Ad:
+        heard = self._facts.heard_of(ce)
+        return {
+            "ReportedAtMs": heard and heard.at_ms,
+            "PlacementDelaySeconds": self._delays_s.get(ce.id, 0),
+        }
+
+    def _take_allocation(self, allocation: Allocation, now_ms: int) -> None:
+        old, sent = self._placed.get(allocation.id), sent_by(allocation)
+        if allocation.version > old.version if old else sent:
+            sent = sent and sent._replace(placed_ms=min(sent.placed_ms, now_ms))
+            placed = Placed(version=allocation.version, at_ms=now_ms, sent=sent)
+            self._set_placed(allocation.id, placed)
+            self.records.put("placed", "", allocation.id, placed)
+
+    def _set_placed(self, id_: str, placed: Placed | None) -> None:
+        self._placed.pop(id_, None)
+        if placed:
+            self._placed[id_] = placed
+        self._forgetting.set(id_, placed.at_ms + self._recent.memory_ms if placed else None)
+        self._send(id_, placed.sent if placed else None)
+
+    def _send(self, id_: str, sent: Sent | None) -> None:
+        if sent and sent.placed_ms + self._recent.memory_ms <= self.now_ms:
+            sent = None
+        cluster = self.clusters.get(sent.cluster or "") if sent else None
+        self._recent.set(id_, sent, listed=bool(cluster and id_ in cluster.allocations))
+
+    def _settle(self) -> Changes:
+        changes, reheard = self._facts.settle()
+        for id_ in changes.allocations & self._recent.sent.keys():
+            self._send(id_, self._recent.sent[id_])
+        for id_ in changes.ces | reheard:
+            heard = self._facts.heard_of(ce) if (ce := self.ces.get(id_)) else None
+            was_silent = self._silent.pop(id_, None)
+            if heard and heard.silent:
+                source = f"its source {heard.source}" if heard.source else "its source"
+                limit = format_duration(heard.silent_after_s or 0)
+                self._silent[id_] = f"{source} is silent: no report of it for over {limit}"
+            if was_silent != self._silent.get(id_):
+                changes.ces.add(id_)
+        for board in self._boards.values():
+            board.changed(changes.ces)
+            board.notes_changed(reheard)
+        self._recent.changed |= changes.ces & self._recent.core_s.keys()
+        self._settle_delays()
+        return changes
+
+    def _settle_delays(self) -> None:
+        """A CE is taken to need as long as all its cores would for the work that we sent."""
+        for id_ in self._recent.changed:
+            ce = self.ces.get(id_)
+            delay_s = min(math.ceil(self._recent.core_s[id_] / ce.cores), 2**40) if ce else 0
+            if delay_s != self._delays_s.get(id_, 0):
+                self._delays_s[id_] = delay_s
+                self._matches.clear()
+                for board in self._boards.values():
+                    board.notes_changed((id_,))
+        self._recent.changed.clear()
