@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pipeline.site.resources import Resource
+from pipeline.site.resources import Resource, millicores
 from pipeline.site.units import MAX_BYTES
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
 
@@ -34,6 +34,8 @@ class Answer(Event):
     token: Name | None = None
     refusal: Text | None = None
     """Why it was not carried out. The allocation is then as it was."""
+    repeat: bool = False
+    """The id had been requested before, so nothing was booked."""
 
 
 class Allocation(Event):
@@ -84,8 +86,8 @@ class Allocation(Event):
 
     def need(self) -> Resource:
         """What each instance is booked with."""
-        millicores = max(1, round(self.cpu * 1000)) if self.cpu else 0
-        return Resource(self.ram_bytes, self.disk_bytes, millicores, self.gpus).padded(self.padding)
+        asked = Resource(self.ram_bytes, self.disk_bytes, millicores(self.cpu or 0), self.gpus)
+        return asked.padded(self.padding)
 
 
 ALLOCATIONS = Topic[Allocation](

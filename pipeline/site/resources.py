@@ -39,3 +39,8 @@ class Resource:
             self.gpus and f"{self.gpus} GPU",
         )
         return ", ".join(filter(None, parts)) or "nothing"
+
+
+def millicores(cores: float) -> int:
+    """The least share of a core still counts."""
+    return max(1, round(cores * 1000)) if cores else 0

@@ -1,0 +1,1 @@
+"""The fewest identical hosts for a whole set of tasks: vector bin packing."""
