@@ -2,9 +2,80 @@
 
 import sqlalchemy as sa
 
+from pipeline.accounting.events import USAGE, AccountCharges
+from pipeline.allocation.budgets import Budgets, day_of
+from pipeline.allocation.desk import Desk
+from pipeline.allocation.events import REQUESTS, Request
+from pipeline.allocation.ledger import Ledger
+from pipeline.allocation.planner import Planner
+from pipeline.allocation.role import AllocateSetup
+from pipeline.allocation.tables import ALERT_ROWS, VIEW_TABLES
+from pipeline.ranking.directory import Changes
+from pipeline.ranking.view import CeView
+from pipeline.site.alerts import AlertBoard
+from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 
 
 class AllocateConsumer:
+    def __init__(self, setup: AllocateSetup, db: sa.Connection) -> None:
+        self._setup = setup
+        self._view = CeView(setup, db, VIEW_TABLES)
+        self._ledger = Ledger(self._view, db)
+        self._budgets = Budgets(setup.allocation.budgets, setup.timezone, db)
+        self._alerts = AlertBoard(ALERT_ROWS, db)
+
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
-        return None
+        ledger = self._ledger
+        usage = batch.events(USAGE)
+        changes = self._view.apply(batch, db, usage)
+        if changes.layouts or changes.ces:
+            ledger.hosts.lay_out(changes.layouts)
+        for place in changes.hosts:
+            ledger.hosts.refresh(place)
+        charges = [event for event in usage if isinstance(event, AccountCharges)]
+        self._budgets.charge(charges, db)
+        requests = batch.events(REQUESTS)
+
+        if (recorded := batch.recorded(ALLOCATIONS)) is None:
+            ledger.recall({request.id for request in requests}, db)
+            self._decide(batch, changes, charges, requests)
+        else:
+            for allocation in recorded:
+                ledger.put(allocation)
+                for answer in allocation.answers:
+                    ledger.answer(allocation.id, answer)
+        ledger.save(batch, db)
+
+        today = day_of(batch.at_ms, self._setup.timezone)
+        self._alerts.update(self._budgets.causes(today), batch, db)
+        due = ledger.next_expiry_ms(), self._budgets.next_period_ms(today), self._view.due_ms
+        return min(filter(None, due), default=None)
+
+    def _decide(
+        self, batch: Batch, changes: Changes, charges: list[AccountCharges], requests: list[Request]
+    ) -> None:
+        ledger = self._ledger
+        planner = Planner(self._setup, self._view, ledger, self._budgets, batch.at_ms)
+        desk = Desk(ledger, planner, self._setup.allocation, batch)
+        desk.freed = bool(batch.reconfigured or changes.layouts or changes.hosts or changes.ces)
+
+        def end_finished() -> None:
+            for event in charges:
+                for id_ in event.ended_allocations:
+                    desk.end(id_, "released", "its job has ended")
+
+        # Before any decision, so that a charge and its reservation never both count.
+        end_finished()
+        for request in requests:
+            desk.take(request)
+        end_finished()  # those that this same batch brought
+        # Behind on the inputs, a renewal that was sent in time may still be unread.
+        for overdue in ledger.overdue(batch.at_ms) if batch.caught_up else ():
+            desk.end(overdue.id, "expired", "its lease ran out")
+        desk.decide()
+
+        holders = ledger.hosts.holders
+        everywhere = batch.reconfigured or changes.layouts
+        places = holders if everywhere else changes.hosts
+        desk.flag({id_ for place in places for id_ in holders.get(place, ())})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.allocation.locality import by_distance
-from pipeline.allocation.pool import Ints, Mask, Plan, Pool, Scores, fits, slots
+from pipeline.allocation.pool import Ints, Mask, Plan, Pool, fits, slots
 from pipeline.site.placements import Policy
 from pipeline.site.resources import Amounts
 
@@ -36,19 +36,28 @@ def place(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
     return None
 
 
+def place_beside(pool: Pool, free: Ints, among: Mask, demand: Demand, kept: Plan) -> Plan | None:
+    """Add instances to a job: on its own hosts, else under the lowest switch that it spans."""
+    if kept and demand.policy == "aligned":
+        for level in (np.arange(len(pool.names)), *pool.tree[:-1]):
+            close = among & ~pool.degraded & np.isin(level, level[list(kept)])
+            if plan := aligned(pool, free, close, demand):
+                return plan
+    return place(pool, free, among, demand)
+
+
 def aligned(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
     """One host if possible, else the fewest leaves under the lowest switch that has room.
 
     Among equals, it takes the hosts whose free resources are in the demand's proportions, so
-    that none is left with, say, idle GPUs and no CPU to drive them.
+    that none is left with, say, idle GPUs and no CPU to drive them; of those, the fuller ones.
     """
     need, count = demand.need, demand.instances
     whole = fits(free, [amount * count for amount in need], among)
     if whole.any():
         scores = pool.alignment(need)
         scores *= whole
-        best = int(scores.argmax())
-        return {best if whole[best] else int(whole.argmax()): count}
+        return {int(scores.argmax()): count}
     if count == 1 or (room := slots(free, need, among, count)).sum() < count:
         return None
     hosts = _under_fewest_switches(pool.tree, room, count)
@@ -82,7 +91,7 @@ def _under_fewest_switches(tree: Ints, room: Ints, count: int) -> Ints:
     return np.flatnonzero(chosen[tree[0]] & (room > 0))
 
 
-def _fewest(leaves: Ints, room: Scores, count: int) -> Ints:
+def _fewest(leaves: Ints, room: Ints, count: int) -> Ints:
     """The roomiest leaves, and for the last instances the tightest one that holds them."""
     leaves = leaves[np.argsort(-room[leaves], kind="stable")]
     full = int(np.searchsorted(room[leaves].cumsum(), count))

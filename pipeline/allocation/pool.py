@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.health.events import HostHealth
+from pipeline.site.placements import Placement
 from pipeline.site.resources import Amounts
 
 Ints = NDArray[np.int64]
@@ -23,6 +24,9 @@ Plan = dict[int, int]
 
 UNIT = 2**24
 """The length of a direction. The product of two is exact in a float64, in any order of sums."""
+TIGHTNESS = 0.15
+GPU_TIGHTNESS = 0.3
+"""How much a fuller host is preferred. By the cosine alone, no host would stay whole."""
 
 
 class Pool:
@@ -54,17 +58,33 @@ class Pool:
             self.health[health.host] = health
             self.degraded[at] = health.status == "degraded"
 
-    def _direction(self, amounts: Sequence[int]) -> list[float]:
-        ram, disk, cpu, gpus = amounts
+    def _direction(self, amounts: Sequence[int]) -> tuple[float, float, float, float]:
+        """RAM, CPU and GPUs as a vector of length UNIT, and a bonus for being little.
+
+        Disk is left out: few jobs ask for any, and it would make every used host look askew.
+        """
         scale = self.scale
-        a, b, c, d = ram / scale[0], disk / scale[1], cpu / scale[2], gpus / scale[3]
-        stretch = UNIT / (math.sqrt(a * a + b * b + c * c + d * d) or 1)
-        return [a * stretch // 1, b * stretch // 1, c * stretch // 1, d * stretch // 1]
+        ram, cpu, gpus = amounts[0] / scale[0], amounts[2] / scale[2], amounts[3] / scale[3]
+        length = math.sqrt(ram * ram + cpu * cpu + gpus * gpus)
+        stretch = UNIT / (length or 1)
+        bonus = UNIT * (1 - TIGHTNESS * length - GPU_TIGHTNESS * gpus)
+        return ram * stretch // 1, cpu * stretch // 1, gpus * stretch // 1, bonus // 1
 
     def alignment(self, need: Amounts) -> Scores:
-        """For each host, the cosine between the demand and what is free, times UNIT squared."""
-        scores: Scores = np.dot(self._direction(need), self.directions)
+        """For each host, the cosine of demand and free resources, plus its bonus. Above zero."""
+        scores: Scores = np.dot((*self._direction(need)[:3], UNIT), self.directions)
         return scores
+
+    def plan_of(self, placements: Sequence[Placement]) -> Plan:
+        """Without the hosts that the cluster no longer has."""
+        return {self.column[one.host]: one.count for one in placements if one.host in self.column}
+
+    def placements_of(self, plan: Plan) -> list[Placement]:
+        return [Placement(host=self.names[at], count=plan[at]) for at in sorted(plan)]
+
+    def leaf_of(self, at: int) -> str | None:
+        health = self.health.get(self.names[at])
+        return health.switches[0] if health and health.switches else None
 
     @property
     def tree(self) -> Ints:
@@ -99,6 +119,10 @@ def slots(free: Ints, need: Amounts, among: Mask, most: int) -> Ints:
         if amount:
             np.minimum(counts, free[row] // amount, out=counts)
     return counts
+
+
+def take(amounts: Ints, plan: Plan, need: Sequence[int]) -> None:
+    amounts[:, list(plan)] -= np.outer(need, np.array(list(plan.values()), np.int64))
 
 
 def _natural(name: str) -> tuple[str, str]:

@@ -25,7 +25,7 @@ class AllocateSetup(Site):
 def _load(setup: AllocateSetup, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.allocation.consumer import AllocateConsumer
 
-    return AllocateConsumer()
+    return AllocateConsumer(setup, db)
 
 
 ALLOCATE_ROLE = Role(

@@ -5,17 +5,23 @@ from collections.abc import Sequence
 
 from pipeline.site.hostlists import fold_hosts
 from pipeline.site.placements import Allocation, Placement
+from pipeline.site.resources import Resource
 from pipeline.site.slurm import COMMENT_PREFIX, MIB, format_duration
 
 LISTED_HOSTS = 32
 """Up to so many are spelt out, which needs no brackets and therefore no quotes."""
 
 
-def sbatch_options(asked: Allocation, placements: Sequence[Placement], queue: str | None) -> str:
-    need = asked.need()
+def cpus_per_task(need: Resource) -> int:
+    return max(1, _whole(need.millicores, 1000))
+
+
+def sbatch_options(
+    asked: Allocation, need: Resource, placements: Sequence[Placement], queue: str | None
+) -> str:
     hosts = [placement.host for placement in placements]
     counts = [placement.count for placement in placements]
-    most, cpus = max(counts), max(1, _whole(need.millicores, 1000))
+    most, cpus = max(counts), cpus_per_task(need)
     even = min(counts) == most
     names = {
         "comment": COMMENT_PREFIX + asked.id,

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from pipeline.ranking.tables import view_tables
 from pipeline.site.alerts import alert_table
 
 METADATA = sa.MetaData()
@@ -14,7 +15,8 @@ ALLOCATION_ROWS = sa.Table(
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("account", sa.Text),
     sa.Column("reserved", sa.Double),
-    sa.Column("event", sa.Text, nullable=False),  # as last published
+    sa.Column("event", sa.LargeBinary, nullable=False),  # as last published
+    sa.Index("allocations_by_sequence", "sequence"),
     sa.Index("allocations_by_status", "status", "sequence"),
 )
 
@@ -28,4 +30,5 @@ CHARGE_ROWS = sa.Table(
     sa.Column("charge", sa.Double, nullable=False),
 )
 
+VIEW_TABLES = view_tables("allocate", METADATA)
 ALERT_ROWS = alert_table("allocation_alerts", METADATA)

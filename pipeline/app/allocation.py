@@ -1,0 +1,98 @@
+"""Ask for allocations, and read the ledger and the budgets."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from pipeline.allocation import queries
+from pipeline.allocation.budgets import day_of
+from pipeline.allocation.events import REQUESTS, Request
+from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
+from pipeline.app.app import App
+from pipeline.site.placements import ALLOCATIONS, Status
+from streams.clock import now_ms
+from streams.errors import BadConfig, BadInput, Unreachable
+
+Row = dict[str, Any]
+
+ANSWER_WITHIN_S = 15.0
+
+
+async def submit(app: App, request: Request) -> Row:
+    """Send a request, and return the allocation's state with `refusal` and `repeat` added.
+
+    `refusal` is the reason if this request was refused, whatever the allocation's status.
+    """
+    request = request.model_copy(update={"token": secrets.token_hex(8)})
+    daemonless = app.embedded and not app.serving
+    if daemonless:
+        await app.catch_up(ALLOCATE_ROLE)  # all that happened before it counts for its answer
+    try:
+        async with asyncio.timeout(None if daemonless else ANSWER_WITHIN_S) as limit:
+            [held] = await app.log.bounds(ALLOCATIONS)
+            await app.log.publish(REQUESTS.parcel([request]))
+            if daemonless:
+                await app.crew(ALLOCATE_ROLE).catch_up()
+                limit.reschedule(asyncio.get_running_loop().time() + ANSWER_WITHIN_S)
+            return await _answer(app, request, held.stop)
+    except TimeoutError:
+        raise Unreachable(
+            f"no answer for {request.id} within {ANSWER_WITHIN_S:g} s; is `gridtide run` running "
+            "with the allocate role? The request may still be carried out; sending it again is safe"
+        ) from None
+
+
+async def _answer(app: App, request: Request, start: int) -> Row:
+    key = REQUESTS.key_of(request)
+    async with app.log.reader({(ALLOCATIONS, 0): start}) as reader:
+        while True:
+            for chunk in await reader.read(5000, 1.0):
+                for value in (v for k, v in zip(chunk.keys, chunk.values, strict=True) if k == key):
+                    if row := _outcome(value, request):
+                        return row
+
+
+def _outcome(value: bytes, request: Request) -> Row | None:
+    try:
+        state = ALLOCATIONS.decode(value)
+    except ValidationError:
+        return None
+    if not (answer := next((a for a in state.answers if a.token == request.token), None)):
+        return None
+    if state.sequence is None:
+        raise BadInput(state.reason or "")
+    refused = answer.action == "allocate" and state.status == "refused"
+    refusal = state.reason if refused else answer.refusal
+    return queries.state_of(value) | {"refusal": refusal, "repeat": answer.repeat}
+
+
+async def allocations(
+    app: App,
+    status: str | Sequence[str] | None = None,
+    account: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Row]:
+    """The newest first."""
+    statuses = [status] if isinstance(status, str) else status or []
+    if unknown := set(statuses) - set(known := get_args(Status)):
+        raise BadConfig(f"no status is called {min(unknown)}; they are {', '.join(known)}")
+    return await app.query(ALLOCATE_ROLE, queries.allocations, statuses, account, limit, offset)
+
+
+async def budgets(app: App, limit: int | None = None, offset: int = 0) -> list[Row]:
+    """A row for each account and period."""
+    grants = app.config.allocation.budgets[offset:][:limit]
+    today = day_of(now_ms(), app.config.timezone)
+    return await app.query(ALLOCATE_ROLE, queries.budgets, grants, today)
+
+
+async def host_loads(
+    app: App, cluster: str | None = None, limit: int | None = None, offset: int = 0
+) -> list[Row]:
+    """What each host has, and how much of that is allocated, used by other jobs, and free."""
+    setup = AllocateSetup.model_validate(app.config.settings_of(ALLOCATE_ROLE))
+    return await app.query(ALLOCATE_ROLE, queries.host_loads, setup, cluster, limit, offset)
