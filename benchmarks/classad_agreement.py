@@ -34,8 +34,34 @@ ADS = 8
 EXPRESSIONS_PER_TABLE = 50
 
 LITERALS = {
-    "int": "0 1 2 3 -1 -7 10 63 64 100 2147483648 9007199254740993 9223372036854775807".split(),
-    "real": "0.0 0.5 1.0 2.5 -2.5 3.5 -0.0 1e-9 1e10 1e308 9007199254740992.0".split(),
+    "int": [
+        "0",
+        "1",
+        "2",
+        "3",
+        "-1",
+        "-7",
+        "10",
+        "63",
+        "64",
+        "100",
+        "2147483648",
+        "9007199254740993",
+        "9223372036854775807",
+    ],
+    "real": [
+        "0.0",
+        "0.5",
+        "1.0",
+        "2.5",
+        "-2.5",
+        "3.5",
+        "-0.0",
+        "1e-9",
+        "1e10",
+        "1e308",
+        "9007199254740992.0",
+    ],
     "bool": ["true", "false", "TRUE"],
     "string": [
         f'"{text}"'
@@ -94,7 +120,8 @@ FORMS = {
         | allCompare(<comparison>, <list>, <text>) | absTime(<moderate>) <compare> absTime(3)""",
     "string": """strcat(<text>, <text>) | string(<text>) | toLower(<text>) | toUpper(<text>)
         | substr(<ascii>, <small>) | substr(<ascii>, <small>, <small>) | interval(<moderate>)
-        | join(<separators>, <text>, <text>) | join(<separators>, <split>) | <split>[<small>]
+        | join(<separators>, <text>, <text>) | join(<separators>, <split>)
+        | <split>[<small>]
         | regexps(<pattern>, <string>, <template>) | replace(<pattern>, <string>, <template>)
         | replaceAll(<pattern>, <string>, <template>)""",
     "list": """{<any>, <any>} | {<number>, <number>} | {<string>}""",
@@ -103,17 +130,21 @@ FORMS = {
     "record": "[p = <any>; q = <text>]",
     "same": """<bool> ? <same> : <same> | ifThenElse(<bool>, <same>, <same>) | <same> ?: (<same>)
         | {<same>, <same>}[<small>] | [p = <same>].p""",
-    "any": '<any> <operator> <any> | (<list>)[(<int>) % 4] | (<record>).p | (<record>)["q"] | (<ads>).n[<small>]',
+    "any": """<any> <operator> <any> | (<list>)[(<int>) % 4] | (<record>).p | (<record>)["q"]
+        | (<ads>).n[<small>]""",
 }
 CHOICES = {
     **{name: [form.strip() for form in forms.split("|")] for name, forms in FORMS.items()},
     "+-*/": list("+-*/"),
     "+-*/%": list("+-*/%"),
-    "bits": "& | ^ << >> >>>".split(),
+    "bits": ["&", "|", "^", "<<", ">>", ">>>"],
     "logic": ["&&", "||"],
-    "compare": "== != < <= > >= =?= =!= is isnt".split(),
+    "compare": ["==", "!=", "<", "<=", ">", ">=", "=?=", "=!=", "is", "isnt"],
     "operator": list(PRECEDENCE),
-    "is": [f"is{kind}" for kind in "Undefined Error Boolean Integer Real String List".split()],
+    "is": [
+        f"is{kind}"
+        for kind in ["Undefined", "Error", "Boolean", "Integer", "Real", "String", "List"]
+    ],
 }
 TYPES = ["number", "int", "bool", "bool", "string", "list", "record"]
 

@@ -11,7 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.classad.values import ERROR, AbsTime, Error, Record, RelTime, Value
+from pipeline.classad.values import (
+    ERROR,
+    AbsTime,
+    Error,
+    Record,
+    RelTime,
+    Value,
+    fold,
+    is_all_strings,
+)
 
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -37,6 +46,7 @@ KINDS: dict[type, int] = {
 _DTYPES: dict[int, type] = {BOOLEAN: np.bool_, REAL: np.float64}
 _MAX_REMEMBERED_TESTS = 256
 _ZERO = np.zeros(1, np.int64)
+_NO_OBJECTS: Array = np.zeros(0, object)
 
 
 class Pool:
@@ -45,15 +55,23 @@ class Pool:
     def __init__(self, values: list[Value]) -> None:
         self.values = values
         self._codes: dict[Hashable, int] = {}
+        self._sort_keys = _NO_OBJECTS
         self._tests: dict[Hashable, Cells] = {}
 
     def code(self, value: Value) -> int:
         # Python holds (1,), (1.0,) and (True,) equal, and the language does not.
-        mixed = type(value) is tuple and set(map(type, value)) != {str}
+        mixed = type(value) is tuple and not is_all_strings(value)
         code = self._codes.setdefault(id(value) if mixed else value, len(self.values))
         if code == len(self.values):
             self.values.append(value)
         return code
+
+    def sort_keys(self) -> Array:
+        """What each string, or each time, is compared by."""
+        if new := self.values[len(self._sort_keys) :]:
+            keys = [fold(value) if type(value) is str else value.seconds for value in new]
+            self._sort_keys = np.concatenate([self._sort_keys, np.array(keys, object)])
+        return self._sort_keys
 
     def tested(self, key: Hashable, test: Callable[[Value], Value]) -> "Column":
         """The test's result for each value. Only values new since the last time are tested."""
@@ -102,19 +120,21 @@ class Cells:
         self._column: Column | None = None
 
     def resize(self, size: int) -> None:
-        """The caller writes the rows that are added."""
+        """New rows are undefined."""
         if size > len(self._kinds):
             room = max(size, 2 * len(self._kinds))
             self._kinds = np.resize(self._kinds, room)
             self._data = {kind: np.resize(data, room) for kind, data in self._data.items()}
+        self._kinds[self.size : size] = UNDEFINED
         self.size, self._column = size, None
 
     def put(self, row: int, value: Value) -> None:
         kind = KINDS.get(type(value), PENDING)
-        if self._kinds[row] != kind:
+        if self._kinds.item(row) != kind:
             self._kinds[row], self._column = kind, None
         if kind >= BOOLEAN:
-            self._array(kind)[row] = self.pools[kind].code(value) if kind >= STRING else value
+            data = self._data[kind] if kind in self._data else self._array(kind)
+            data[row] = self.pools[kind].code(value) if kind >= STRING else value
 
     def extend(self, values: Sequence[Value]) -> None:
         start = self.size

@@ -20,6 +20,7 @@ from streams.errors import BadInput
 
 Overlay: TypeAlias = Mapping[str, Column | Callable[[], Column]]
 
+SCOPES = frozenset(["other", "target", "my", "root", "toplevel", "self", "parent"])
 TABLE = Record({})
 """Stands for the table's ad, a different one in each row."""
 TABLE_COLUMN = c.constant(TABLE)
@@ -63,19 +64,22 @@ class Evaluation:
         """What `target` means in the ad, where that is not `other`."""
         self.depth = 0
         self._overlay = {name.lower(): column for name, column in (overlay or {}).items()}
-        self._entered: set[tuple[int, str | None]] = set()
+        self._entered: set[tuple[int, str | int]] = set()
 
     def column(self, node: Node) -> Column:
         """Raises TooCostly. The result is good until the table next changes."""
-        with np.errstate(all="ignore"):
-            return self.of(node, self.ad)
+        try:
+            with np.errstate(all="ignore"):
+                return self.of(node, self.ad)
+        except RecursionError:  # A deep ad turned into text, at the end of a deep evaluation.
+            raise TooCostly("the expression nests too deep") from None
 
     def of(self, node: Node, scope: Record) -> Column:
         self.work.spend(1 + self.size / _ROWS_PER_STEP)
         if type(node) is tree.Literal:
             return node.column
         if self.depth >= limits.MAX_DEPTH:
-            raise TooCostly(f"attributes refer to one another more than {limits.MAX_DEPTH} deep")
+            raise TooCostly("the expression and those it refers to nest too deep")
         self.depth += 1
         try:
             return _RULES[type(node)](self, node, scope)
@@ -100,7 +104,7 @@ class Evaluation:
 
     def _name(self, node: tree.Name, scope: Record) -> Column:
         word = node.name.lower()
-        if word not in ("other", "target", "my", "root", "toplevel", "self", "parent"):
+        if word not in SCOPES:
             return self._look_up(node.name, scope)
         if word in ("self", "parent"):
             return c.constant(scope if word == "self" else scope.outer)
@@ -183,7 +187,8 @@ class Evaluation:
             return self._pending(c.only_value(column), name)
         values = c.to_values(column, self.size)
         groups: dict[Bound | Formula, list[int]] = {}
-        for at in range(self.size) if pending.where is None else pending.where.nonzero()[0]:
+        where = pending.where
+        for at in range(self.size) if where is None else where.nonzero()[0].tolist():
             groups.setdefault(values[at], []).append(at)
         for expression, group in groups.items():
             with self.on(np.array(group)):
@@ -211,9 +216,7 @@ class Evaluation:
         """An attribute that needs its own value is undefined."""
         expression = bound.expression
         node = parsed(expression.text) if isinstance(expression, Formula) else expression
-        if bound.name is None:
-            return self.of(node, bound.scope)
-        key = (id(bound.scope.attributes), bound.name)
+        key = (id(bound.scope.attributes), bound.name or id(bound))
         if key in self._entered:
             return c.ALL_UNDEFINED
         self._entered.add(key)
@@ -272,11 +275,13 @@ def _subscripted(base: Value, index: Value) -> Value | Bound:
     return ERROR
 
 
-def evaluate(node: Node, ad: Record, now_ms: int = 0) -> Value:
+def evaluate(node: Node, ad: Record, now_ms: int = 0, work: Work | None = None) -> Value:
     """The value of an expression in one ad, with no other ad to match."""
     nobody = AdTable()
     nobody.put("", [{}])
-    return c.only_value(Evaluation(ad, nobody, now_ms).column(node))
+    evaluation = Evaluation(ad, nobody, now_ms)
+    evaluation.work = work or evaluation.work
+    return c.only_value(evaluation.column(node))
 
 
 def value_of(name: str, attributes: Mapping[str, Any], now_ms: int = 0) -> Value:

@@ -25,8 +25,10 @@ def lift(
         return result
 
     varying = [at for at, column in enumerate(arguments) if not c.is_constant(column)]
-    fixed = [None if at in varying else c.only_value(each) for at, each in enumerate(arguments)]
-    items = sum([len(value) for value in fixed if type(value) in (str, tuple)])
+    fixed: list[Value] = [
+        None if at in varying else c.only_value(each) for at, each in enumerate(arguments)
+    ]
+    items = sum([len(value) for value in fixed if isinstance(value, (str, tuple))])
     if not varying:
         work.spend(items / _ITEMS_PER_STEP)
         return c.constant(call(*fixed))

@@ -5,7 +5,7 @@ from streams.errors import BadInput
 MAX_TEXT_CHARS = 2**20
 MAX_TOKENS = 100_000
 MAX_NESTING = 100
-MAX_DEPTH = 2 * MAX_NESTING
+MAX_DEPTH = 150
 """Of an evaluation, which also follows references from one attribute to another."""
 MAX_STEPS = 50_000
 MAX_STEPS_PER_ROW = 25

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from pipeline.classad.columns import Array, Column, Mask, Part
 from pipeline.classad.lifting import lift
 from pipeline.classad.limits import Work
 from pipeline.classad.times import time_arithmetic
-from pipeline.classad.values import MAX_INTEGER, MIN_INTEGER, Value, fold
+from pipeline.classad.values import MAX_INTEGER, MIN_INTEGER
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -24,6 +23,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _TIMES = (c.ABSTIME, c.RELTIME)
+_COMPARISONS_PER_STEP = 200
 _NO, _YES = np.array([False]), np.array([True])
 
 
@@ -139,22 +139,22 @@ def _of_parts(symbol: str, left: Part, right: Part, work: Work) -> Column:
     if c.UNDEFINED in kinds:
         return c.ALL_UNDEFINED
     if symbol in COMPARISONS and left.kind == right.kind and left.kind in (c.STRING, *_TIMES):
-        return lift(_comparer(symbol), [(left,), (right,)], work, test=True)
+        return _booleans(_compared(COMPARISONS[symbol], left, right, work))
     if symbol in _ARITHMETIC and (left.kind in _TIMES or right.kind in _TIMES):
         return lift(lambda a, b: time_arithmetic(symbol, a, b), [(left,), (right,)], work)
     return c.ALL_ERROR
 
 
-@cache
-def _comparer(symbol: str) -> Callable[[Value, Value], bool]:
-    compare = COMPARISONS[symbol]
-
-    def comparer(left: Value, right: Value) -> Any:
-        if type(left) is str:
-            return compare(fold(left), fold(right))
-        return compare(left.seconds, right.seconds)
-
-    return comparer
+def _compared(compare: Callable[[Any, Any], Any], left: Part, right: Part, work: Work) -> Any:
+    """Strings or times. Against a constant, each distinct value is compared once."""
+    assert left.pool and right.pool
+    a, b = left.pool.sort_keys(), right.pool.sort_keys()
+    work.spend(max(len(left.data), len(right.data)) / _COMPARISONS_PER_STEP)
+    if len(right.data) == 1:
+        return compare(a, b.take(right.data)).take(left.data)
+    if len(left.data) == 1:
+        return compare(a.take(left.data), b).take(right.data)
+    return compare(a.take(left.data), b.take(right.data))
 
 
 def _identical(left: Part, right: Part, work: Work) -> Column:

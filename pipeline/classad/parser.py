@@ -49,7 +49,7 @@ def _parse(text: str, start: str) -> Node:
     if len(text) > MAX_TEXT_CHARS:
         raise BadInput(f"the text is longer than {MAX_TEXT_CHARS:,} characters")
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    parser = _lark().parse_interactive(text, start)
+    parser: Any = _lark().parse_interactive(text, start)
     seen: list[Token] = []
     opened: list[Token] = []
     try:

@@ -7,6 +7,7 @@ text, as a formula, since few are ever evaluated.
 import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 from pipeline.classad.literals import KEYWORDS, read_number, read_string
@@ -21,7 +22,7 @@ _IS_NAME = re.compile(_NAME).fullmatch
 _IS_STRING = re.compile(_STRING, re.DOTALL).fullmatch
 _IS_NUMBER = re.compile(r"-?(?:[0-9]*+\.[0-9]++|[0-9]++)(?:[eE][-+]?[0-9]+)?").fullmatch
 _IS_STRING_LIST = re.compile(rf"\{{\s*+(?:{_STRING}(?:\s*+,\s*+{_STRING})*+)?\s*+\}}").fullmatch
-_PIECES = re.compile(rf'{_STRING}|//.*|/\*.*?\*/|[][;]|[^][;"/]+|.', re.DOTALL).findall
+_PIECES = re.compile(rf'{_STRING}|".*|//.*|/\*.*?(?:\*/|$)|[][;]|[^][;"/]+|.', re.DOTALL).findall
 _BETWEEN_ADS = ("***", "-- ")
 _TOO_LARGE = f"the ad is longer than {MAX_AD_CHARS:,} characters"
 
@@ -78,19 +79,21 @@ def _malformed(text: str, number: int) -> BadInput:
 def _long_form(
     lines: Iterable[tuple[int, str]], wanted: Container[str] | None
 ) -> Iterator[Ad | BadInput]:
-    names: dict[str, str] = {}  # The text before " = ", and its name; empty if it is not wanted.
+    @lru_cache(maxsize=4096)
+    def kept_name(head: str) -> str | None:
+        """Empty if it is not wanted, and None if it is no name."""
+        if not _IS_NAME(name := head.strip().lower()):
+            return None
+        return name if wanted is None or name in wanted else ""
+
     attributes: dict[str, Value] = {}
     start = size = 0
     fault = None
     for number, line in lines:
         head, equals, text = line.partition("=")
-        name = names.get(head) if equals else None
-        if name is None and equals and _IS_NAME(name := head.strip().lower()):
-            name = name if wanted is None or name in wanted else ""
-            if len(names) < 10_000:
-                names[head] = name
-        elif name is None or head not in names:
-            if line.isspace() or not line or line.startswith(_BETWEEN_ADS):
+        name = kept_name(head) if equals else None
+        if name is None:
+            if not line.strip() or line.startswith(_BETWEEN_ADS):
                 if start:
                     yield fault or Ad(start, attributes)
                 attributes, start, size, fault = {}, 0, 0, None
@@ -140,7 +143,7 @@ def _bracketed(
             else:
                 depth += (piece == "[") - (piece == "]")
                 size += len(piece)
-                if piece == '"':
+                if piece[0] == '"' and not _IS_STRING(piece):
                     fault = fault or BadInput("a string has no closing quote", number)
                 if size > MAX_AD_CHARS:
                     fault = BadInput(_TOO_LARGE, start)

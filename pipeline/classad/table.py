@@ -1,15 +1,25 @@
 """Many ads, kept as columns and updated in place."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.classad.columns import ALL_UNDEFINED, Cells, Column, to_floats
-from pipeline.classad.values import Value, from_plain
+from pipeline.classad.values import Value, from_plain, is_all_strings
 
 _MAX_COLUMNS = 512
+_MAX_SPELLINGS = 100_000
+
+
+class Order(NamedTuple):
+    """A table's rows, sorted by key."""
+
+    rows: NDArray[np.intp]
+    owners: NDArray[np.intp]
+    """For each of those rows, its key's place in `keys`."""
+    keys: NDArray[np.object_]
 
 
 class AdTable:
@@ -28,7 +38,7 @@ class AdTable:
         self._rows: dict[str, list[int]] = {}
         self._cells: dict[str, Cells] = {}
         self._spellings: dict[str, str] = {}
-        self._order: tuple[int, NDArray[np.intp], NDArray[np.intp]] | None = None
+        self._order: Order | None = None
 
     def __len__(self) -> int:
         return len(self._ads)
@@ -41,7 +51,7 @@ class AdTable:
         return self._rows.get(key, [])
 
     def put(self, key: str, ads: Sequence[Mapping[str, Any]]) -> None:
-        """Replace the key's ads. Their values are JSON's, or formulas."""
+        """Replace the key's ads. Their values are JSON's, or formulas, and must not change."""
         rows = self._rows.setdefault(key, [])
         while len(rows) > len(ads):
             self._drop(rows.pop())
@@ -95,14 +105,14 @@ class AdTable:
             cells.extend([from_plain(ad.get(name)) for ad in self._ads])
         return cells.column()
 
-    def order(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The rows sorted by key, and for each of those a number that stands for its key."""
-        if self._order is None or self._order[0] != self.layout:
-            groups = [self._rows[key] for key in sorted(self._rows)]
+    def order(self) -> Order:
+        if self._order is None:
+            keys = sorted(self._rows)
+            groups = [self._rows[key] for key in keys]
             rows = np.array([row for group in groups for row in group], np.intp)
             owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-            self._order = (self.layout, rows, owners)
-        return self._order[1:]
+            self._order = Order(rows, owners, np.array(keys, object))
+        return self._order
 
     def _mostly_stale(self, cells: Cells) -> bool:
         """A pool never forgets a value, so one that outgrows the table is started afresh."""
@@ -112,13 +122,24 @@ class AdTable:
         try:
             return dict(zip(map(self._spellings.__getitem__, ad), ad.values(), strict=True))
         except KeyError:
+            if len(self._spellings) > _MAX_SPELLINGS:
+                self._spellings.clear()
             self._spellings.update({name: name.lower() for name in ad})
             return self._lowered(ad)
 
     def _write(self, row: int, ad: dict[str, Any]) -> None:
-        self._ads[row] = ad
+        old, self._ads[row] = self._ads[row], ad
         for name, cells in self._cells.items():
-            cells.put(row, from_plain(ad.get(name)))
+            value: Any = ad.get(name)
+            before = old.get(name)
+            # Python holds 1 and 1.0 equal, and [1] and [1.0], which the language does not.
+            if value is before or (
+                value == before
+                and (kind := type(value)) is type(before)
+                and (kind is int or kind is str or (kind is list and is_all_strings(value)))
+            ):
+                continue
+            cells.put(row, from_plain(value))
 
     def _drop(self, row: int) -> None:
         """Fill the gap with the last row."""
@@ -132,5 +153,6 @@ class AdTable:
 
     def _resized(self) -> None:
         self.layout += 1
+        self._order = None
         for cells in self._cells.values():
             cells.resize(len(self._ads))

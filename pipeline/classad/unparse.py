@@ -83,5 +83,5 @@ def _write(node: Node, text: Callable[..., str]) -> tuple[int, str]:
             return 0, f"{text(condition, 1)} ? {text(then)} : {text(otherwise)}"
     assert isinstance(node, tree.Chain)
     level = tree.PRECEDENCE[node.symbols[0]]
-    first, *rest = (text(operand, level + 1) for operand in node.operands)
-    return level, first + "".join(map(" {} {}".format, node.symbols, rest))
+    head, *rest = (text(operand, level + 1) for operand in node.operands)
+    return level, head + "".join(map(" {} {}".format, node.symbols, rest))

@@ -1,6 +1,6 @@
 """The values of the language. Undefined is `None`, and a list is a tuple."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from string import ascii_lowercase, ascii_uppercase
@@ -53,6 +53,15 @@ def fold(text: str) -> str:
     return text.lower() if text.isascii() else text.translate(_LOWER_CASE)
 
 
+def is_all_strings(items: Iterable[Value]) -> bool:
+    """Joining them is the quickest way to find out."""
+    try:
+        "".join(items)
+    except TypeError:
+        return False
+    return True
+
+
 def is_true(value: Value) -> bool:
     return isinstance(value, int | float) and value != 0
 
@@ -63,10 +72,11 @@ def wrap(integer: int) -> int:
 
 def from_plain(value: Any) -> Value:
     """Turn JSON's lists and objects into values. An integer beyond 64 bits is an error."""
-    if isinstance(value, list | tuple):
-        return tuple([item if type(item) is str else from_plain(item) for item in value])
-    if isinstance(value, dict):
+    kind = type(value)
+    if kind is int:
+        return value if MIN_INTEGER <= value <= MAX_INTEGER else ERROR
+    if kind is list or kind is tuple:
+        return tuple(value if is_all_strings(value) else map(from_plain, value))
+    if kind is dict:
         return Record({name.lower(): from_plain(item) for name, item in value.items()})
-    if isinstance(value, int) and not MIN_INTEGER <= value <= MAX_INTEGER:
-        return ERROR
     return value

@@ -1,10 +1,8 @@
 """Why each CE has its rank, or which clause kept it out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
-from itertools import islice
 
 import numpy as np
 
@@ -16,10 +14,10 @@ from pipeline.classad.table import AdTable
 from pipeline.classad.tree import Node
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import ERROR, Value, is_true
+from pipeline.ranking.hints import hints_for
 from pipeline.ranking.job import Job
 from pipeline.ranking.matchmaker import match
 
-_SCOPES = ("other", "target", "my", "self", "parent", "root", "toplevel")
 _MAX_VALUE_CHARS = 200
 _MAX_NAMES = 20
 
@@ -58,21 +56,25 @@ def explain(
     excluded: Mapping[str, str] | None = None,
 ) -> list[Explanation]:
     """The matches, best first, then every other CE by id."""
+    columns = {
+        name: cache(each) if callable(each) else each for name, each in (columns or {}).items()
+    }
     matches = match(job, table, now_ms=now_ms, columns=columns, excluded=excluded)
-    known = [*table.names(), *(columns or ())]
+    known = [*table.names(), *columns]
+    evaluation = Evaluation(job.ad, table, now_ms, columns)
+    written = {node for own in job.ad.attributes.values() for node in own.walk()}
     rank_text = f"Rank = {unparse(job.rank)}"
 
     @cache
     def trace(node: Node) -> _Trace:
-        evaluation = Evaluation(job.ad, table, now_ms, columns)
+        evaluation.read.clear()
         results = to_values(evaluation.column(node), len(table))
         read = {}
         for name in list(evaluation.read)[:_MAX_NAMES]:
             attribute = tree.Select(tree.Name("other"), name)
             alone = Evaluation(job.ad, table, now_ms, columns)
             read[name] = to_values(alone.column(attribute), len(table))
-        hints = tuple(dict.fromkeys(islice(_hints(node, job, known), _MAX_NAMES)))
-        return _Trace(results, read, hints)
+        return _Trace(results, read, hints_for(node, job, known) if node in written else ())
 
     def told(ce: str, rank: float | None, row: int, node: Node, text: str, how: str) -> Explanation:
         found = trace(node)
@@ -85,6 +87,8 @@ def explain(
 
     explained = [told(*matched, job.rank, rank_text, rank_text) for matched in matches]
     progress = np.zeros(len(table), np.intp)
+    for ce in excluded or ():
+        progress[table.rows_of(ce)] = -1
     for at, clause in enumerate(job.clauses):
         if np.count_nonzero(progress == at):
             progress += (progress == at) & list(map(is_true, trace(clause.node).results))
@@ -105,49 +109,14 @@ def explain(
     return explained
 
 
+def mistakes(job: Job, table: AdTable, extra_names: Iterable[str] = ()) -> tuple[str, ...]:
+    """What looks wrong in the job's Requirements and Rank, whether or not it excluded a CE."""
+    own = [
+        job.ad.attributes[name] for name in ("requirements", "rank") if name in job.ad.attributes
+    ]
+    return hints_for(tree.ListOf(tuple(own)), job, [*table.names(), *extra_names])
+
+
 def _short(value: Value) -> str:
     text = unparse(value, lambda real: repr(float(f"{real:.6g}")))
     return text if len(text) <= _MAX_VALUE_CHARS else text[: _MAX_VALUE_CHARS - 3] + "..."
-
-
-def _nearest(name: str, names: Iterable[str]) -> str | None:
-    spelt = {each.lower(): each for each in names}
-    word = name.lower()[:100]
-    endings = [each for each in spelt if len(word) > 3 and each.endswith(word)]
-    close = get_close_matches(word, spelt, 1, 0.75) or sorted(endings, key=len)
-    return spelt[close[0]] if close else None
-
-
-def _hints(root: Node, job: Job, known: list[str]) -> Iterator[str]:
-    """Names in the expression, or in the job's attributes that it uses, that mean nothing."""
-    published = {name.lower() for name in known}
-    functions = {name.lower() for name in FUNCTION_NAMES}
-    nodes = list(root.walk())
-    local = {name for node in nodes if isinstance(node, tree.RecordOf) for name in node.attributes}
-    followed = set()
-    for node in nodes:
-        match node:
-            case tree.Select(tree.Name(scope), name) if scope.lower() == "other" or (
-                scope.lower() == "target" and not _inside_gang_match(node, nodes)
-            ):
-                if name.lower() not in published:
-                    yield f"no CE publishes {name}" + _suggest(_nearest(name, known))
-            case tree.Call(_, name, None) if name.lower() not in functions:
-                yield f"there is no function {name}" + _suggest(_nearest(name, FUNCTION_NAMES))
-            case tree.Name(name) if name.lower() in job.ad.attributes:
-                if name.lower() not in followed:
-                    followed.add(name.lower())
-                    nodes += job.ad.attributes[name.lower()].walk()
-            case tree.Name(name) if name.lower() not in (*_SCOPES, *local):
-                near = _nearest(name, [*known, *job.ad.attributes, "other"])
-                near = f"other.{near}" if near in known else near
-                yield f"the job has no attribute {name}" + _suggest(near or f'the string "{name}"')
-
-
-def _inside_gang_match(node: Node, nodes: list[Node]) -> bool:
-    calls = (each for each in nodes if isinstance(each, tree.Call))
-    return any(call.name.lower().endswith("match") and node in call.walk() for call in calls)
-
-
-def _suggest(name: str | None) -> str:
-    return f": did you mean {name}?" if name else ""

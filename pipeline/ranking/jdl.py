@@ -6,24 +6,27 @@ from dataclasses import replace
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
+from pipeline.classad.limits import MAX_STEPS, Work
 from pipeline.classad.tree import Node, RecordOf
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
 from pipeline.ranking.job import Job, job_from
+from pipeline.ranking.unquoted import setting_of, with_quotes
 from streams.errors import BadInput
 
 __all__ = ["Job", "default_job", "parse_jdl"]
 
 MAX_NODES = 10_000
-MAX_EXPANDED_SIZE = 500_000
-"""Syntax nodes in all the jobs together, counting what each inherits."""
+MAX_EXPANDED_CHARS = 2**23
+"""Of all the jobs together, counting what each inherits."""
 
+_TOO_MUCH = f"it expands to over {MAX_NODES:,} jobs or {MAX_EXPANDED_CHARS:,} characters; split it"
 _PLACEHOLDER = "_PARAM_"
 _NOT_INHERITED = ("type", "nodes", "nodename", "file", "dependencies")
 
 
 def default_job(vo: str | None = None) -> Job:
-    return job_from(Record({}), vo=vo)
+    return job_from(Record({}), Work(MAX_STEPS), vo=vo)
 
 
 def parse_jdl(
@@ -31,44 +34,53 @@ def parse_jdl(
 ) -> tuple[Job, ...]:
     """`vo`, a name or an FQAN, replaces the JDL's. `include` reads a file that a node names."""
     jobs: list[Job] = []
-    size = 0
-    for name, ad, outer in _expand(_read(text), include):
-        size += sum(1 for _ in ad.walk())
-        if len(jobs) == MAX_NODES or size > MAX_EXPANDED_SIZE:
-            raise BadInput(f"it expands to too much (at most {MAX_NODES:,} small jobs); split it")
-        jobs.append(job_from(Record(ad.attributes, outer), name, vo, ad.lines))
+    size, work = 0, Work(MAX_STEPS)
+    for name, ad, outer in _expand(_read(text), include, work):
+        size += len(unparse(ad)) if name else 0
+        if len(jobs) == MAX_NODES or size > MAX_EXPANDED_CHARS:
+            raise BadInput(_TOO_MUCH)
+        jobs.append(job_from(Record(ad.attributes, outer), work, name, vo, ad.lines))
     return tuple(jobs)
 
 
 def _read(text: str) -> RecordOf:
-    from pipeline.classad.parser import parse_ad
+    from pipeline.classad.parser import BadSyntax, parse_ad
 
-    ad = parse_ad(text)
+    try:
+        ad = parse_ad(text)
+    except BadSyntax:
+        ad = parse_ad(with_quotes(text))
     if not ad.attributes:
         raise BadInput('the JDL is empty; it needs attributes such as Executable = "/bin/true";')
     return ad
 
 
-def _word(ad: RecordOf, name: str) -> str:
-    value = evaluate(tree.Name(name), Record(ad.attributes))
+def _word(ad: RecordOf, name: str, work: Work) -> str:
+    value = setting_of(Record(ad.attributes), name, work)
     return value if isinstance(value, str) else ""
 
 
 def _expand(
-    ad: RecordOf, include: Callable[[str], str] | None
+    ad: RecordOf, include: Callable[[str], str] | None, work: Work
 ) -> Iterator[tuple[str, RecordOf, Record | None]]:
-    if "nodes" in ad.attributes or _word(ad, "type").lower() in ("collection", "dag"):
+    if "nodes" in ad.attributes or _word(ad, "type", work).lower() in ("collection", "dag"):
         parent = Record(ad.attributes)
-        for name, node in _nodes(ad, include):
+        for name, node in _nodes(ad, include, work):
             yield name, node, parent
-    elif _word(ad, "jobtype").lower() == "parametric":
+    elif _word(ad, "jobtype", work).lower() == "parametric":
+        template = RecordOf({**ad.attributes, "parameters": tree.Literal(None)}, ad.lines)
+        places = unparse(template).count(_PLACEHOLDER)
         for parameter in _parameters(ad):
-            yield f"Node_{parameter}", _substituted(ad, parameter), None
+            if places * len(parameter) > MAX_EXPANDED_CHARS:
+                raise BadInput(_TOO_MUCH)
+            yield f"Node_{parameter}", _substituted(template, parameter), None
     else:
         yield "", ad, None
 
 
-def _nodes(ad: RecordOf, include: Callable[[str], str] | None) -> Iterator[tuple[str, RecordOf]]:
+def _nodes(
+    ad: RecordOf, include: Callable[[str], str] | None, work: Work
+) -> Iterator[tuple[str, RecordOf]]:
     nodes, line = ad.attributes.get("nodes"), ad.lines.get("nodes")
     named: list[tuple[str, Node]] = []
     if isinstance(nodes, tree.ListOf):
@@ -81,8 +93,8 @@ def _nodes(ad: RecordOf, include: Callable[[str], str] | None) -> Iterator[tuple
     for name, node in named:
         if not isinstance(node, RecordOf):
             raise BadInput(f"{name} of the collection is not a job in [ ]", line)
-        name, own = _word(node, "nodename") or name, node.attributes.get("description", node)
-        if file := _word(node, "file"):
+        name, own = _word(node, "nodename", work) or name, node.attributes.get("description", node)
+        if file := _word(node, "file", work):
             own = _included(file, include, node.lines["file"])
         own = own if isinstance(own, RecordOf) else node
         if "nodes" in own.attributes:
@@ -148,5 +160,4 @@ def _substituted(ad: RecordOf, parameter: str) -> RecordOf:
                 return _substituted(old, parameter)
         return old
 
-    kept = {name: node(old) for name, old in ad.attributes.items() if name != "parameters"}
-    return RecordOf(kept, ad.lines)
+    return RecordOf({name: node(old) for name, old in ad.attributes.items()}, ad.lines)

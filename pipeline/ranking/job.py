@@ -6,10 +6,12 @@ from functools import cached_property
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
+from pipeline.classad.limits import Work
 from pipeline.classad.tree import Literal, Node
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
 from pipeline.ranking.authorisation import admits, vo_of
+from pipeline.ranking.unquoted import setting_of
 from streams.errors import BadInput
 
 
@@ -60,14 +62,18 @@ _MAX_NUMBER = 10**9
 
 
 def job_from(
-    ad: Record, name: str = "", vo: str | None = None, lines: Mapping[str, int] | None = None
+    ad: Record,
+    work: Work,
+    name: str = "",
+    vo: str | None = None,
+    lines: Mapping[str, int] | None = None,
 ) -> Job:
     """`vo`, a name or an FQAN, replaces the ad's own."""
 
     def setting(key: str, *types: type, wanted: str) -> Value:
         if key.lower() not in ad.attributes:
             return None
-        value = evaluate(tree.Name(key), ad)
+        value = setting_of(ad, key, work)
         if isinstance(value, str) and str not in types:  # People quote numbers and booleans.
             word = value.strip().lower()
             number = word.isdecimal() and len(word) < 19
@@ -116,7 +122,7 @@ def job_from(
         vo=vo,
         fqans=(fqan,) if fqan else (),
         cpus=cpus or per_host or 1,
-        wall_s=count("WallTimeSeconds") or _wall_s_asked_of_ce(own, ad),
+        wall_s=count("WallTimeSeconds") or _wall_s_asked_of_ce(own, ad, work),
         fuzzy_factor=float(factor or 1) if fuzzy else None,
     )
 
@@ -129,13 +135,13 @@ def _conjuncts(node: Node | None) -> Iterator[Node]:
         yield node
 
 
-def _wall_s_asked_of_ce(clauses: list[Node], ad: Record) -> int | None:
+def _wall_s_asked_of_ce(clauses: list[Node], ad: Record, work: Work) -> int | None:
     """JDL has no time limit of its own: people ask for a queue that allows so many minutes."""
     for clause in clauses:
         if isinstance(clause, tree.Chain) and clause.symbols in ((">",), (">=",), ("<",), ("<=",)):
             limit, least = clause.operands[:: 1 if ">" in clause.symbols[0] else -1]
             if unparse(limit).lower().replace("target.", "other.") == _WALL_LIMIT:
-                minutes = evaluate(least, ad)
+                minutes = evaluate(least, ad, work=work)
                 if type(minutes) in (int, float) and 1 <= minutes * 60 <= _MAX_NUMBER:
                     return int(minutes * 60)
     return None

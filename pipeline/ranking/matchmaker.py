@@ -8,12 +8,13 @@ from itertools import groupby
 from typing import NamedTuple, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipeline.classad.columns import Mask, to_floats
+from pipeline.classad.columns import to_floats
 from pipeline.classad.evaluate import Evaluation, Overlay
 from pipeline.classad.operators import truth
 from pipeline.classad.table import AdTable
-from pipeline.ranking.job import Clause, Job
+from pipeline.ranking.job import Job
 
 
 class MatchedCE(NamedTuple):
@@ -23,13 +24,13 @@ class MatchedCE(NamedTuple):
     """The table's row that gave the rank, until the table's layout changes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matches(Sequence[MatchedCE]):
     """Best first, ties by id, each CE once."""
 
     ces: list[str]
     ranks: list[float]
-    rows: list[int]
+    rows: NDArray[np.intp]
     unranked: int = 0
     """How many other CEs met the requirements but had no finite number for a rank."""
 
@@ -37,7 +38,7 @@ class Matches(Sequence[MatchedCE]):
         return len(self.ces)
 
     def __iter__(self) -> Iterator[MatchedCE]:
-        return map(MatchedCE, self.ces, self.ranks, self.rows)
+        return map(MatchedCE, self.ces, self.ranks, map(int, self.rows))
 
     @overload
     def __getitem__(self, at: int) -> MatchedCE: ...
@@ -45,12 +46,8 @@ class Matches(Sequence[MatchedCE]):
     def __getitem__(self, at: slice) -> list[MatchedCE]: ...
     def __getitem__(self, at: int | slice) -> MatchedCE | list[MatchedCE]:
         if isinstance(at, slice):
-            return list(map(MatchedCE, self.ces[at], self.ranks[at], self.rows[at]))
-        return MatchedCE(self.ces[at], self.ranks[at], self.rows[at])
-
-
-def meets(evaluation: Evaluation, clause: Clause) -> Mask:
-    return truth(evaluation.column(clause.node)).true
+            return list(map(MatchedCE, self.ces[at], self.ranks[at], self.rows[at].tolist()))
+        return MatchedCE(self.ces[at], self.ranks[at], self.rows.item(at))
 
 
 def match(
@@ -71,11 +68,11 @@ def match(
         suits[table.rows_of(ce)] = False
     for clause in job.clauses:
         if np.count_nonzero(suits):
-            suits &= meets(evaluation, clause)
+            suits &= truth(evaluation.column(clause.node)).true
     if not np.count_nonzero(suits):
-        return Matches([], [], [])
+        return Matches([], [], np.zeros(0, np.intp))
 
-    rows, owners = table.order()
+    rows, owners, keys = table.order()
     kept = suits.take(rows).nonzero()[0]
     rows, owners = rows.take(kept), owners.take(kept)
     ranks = to_floats(evaluation.column(job.rank), len(table)).take(rows)
@@ -85,10 +82,9 @@ def match(
         best = best.take(np.sort(np.unique(owners.take(best), return_index=True)[1]))
     ranks = ranks.take(best) + 0.0  # Adding zero turns -0.0 into 0.0.
     unranked = int(np.count_nonzero(np.isnan(ranks)))
-    ranked = slice(len(best) - unranked)
-    chosen = rows.take(best[ranked]).tolist()
-    keys = table.keys
-    return Matches([keys[row] for row in chosen], ranks[ranked].tolist(), chosen, unranked)
+    best = best[: len(best) - unranked]
+    ces = keys.take(owners.take(best)).tolist()
+    return Matches(ces, ranks[: len(best)].tolist(), rows.take(best), unranked)
 
 
 def select(job: Job, matches: Sequence[MatchedCE], seed: str) -> Iterator[MatchedCE]:

@@ -141,8 +141,8 @@ def _compare_each(every: bool, evaluation: Evaluation, node: tree.Call, scope: R
 
     def summarise(_: tuple[Value, ...], results: list[Value]) -> Value:
         for result in results:
-            if result is ERROR or bool(result) != every:
-                return ERROR if result is ERROR else not every
+            if result is not every:
+                return False if result is None else result
         return every
 
     words = evaluation.of(symbols, scope)

@@ -21,7 +21,8 @@ def _size(value: Value) -> Value:
 
 @lru_cache(maxsize=64)
 def _folded(items: tuple[Value, ...]) -> frozenset[str]:
-    return frozenset([fold(item) for item in items if type(item) is str])
+    strings = [item for item in items if type(item) is str]
+    return frozenset(map(str.lower if "".join(strings).isascii() else fold, strings))
 
 
 @function("member", "any list", test=True)
@@ -119,8 +120,9 @@ def _contained(
     return set(map(key, needed)) <= set(map(key, items_of(text, separators)))
 
 
+_CASES: dict[str, Callable[[str], str]] = {"": str, "I": fold}
 for _name, _whole in {"Member": True, "SubsetMatch": False}.items():
-    for _case, _key in {"": str, "I": fold}.items():
+    for _case, _key in _CASES.items():
         _declare = function(f"stringList{_case}{_name}", "string string string?", "passed", True)
         _declare(partial(_contained, _whole, _key))
 

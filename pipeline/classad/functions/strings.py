@@ -4,8 +4,7 @@ import operator
 import re
 from collections.abc import Iterable
 from functools import partial
-from itertools import dropwhile
-from os.path import commonprefix
+from itertools import dropwhile, takewhile
 
 from pipeline.classad import times
 from pipeline.classad.functions.signature import function
@@ -77,7 +76,7 @@ function("stricmp", "any any", test=True)(lambda a, b: _order(fold(string(a)), f
 def _versioncmp(left: Value, right: Value) -> int:
     """As text, but where they first differ the longer run of digits is the larger number."""
     a, b = string(left), string(right)
-    same = commonprefix([a, b])
+    same = a[: sum(takewhile(bool, map(operator.eq, a, b)))]
     start = len(same.rstrip("0123456789"))
     runs = [text[start:].removesuffix(text[start:].lstrip("0123456789")) for text in (a, b)]
     if not all(runs):
