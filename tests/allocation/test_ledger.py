@@ -69,6 +69,7 @@ def test_a_lease_expires_only_once_the_inputs_are_caught_up(allocator):
 def test_a_resize_keeps_its_hosts_and_frees_what_it_gives_up(allocator):
     site = allocator()
     [host] = hosts_of(site.ask("x", cpu=4, ram_bytes=GIB))
+    assert hosts_of(site.ask("x", "resize", count=2)) == {host: 2}
     grown = site.ask("x", "resize", count=3)
     assert (hosts_of(grown)[host], grown.ram_bytes) == (2, GIB) and "--ntasks=3" in grown.sbatch
     assert site.ask("y", cpu=8).status == "waiting"
