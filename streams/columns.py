@@ -1,15 +1,17 @@
 """Many events of one flat class as a polars frame, with types and bounds from its declaration.
 
-A field is text, a number or a boolean. The last may be an object, whose column holds JSON text.
+A field is text, a number or a boolean, with no default but null. The last may be an object, whose
+column holds JSON text.
 """
 
 import io
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic
+from typing import Annotated, Any, Generic
 
+import msgspec
 import orjson
 import polars as pl
 from pydantic import ValidationError
@@ -33,14 +35,15 @@ _LIMITS = {
     "maximum": (operator.gt, "at most"),
     "exclusiveMaximum": (operator.ge, "below"),
 }
-
-# The spellings that polars reads as any JSON parser would, and never fails on.
-_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
-_INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
-_NUMBER = rf"{_INTEGER}(?:\.[0-9]+)?"
-_MEMBER = rf"{_STRING}: ?(?:{_STRING}|{_NUMBER}|true|false|null)"
-_SPELLINGS = {"string": _STRING, "integer": _INTEGER, "number": _NUMBER, "boolean": "true|false"}
-_FLAT_OBJECT = rf"\{{(?:{_MEMBER}(?:, ?{_MEMBER})*)?\}}"
+_PYTHON_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
+    "number": float,
+    "boolean": bool,
+    "object": dict,
+}
+_SLICE_EVENTS = 1024
+"""So few that their Python objects stay in the processor's cache."""
 
 
 @cache
@@ -50,6 +53,7 @@ def _fields(event: type[Event]) -> dict[str, dict[str, Any]]:
     return {name: field.get("anyOf", [field])[0] for name, field in properties.items()}
 
 
+@cache
 def _object_of(event: type[Event]) -> str | None:
     name, field = list(_fields(event).items())[-1]
     return name if field["type"] == "object" else None
@@ -149,75 +153,54 @@ class Decoded(Generic[E]):
 def decode(
     values: Sequence[bytes], topic: Topic[E], event: type[Event], *more: tuple[pl.Expr, str]
 ) -> Decoded[E]:
-    """Decode a batch. What becomes of an event never depends on its neighbours.
+    """Decode a batch. Each event is parsed on its own, so its neighbours never matter.
 
-    polars guesses at, or fails a whole batch on, JSON that is not plainly what it expects. So a
-    pattern picks the events that are, and the declaration itself parses every other.
+    msgspec takes those whose fields have exactly their types, at a tenth of pydantic's cost. The
+    declaration itself decides on every other: it may convert it, or say what is wrong.
     """
-    texts = _texts(values)
-    plain = texts.str.contains(_plain_pattern(event))
-    odd = (~plain).arg_true().to_list()
-    lines = b"\n".join([values[row] for row in plain.arg_true()] if odd else values)
-    frame = _read(lines, texts.filter(plain), event).with_columns(plain.arg_true().alias(ROW))
+    parse, astuple, name = _parser(event), msgspec.structs.astuple, _object_of(event)
+    schema = schema_of(event)
+    width = len(schema) + 1
+    frames = [pl.DataFrame(schema=schema)]
+    others: list[tuple[int, E]] = []
+    rejected: list[tuple[int, str]] = []
+    for start in range(0, len(values), _SLICE_EVENTS):
+        flat: list[Any] = []
+        for row, value in enumerate(values[start : start + _SLICE_EVENTS], start):
+            try:
+                flat += astuple(parse(value))
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                try:
+                    parsed = topic.decode(value)
+                except ValidationError as error:
+                    rejected.append((row, explain(error)))
+                    continue
+                if not isinstance(parsed, event):
+                    others.append((row, parsed))
+                    continue
+                flat += [*(getattr(parsed, field) for field in schema), None]
+            if name and flat[-2] is not None:
+                try:
+                    flat[-2] = orjson.dumps(flat[-2]).decode()
+                except orjson.JSONEncodeError as error:
+                    rejected.append((row, f"{name}: {error}"))
+                    del flat[-width:]
+        columns = enumerate(schema.items())
+        frames.append(pl.DataFrame([pl.Series(n, flat[at::width], t) for at, (n, t) in columns]))
 
-    rows, others, rejected = [], [], []
-    name = _object_of(event)
-    for row in odd:
-        try:
-            parsed = topic.decode(values[row])
-            if not isinstance(parsed, event):
-                others.append((row, parsed))
-                continue
-            fields = vars(parsed) | {ROW: row}
-            if name and fields[name] is not None:
-                fields[name] = orjson.dumps(fields[name]).decode()
-            rows.append(fields)
-        except ValidationError as error:
-            rejected.append((row, explain(error)))
-        except orjson.JSONEncodeError as error:
-            rejected.append((row, f"{name}: {error}"))
-    if rows:
-        frame = pl.concat([frame, pl.DataFrame(rows, frame.schema)]).sort(ROW)
-
+    rows = pl.int_range(len(values), eager=True).alias(ROW)
+    rows = rows.filter(~rows.is_in([row for row, _ in (*others, *rejected)]))
+    frame = pl.concat(frames, rechunk=True).with_columns(rows)
     found = faults(frame, event, *more)
-    positions = frame[ROW]
-    rejected += [(positions[at], reason) for at, reason in found]
+    rejected += [(rows[at], reason) for at, reason in found]
     return Decoded(without(frame, found), others, sorted(rejected))
 
 
-def _texts(values: Sequence[bytes]) -> pl.Series:
-    try:
-        return pl.Series(values, dtype=pl.Binary).cast(pl.String)
-    except pl.exceptions.ComputeError:  # what is not UTF-8 must not pass for plain
-        return pl.Series([v.decode() if _is_utf8(v) else "" for v in values])
-
-
-def _is_utf8(value: bytes) -> bool:
-    return value.decode(errors="ignore").encode() == value
-
-
 @cache
-def _plain_pattern(event: type[Event]) -> str:
-    member = "|".join(
-        f'"{name}": ?(?:null|{_SPELLINGS[field["type"]]})'
-        for name, field in _fields(event).items()
-        if field["type"] != "object"
-    )
-    name = _object_of(event)
-    last = f'(?:, ?"{name}": ?(?:null|{_FLAT_OBJECT}))?' if name else ""
-    return rf"\A\{{(?:{member})(?:, ?(?:{member}))*{last}\}}\z"
-
-
-def _read(lines: bytes, texts: pl.Series, event: type[Event]) -> pl.DataFrame:
-    schema, name = schema_of(event), _object_of(event)
-    if not lines:
-        return pl.DataFrame(schema=schema)
-    frame = pl.read_ndjson(lines, schema={k: v for k, v in schema.items() if k != name}).rechunk()
-    if name is None:
-        return frame
-    # polars garbles the escapes of an object that it reads as text, so cut it out instead.
-    having = texts.str.ends_with("}}").arg_true()
-    tails = texts.gather(having).str.splitn(f'"{name}":', 2).struct[1]
-    objects = pl.repeat(None, len(texts), dtype=pl.String, eager=True)
-    objects.scatter(having, tails.str.strip_prefix(" ").str.strip_suffix("}"))
-    return frame.with_columns(objects.alias(name))
+def _parser(event: type[Event]) -> Callable[[bytes], Any]:
+    """It checks types only. It refuses a `kind`, by which a topic tells its classes apart."""
+    fields = [
+        (name, _PYTHON_TYPES[field["type"]] | None, None) for name, field in _fields(event).items()
+    ]
+    record = msgspec.defstruct("Record", [*fields, ("kind", None, None)], gc=False)
+    return msgspec.json.Decoder(record).decode
