@@ -2,11 +2,14 @@
 
 import base64
 import hashlib
+import re
 from typing import Literal
 
 from streams.topic import Event, TimeMs, Topic
 
 KEPT_BYTES = 256 * 2**10
+# Some producers put a user's whole script in their JSON, and that is not ours to keep.
+SCRIPT = re.compile(rb'("script"\s*:\s*)"(?:[^"\\]|\\.)*+\\?"?')
 
 
 class DeadLetter(Event):
@@ -40,6 +43,7 @@ def dead_letter(
 ) -> DeadLetter:
     """The same payload from the same origin always gets the same id."""
     origin = origin.encode(errors="backslashreplace").decode()
+    payload = SCRIPT.sub(rb"\1null", payload)
     kept = payload[:KEPT_BYTES]
     encoding: Literal["utf-8", "base64"]
     try:

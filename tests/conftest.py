@@ -11,6 +11,7 @@ from streams.settings import KafkaSettings, StoreSettings
 from streams.store import Store
 from tests.services.kafka import Kafka
 from tests.services.postgres import Postgres
+from tests.services.slurm import slurm  # noqa: F401 (a fixture)
 from tests.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

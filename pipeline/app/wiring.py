@@ -47,7 +47,7 @@ def sources(config: Config) -> list[Source]:
     from pipeline.ranking import sources as ranking
 
     return [
-        *accounting.sources(config.accounting, config),
+        *accounting.sources(config.accounting, config, config.kafka),
         *fabric.sources(config.fabric, config),
         *nettest.sources(config.nettest, config),
         *ranking.sources(config.ranking, config),

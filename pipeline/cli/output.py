@@ -2,8 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import chain, islice
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ import typer
 from pipeline.cli.calls import config
 
 Row = Mapping[str, Any]
+ROWS_AT_ONCE = 5000
 
 # Names and messages come from users' files, and must not steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
@@ -37,29 +39,41 @@ def say(*lines: str) -> None:
 
 
 def show(
-    result: Sequence[Row] | Row,
+    result: Iterable[Row] | Row,
     output: Output,
     *,
     table: Callable[[Row], Row] = lambda row: row,
     empty: str = "Nothing to show.",
 ) -> None:
-    """Print rows, or one object. `table` turns a row into what a person wants to see of it."""
-    rows = [result] if isinstance(result, Mapping) else result
-    if output is Output.json:
-        import orjson
+    """Print rows, or one object. `table` turns a row into what a person wants to see of it.
 
-        options = orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
-        sys.stdout.buffer.write(orjson.dumps(result, option=options))
-    elif not rows:
+    JSON and CSV are written as the rows come, so there may be more than memory holds.
+    """
+    rows = iter([result] if isinstance(result, Mapping) else result)
+    first = list(islice(rows, ROWS_AT_ONCE))
+    if output is Output.json:
+        _print_json(result if isinstance(result, Mapping) else first, rows)
+    elif not first:
         say(empty)
     elif output is Output.csv:
         writer = csv.writer(sys.stdout)
-        columns = _columns(rows)
+        columns = _columns(first)
         writer.writerow(map(_csv_cell, columns))
-        writer.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
+        writer.writerows([_csv_cell(row.get(c)) for c in columns] for row in chain(first, rows))
     else:
-        print_table([table(row) for row in rows], config().timezone)
+        print_table([table(row) for row in chain(first, rows)], config().timezone)
     sys.stdout.flush()
+
+
+def _print_json(first: object, rest: Iterator[Row]) -> None:
+    import orjson
+
+    option = orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0
+    text = orjson.dumps(first, option=option)
+    while more := list(islice(rest, ROWS_AT_ONCE)):
+        sys.stdout.buffer.write(text[:-1].rstrip())
+        text = b"," + orjson.dumps(more, option=option)[1:]
+    sys.stdout.buffer.write(text + b"\n")
 
 
 def _columns(rows: Sequence[Row]) -> list[str]:
