@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.ranking.cluster_view import WHOLE, ClusterView
-from pipeline.ranking.events import CeState, QueueReport
+from pipeline.ranking.events import CeState, QueueReport, in_minutes
 from pipeline.ranking.hosts import Pool
 from pipeline.ranking.waits import WaitModel
 from pipeline.site.clusters import Terms
@@ -64,9 +64,10 @@ class Ce:
         """One for each kind of host and, for jobs that name a VO, for each VO's view."""
         own, configured = self.own_ad(), self._configured()
         views = _viewed(own, self.state.views) if for_vos and self.state else [{}]
-        kinds: list[Ad] = (self.state.subclusters if self.state else []) or self._kinds() or [{}]
+        published: list[Ad] = self.state.subclusters if self.state else []
+        kinds = published or self._kinds()
         configured.pop(RULES, None)
-        return [{**kind, **own, **view, **configured} for view in views for kind in kinds]
+        return [{**kind, **own, **view, **configured} for view in views for kind in kinds or [{}]]
 
     def _from_scheduler(self) -> Ad:
         ad: Ad = {"GlueCEUniqueID": self.id}
@@ -78,7 +79,7 @@ class Ce:
                 "GlueCEName": self.queue or self.home.name,
                 "GlueCEHostingCluster": self.home.name,
                 "GlueCEStateStatus": reported.status,
-                WALL_LIMIT: _minutes(reported.max_wall_s) or NO_LIMIT,
+                WALL_LIMIT: in_minutes(reported.max_wall_s) or NO_LIMIT,
                 "GlueCEPolicyMaxCPUTime": NO_LIMIT,
             }
         if pool.names:
@@ -95,7 +96,7 @@ class Ce:
             "GlueCEStateStatus": state.status,
             RESPONSE_TIME: state.response_time_s and round(state.response_time_s),
             TOTAL_CPUS: state.total_cpus,
-            WALL_LIMIT: _minutes(state.max_wall_s),
+            WALL_LIMIT: in_minutes(state.max_wall_s),
             RULES: _rules(state.vos),
             "storage": {"CloseSEs": state.close_storage} if state.close_storage else None,
             **_free(state.free_slots),
@@ -142,10 +143,6 @@ def _number(ad: Ad, name: str) -> float | None:
     return value if isinstance(value, int | float) and value > 0 else None
 
 
-def _minutes(seconds: float | None) -> float | None:
-    return seconds and (seconds / 60 if seconds % 60 else int(seconds // 60))
-
-
 def _free(slots: int | None) -> Ad:
     return {"GlueCEStateFreeCPUs": slots, "GlueCEStateFreeJobSlots": slots}
 
@@ -168,7 +165,7 @@ def _rules(vos: list[str] | None) -> list[str] | None:
 def _terms(terms: Terms) -> Ad:
     stated = {
         "GlueCEStateStatus": terms.status,
-        WALL_LIMIT: _minutes(terms.max_time),
+        WALL_LIMIT: in_minutes(terms.max_time),
         RULES: _rules(terms.vos),
     }
     return _merged(_known(stated), terms.attributes)

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pipeline.ranking.ads import RESPONSE_TIME, Ce
-from pipeline.ranking.board import PLACEHOLDERS
+from pipeline.ranking.events import PLACEHOLDERS
 from pipeline.ranking.job import Job
 from pipeline.ranking.records import Stamp
 from pipeline.ranking.role import RANK_ROLE, RankSetup

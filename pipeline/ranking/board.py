@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from pipeline.classad.columns import Column, numbers
 from pipeline.classad.table import AdTable
 from pipeline.ranking.ads import RESPONSE_TIME, Ad, Ce
+from pipeline.ranking.events import PLACEHOLDERS
 from pipeline.ranking.situations import Shape
 
-PLACEHOLDERS = (2_146_660_842, 999_999_999, 444_444)
-"""What information providers publish for a figure that they do not know."""
 DEGRADED_LOSS = 0.5
 """A degraded host counts as this much of one that is down."""
+MAX_LOSS = 1000
+"""With every host down, the fault delay counts this many times."""
 MAX_SHAPES = 32
 
 Floats = NDArray[np.float64]
@@ -95,8 +96,10 @@ class Board:
             base = published()
             if np.isnan(base).any():
                 base = _or(_or(base, self._forecast(shape)[0]), table.numbers(RESPONSE_TIME))
-            faults = np.ceil(table.numbers("LostHostShare") * (self._fault_delay_s + np.abs(base)))
-            return np.asarray(base + faults + table.numbers("PlacementDelaySeconds"))
+            faults = table.numbers("LostPerWorkingHost") * (self._fault_delay_s + abs(base))
+            return np.asarray(
+                base + np.ceil(faults - 1e-6) + table.numbers("PlacementDelaySeconds")
+            )
 
         def predicted() -> Floats:
             wait_s, _, foreseen = self._forecast(shape)
@@ -157,8 +160,9 @@ def _measurements(ce: Ce) -> tuple[float | None, float | None]:
 def _evidence(ce: Ce) -> Ad:
     pool, model = ce.pool, ce.model
     hosts, down, degraded, *_ = pool.tally if pool else (0, 0, 0)
+    lost = down + DEGRADED_LOSS * degraded
     return {
         "RecentFailureRate": model and model.failure_rate,
         "HealthyHostShare": (hosts - down - degraded) / hosts if hosts else None,
-        "LostHostShare": (down + DEGRADED_LOSS * degraded) / hosts if hosts else 0.0,
+        "LostPerWorkingHost": lost / max(hosts - lost, hosts / MAX_LOSS) if lost else 0.0,
     }

@@ -9,6 +9,8 @@ from pipeline.site.hostlists import MAX_HOSTS, count_hosts
 from pipeline.site.units import MAX_BYTES, MAX_DURATION_S
 from streams.topic import NO_NUL, Event, Name, Text, TimeMs, Topic, Version
 
+PLACEHOLDERS = (2_146_660_842, 999_999_999, 444_444)
+"""What information providers publish for a figure that they do not know."""
 MAX_CELLS = 1_000_000
 """How many values a CE may have once each sub-cluster is combined with each view."""
 
@@ -18,6 +20,11 @@ Gpus = Annotated[int, Field(ge=0, le=1000)]
 Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Remark = Annotated[str, Field(max_length=1000, pattern=NO_NUL)]
+
+
+def in_minutes(seconds: float | None) -> float | None:
+    """As GLUE 1.3 gives time limits."""
+    return seconds and (seconds / 60 if seconds % 60 else int(seconds // 60))
 
 
 class Report(Event):

@@ -104,7 +104,7 @@ class RankingSettings(Section):
     max_matches: int = Field(1000, ge=1, le=100_000)
     """How many of its best CEs a ranking on `ce.rankings` lists."""
     fault_delay: Duration = 3600
-    """What the estimated response time rises by, at least, if every host is down."""
+    """What the estimated response time rises by, at least, when half of a CE's hosts are down."""
     placement_memory: Duration = 900
     """For how long one of our placements counts, unless it ends or the scheduler lists it."""
     bdii: list[Bdii] = []

@@ -11,6 +11,8 @@ from streams.topic import LATEST_MS
 
 USUAL_LIMIT_S = 3600
 """Taken for a job that states no time limit."""
+STALLED_JOBS = 3
+"""Fewer than this may each be waiting for something of their own, such as a GPU."""
 STEPS = 16
 """Features are whole numbers, this many to a doubling, so that every machine agrees on them."""
 
@@ -132,8 +134,11 @@ class Situation:
         return self._until_free_s(shape.cpus) + int(self._work[ahead].sum()) // self._total
 
     def stalled_s(self, shape: Shape, last_start_ms: int) -> int:
-        """For how long a job that is no larger has waited while nothing at all has started."""
-        since_s = self._waiting[2][self._no_larger(shape)].min(initial=self._now_s)
+        """For how long jobs that are no larger have waited while nothing at all has started."""
+        ahead = self._no_larger(shape)
+        if self._waiting[3][ahead].sum() < STALLED_JOBS:
+            return 0
+        since_s = self._waiting[2][ahead].min()
         return max(self._now_s - max(int(since_s), last_start_ms // 1000), 0)
 
     def _no_larger(self, shape: Shape) -> NDArray[np.bool_]:

@@ -1,5 +1,11 @@
 """The ranking formats, in the order in which they are tried."""
 
-from pipeline.site.uploads import Format
+from pipeline.ranking.formats import condor, glue, sinfo, squeue
+from pipeline.ranking.formats.reports import report_format
 
-FORMATS: tuple[Format, ...] = ()
+FORMATS = (
+    report_format("ldif", glue.recognise, glue.reports),
+    report_format("sinfo", sinfo.recognise, sinfo.reports),
+    report_format("squeue", squeue.recognise, squeue.reports),
+    report_format("condor-status", condor.recognise, condor.reports),
+)

@@ -1,0 +1,63 @@
+"""GLUE 1.3: join each CE with its sub-clusters, VO views and close storage."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pipeline.ranking.formats.entries import Entry
+
+CLASSES = ("GlueCE", "GlueCluster", "GlueSubCluster", "GlueVOView", "GlueCESEBind")
+
+_CE, _CLUSTER = "GlueCEUniqueID", "GlueClusterUniqueID"
+
+
+def _named(entry: Entry, attribute: str) -> list[str]:
+    """The entries that it points at, in lower case, since LDAP compares so."""
+    pairs = (key.partition("=") for key in entry.every("GlueForeignKey", "GlueChunkKey"))
+    keys = [value for name, _, value in pairs if name.strip().lower() == attribute.lower()]
+    return [key.strip().lower() for key in keys or entry.under(attribute)]
+
+
+def _by_parent(children: list[Entry], parent: str, own: str) -> dict[str, list[dict[str, Any]]]:
+    """Of two entries with one id, the later counts."""
+    found: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for entry in children:
+        attributes = {k: v for k, v in entry.attributes().items() if not _is_plumbing(k)}
+        for key in _named(entry, parent):
+            found[key][entry.first(own) or entry.dn] = attributes
+    return {key: [parts[id_] for id_ in sorted(parts)] for key, parts in found.items()}
+
+
+def _is_plumbing(name: str) -> bool:
+    return name.lower().startswith(("gluechunkkey", "glueschemaversion", "glueinformationservice"))
+
+
+def ces(found: Mapping[str, list[Entry]]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+    subclusters = _by_parent(found["gluesubcluster"], _CLUSTER, "GlueSubClusterUniqueID")
+    views = _by_parent(found["gluevoview"], _CE, "GlueVOViewLocalID")
+    claimed = {
+        ce: [cluster.lower() for cluster in entry.every(_CLUSTER)]
+        for entry in found["gluecluster"]
+        for ce in _named(entry, _CE)
+    }
+    storage: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
+    for bind in found["gluecesebind"]:
+        if name := bind.first("GlueCESEBindSEUniqueID"):
+            ce = (bind.first("GlueCESEBindCEUniqueID") or "").lower()
+            storage[ce][name] = bind.first("GlueCESEBindCEAccesspoint")
+    for entry in found["gluece"]:
+        id_ = entry.first(_CE) or next(iter(entry.under(_CE)), "")
+        key = id_.lower()
+        clusters = _named(entry, _CLUSTER) or claimed.get(key, [])
+        fields = {
+            "ce": id_,
+            "queue": entry.first("GlueCEName"),
+            "attributes": entry.attributes(),
+            "subclusters": [kind for cluster in clusters for kind in subclusters.get(cluster, ())],
+            "views": views.get(key, []),
+            "close_storage": [
+                {"name": name, "mount": mount, "GlueSEUniqueID": name}
+                for name, mount in sorted(storage[key].items())
+            ],
+        }
+        yield entry, fields
