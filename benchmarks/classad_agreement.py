@@ -116,7 +116,7 @@ FORMS = {
         | stringListSubsetMatch(<string>, <string>) | stringListsIntersect(<string>, <string>)
         | stringList_regexpMember(<pattern>, <string>) | versionGE(<version>, <version>)
         | versionLT(<version>, <version>) | version_in_range(<version>, <version>, <version>)
-        | versioncmp(<version>, <version>) > 0 | anyCompare(<comparison>, <list>, <text>)
+        | (versioncmp(<version>, <version>) > 0) | anyCompare(<comparison>, <list>, <text>)
         | allCompare(<comparison>, <list>, <text>) | absTime(<moderate>) <compare> absTime(3)""",
     "string": """strcat(<text>, <text>) | string(<text>) | toLower(<text>) | toUpper(<text>)
         | substr(<ascii>, <small>) | substr(<ascii>, <small>, <small>) | interval(<moderate>)

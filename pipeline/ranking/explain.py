@@ -9,7 +9,6 @@ import numpy as np
 from pipeline.classad import tree
 from pipeline.classad.columns import to_values
 from pipeline.classad.evaluate import Evaluation, Overlay
-from pipeline.classad.functions.calls import FUNCTION_NAMES
 from pipeline.classad.table import AdTable
 from pipeline.classad.tree import Node
 from pipeline.classad.unparse import unparse
