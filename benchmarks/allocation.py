@@ -58,7 +58,8 @@ def requests_of(count, live):
     chance, held, requests = random.Random(1), [], []
     while len(requests) < count:
         if len(held) >= live:
-            requests.append({"id": held.pop(chance.randrange(len(held))), "action": "release"})
+            old = chance.randrange(len(held) // 2)  # so that it was placed in an earlier batch
+            requests.append({"id": held.pop(old), "action": "release"})
             continue
         held.append(f"r{len(requests)}")
         cpu = chance.choice([1, 2, 4, 8, 16])

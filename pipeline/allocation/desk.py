@@ -1,5 +1,7 @@
 """Answer one batch's requests."""
 
+from itertools import count
+
 from pipeline.allocation.events import Request
 from pipeline.allocation.flags import review
 from pipeline.allocation.ledger import LIVE, Ledger
@@ -23,6 +25,7 @@ class Desk:
         self._now_ms = batch.at_ms
         self._stamp = {"version": batch.version, "at_ms": batch.at_ms}
         self._new: dict[str, Allocation] = {}
+        self._sequences = count(ledger.last_sequence + 1)
         self.freed = False
         """Whether something has happened since the waiters' last turn that may let one in."""
 
@@ -33,7 +36,7 @@ class Desk:
             if not (repeat := id_ in self._new or bool(self._ledger.get(id_))):
                 self._new[id_] = self._opened(request)
         else:
-            if id_ in self._new:
+            if id_ in self._new and action != "release":
                 self.decide()
             refusal = self._amend(request)
         answer = None
@@ -50,9 +53,9 @@ class Desk:
         self._new.clear()
 
     def end(self, id_: str, status: Status, reason: str) -> None:
-        if id_ in self._new:
-            self.decide()
-        if allocation := self._ledger.live.get(id_):
+        if undecided := self._new.pop(id_, None):
+            self._end(undecided, status, reason)
+        elif allocation := self._ledger.live.get(id_):
             self._end(allocation, status, reason)
             self.freed = True
 
@@ -80,7 +83,7 @@ class Desk:
             policy=request.policy or ("data-locality" if request.near else settings.policy),
             near=request.near,
             data_bytes=request.data_bytes,
-            sequence=self._ledger.last_sequence + len(self._new) + 1,
+            sequence=next(self._sequences),
             requested_ms=self._now_ms,
         )
 
@@ -103,7 +106,7 @@ class Desk:
 
     def _amend(self, request: Request) -> str | None:
         """Renew, resize or release. Return the reason if that is refused."""
-        if not (old := self._ledger.get(request.id)):
+        if not (old := self._new.get(request.id) or self._ledger.get(request.id)):
             reason = f"no allocation has the id {request.id}"
             unknown = {"id": request.id, "status": "refused", "reason": reason}
             self._ledger.put(Allocation.model_validate(unknown | self._stamp))

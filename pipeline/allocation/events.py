@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from pipeline.site.hostlists import count_hosts
+from pipeline.site.hostlists import count_hosts, expand_hosts
 from pipeline.site.placements import Action, Cores, Count, Gpus, Padding, Policy
 from pipeline.site.units import Duration, Size
 from streams.topic import Event, Name, Text, Topic
@@ -19,7 +19,7 @@ def _printable(text: str) -> str:
 
 
 def _few_hosts(hostlist: str) -> str:
-    if not 0 < count_hosts(hostlist) <= MAX_DATA_HOSTS:
+    if not 0 < count_hosts(hostlist) <= MAX_DATA_HOSTS or not expand_hosts(hostlist):
         raise ValueError(f"must name from 1 to {MAX_DATA_HOSTS:,} hosts")
     return hostlist
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.allocation.pool import Ints, Pool
-from pipeline.health.events import HostHealth, Neighbour
+from pipeline.allocation.pool import Ints, Pool, Scores, beside
 
 
 def by_distance(pool: Pool, hosts: Ints, near: Sequence[str], data_bytes: int) -> Ints:
@@ -14,29 +13,21 @@ def by_distance(pool: Pool, hosts: Ints, near: Sequence[str], data_bytes: int) -
     Those never measured against a holder follow: first by the lowest switch that they share
     with one, then by their own usual latency and bandwidth.
     """
+    usual, paths_to = pool.measurements
+    paths = np.array([path for name in near for path in paths_to.get(name, ())], float)
     holders = [pool.column[name] for name in near if name in pool.column]
-    fetch_s = np.full(len(pool.names), np.inf)
-    usual_s = fetch_s.copy()
-    wanted = set(near)
-    for name, health in pool.health.items():
-        at = pool.column[name]
-        usual_s[at] = _fetch_s(health, data_bytes)
-        for other in health.nearest:
-            if other.host in wanted:
-                fetch_s[at] = min(fetch_s[at], _fetch_s(other, data_bytes))
-            if name in wanted and (there := pool.column.get(other.host)) is not None:
-                fetch_s[there] = min(fetch_s[there], _fetch_s(other, data_bytes))
+    fetch_s, usual_s = (_fetch_s(pool, some, data_bytes) for some in (paths, usual))
     fetch_s[holders] = -1
-    apart = np.zeros(len(pool.names), np.int64)
-    for level in pool.tree:
-        apart += ~np.isin(level, level[holders])
+    apart = np.sum([~beside(level, holders) for level in pool.tree], axis=0)
     return hosts[np.lexsort((usual_s[hosts], apart[hosts], fetch_s[hosts]))]
 
 
-def _fetch_s(path: HostHealth | Neighbour, data_bytes: int) -> float:
-    """A round trip and the transfer. Infinite if what matters for it was not measured."""
-    if not data_bytes:
-        return np.inf if path.rtt_us is None else path.rtt_us / 1e6
-    if not path.bandwidth_bytes_per_s:
-        return np.inf
-    return (path.rtt_us or 0) / 1e6 + data_bytes / path.bandwidth_bytes_per_s
+def _fetch_s(pool: Pool, paths: Scores, data_bytes: int) -> Scores:
+    """Each host's least round trip and transfer. Infinite if what matters was not measured."""
+    hosts, rtt_us, bandwidth = paths.reshape(-1, 3).T
+    seconds = rtt_us / 1e6
+    if data_bytes:
+        seconds = np.nan_to_num(seconds) + data_bytes / np.maximum(bandwidth, 1e-9)
+    least = np.full(len(pool.names), np.inf)
+    np.fmin.at(least, hosts.astype(np.int64), seconds)
+    return least

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.allocation.locality import by_distance
-from pipeline.allocation.pool import Ints, Mask, Plan, Pool, fits, slots
+from pipeline.allocation.pool import Ints, Mask, Plan, Pool, beside, fits, slots
 from pipeline.site.placements import Policy
 from pipeline.site.resources import Amounts
 
@@ -40,7 +40,7 @@ def place_beside(pool: Pool, free: Ints, among: Mask, demand: Demand, kept: Plan
     """Add instances to a job: on its own hosts, else under the lowest switch that it spans."""
     if kept and demand.policy == "aligned":
         for level in (np.arange(len(pool.names)), *pool.tree[:-1]):
-            close = among & ~pool.degraded & np.isin(level, level[list(kept)])
+            close = among & ~pool.degraded & beside(level, list(kept))
             if plan := aligned(pool, free, close, demand):
                 return plan
     return place(pool, free, among, demand)

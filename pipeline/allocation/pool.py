@@ -6,8 +6,9 @@ number or comes from element-wise arithmetic, so a placement is the same on ever
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,10 @@ Mask = NDArray[np.bool_]
 Scores = NDArray[np.float64]
 Plan = dict[int, int]
 """How many instances go on each host, by its column."""
+Path = tuple[int, float | None, float | None]
+"""A host's column, and a round trip in microseconds and a bandwidth that it measured."""
 
+MAX_LEVELS = 8
 UNIT = 2**24
 """The length of a direction. The product of two is exact in a float64, in any order of sums."""
 TIGHTNESS = 0.15
@@ -43,7 +47,6 @@ class Pool:
         self.open: Mask = np.ones(size, bool)
         self.degraded: Mask = np.zeros(size, bool)
         self.health: dict[str, HostHealth] = {}
-        self._tree: Ints | None = None
 
     def set_free(self, at: int, free: Sequence[int]) -> None:
         self.free[:, at] = free
@@ -51,10 +54,10 @@ class Pool:
 
     def set_state(self, at: int, is_open: bool, health: HostHealth | None) -> None:
         self.open[at] = is_open
-        if health:
-            known = self.health.get(health.host)
+        if health and health is not (known := self.health.get(health.host)):
             if health.switches != (known.switches if known else []):
-                self._tree = None
+                vars(self).pop("tree", None)
+            vars(self).pop("measurements", None)
             self.health[health.host] = health
             self.degraded[at] = health.status == "degraded"
 
@@ -86,22 +89,34 @@ class Pool:
         health = self.health.get(self.names[at])
         return health.switches[0] if health and health.switches else None
 
-    @property
+    @cached_property
+    def measurements(self) -> tuple[Scores, dict[str, list[Path]]]:
+        """Each host's usual path, and the paths to each named host, whichever end measured them."""
+        usual: list[Path] = []
+        paths_to: dict[str, list[Path]] = defaultdict(list)
+        for name, health in self.health.items():
+            usual.append((self.column[name], health.rtt_us, health.bandwidth_bytes_per_s))
+            for other in health.nearest:
+                for start, end in ((name, other.host), (other.host, name)):
+                    if (at := self.column.get(start)) is not None:
+                        paths_to[end].append((at, other.rtt_us, other.bandwidth_bytes_per_s))
+        return np.array(usual, float), paths_to
+
+    @cached_property
     def tree(self) -> Ints:
         """A number for the switch above each host, in a row for each level from the leaves up.
 
         Hosts whose place is not known share one leaf, and the last level holds every host.
         """
-        if self._tree is None:
-            paths = [self.health[n].switches if n in self.health else [] for n in self.names]
-            depth = max(map(len, paths), default=0)
-            self._tree = np.zeros((depth + 1, len(paths)), np.int64)
-            for level in range(depth):
-                numbers: dict[Any, int] = {}
-                # A switch stands for its whole way up, so that each level nests in the next.
-                above = (tuple(path[min(level, len(path) - 1) :]) for path in paths)
-                self._tree[level] = [numbers.setdefault(way, len(numbers)) for way in above]
-        return self._tree
+        paths = [self.health[name].switches if name in self.health else [] for name in self.names]
+        depth = min(max(map(len, paths), default=0), MAX_LEVELS)
+        tree = np.zeros((depth + 1, len(paths)), np.int64)
+        for level in range(depth):
+            numbers: dict[tuple[str, ...], int] = {}
+            # A switch stands for its whole way up, so that each level nests in the next.
+            above = (tuple(path[min(level, len(path) - 1) : depth]) for path in paths)
+            tree[level] = [numbers.setdefault(way, len(numbers)) for way in above]
+        return tree
 
 
 def fits(free: Ints, need: Sequence[int], among: Mask) -> Mask:
@@ -119,6 +134,13 @@ def slots(free: Ints, need: Amounts, among: Mask, most: int) -> Ints:
         if amount:
             np.minimum(counts, free[row] // amount, out=counts)
     return counts
+
+
+def beside(level: Ints, hosts: list[int]) -> Mask:
+    """The hosts that are under the same switch as any of these, at one level of the tree."""
+    switches = np.zeros(len(level), bool)
+    switches[level[hosts]] = True
+    return switches[level]
 
 
 def take(amounts: Ints, plan: Plan, need: Sequence[int]) -> None:

@@ -96,7 +96,7 @@ def test_releasing_an_unknown_id_is_refused_and_leaves_the_id_free(allocator):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"cpu": -1}, {"count": 0}, {"id": "a\nb"}, {"account": "\0"}, {"near": "n[3-1"}]
+    "bad", [{"cpu": -1}, {"count": 0}, {"id": "a\nb"}, {"account": "\0"}, {"near": "n[3-1]"}]
 )
 def test_a_bad_request_is_a_dead_letter_and_its_neighbours_go_on(allocator, bad):
     site = allocator().send({REQUESTS: [{"id": "bad"} | bad, {"id": "good"}]})
