@@ -63,7 +63,7 @@ def _serve() -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(200_000, 20, 20)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.chdir(tempfile.gettempdir())  # ibsim's library writes into the working directory
     with suppress(BrokenPipeError):
         _serve()

@@ -48,7 +48,7 @@ async def discover_once(
                 findings.counter_events += len(report.values)
             else:
                 findings.silent_ports += len(report.silent)
-                findings.unaddressed += sum(not node.lid for node in report.nodes)
+                findings.unaddressed += sum(not lid for *_, lid, _, _ in report.nodes)
     findings.counts = tracker.topology.counts()
     return findings
 
@@ -69,7 +69,7 @@ async def _publish(
         return []
     await tracker.refresh(log)
     try:
-        records = await asyncio.to_thread(tracker.observe, report)
+        records = await asyncio.to_thread(lambda: tracker.observe(report.observation()))
     except BadInput as error:
         raise BadInput(f"the live fabric was not published: {error}") from None
     await deliver(*parcels(records))

@@ -1,10 +1,13 @@
 """Turn a collector's chart into observations, which name nothing that it does not know."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from pipeline.fabric import mads, parts
-from pipeline.fabric.chart import Chart, Port
+from pipeline.fabric.chart import Chart, Port, Rate
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.mkeys import matching_lines
 
@@ -18,8 +21,38 @@ def load_names(path: Path | None) -> dict[int, str]:
     return {int(line[1], 16): (line[2] or line[3])[:255] for line in lines}
 
 
-def named(port: Port) -> parts.Port:
-    return parts.Port(f"{port[0]:016x}", port[1])
+@dataclass(frozen=True)
+class Sighting:
+    """An observation in the chart's own plain values, which cross a pipe much faster."""
+
+    at_ms: int
+    nodes: list[tuple[int, int, str, int, int | None, int, int]] = field(default_factory=list)
+    """GUID, kind, and the other fields of a `Node` in their order."""
+    links: dict[Port, tuple[Port, Rate]] = field(default_factory=dict)
+    down: list[Port] = field(default_factory=list)
+    silent: list[Port] = field(default_factory=list)
+    falls: Mapping[Port, int] = field(default_factory=dict)
+
+    def observation(self) -> Observation:
+        @cache
+        def spelt(guid: int) -> str:
+            return f"{guid:016x}"
+
+        @cache
+        def rate(lanes: int | None, speed: str | None) -> str | None:
+            return f"{lanes}x{speed}" if lanes and speed else None
+
+        def named(port: Port) -> parts.Port:
+            return parts.Port(spelt(port[0]), port[1])
+
+        return Observation(
+            self.at_ms,
+            [parts.Node(spelt(n[0]), _KINDS.get(n[1], "adapter"), *n[2:]) for n in self.nodes],
+            [parts.link(named(a), named(b), rate(*how)) for a, (b, how) in self.links.items()],
+            down=list(map(named, self.down)),
+            silent=list(map(named, self.silent)),
+            falls={named(port): count for port, count in self.falls.items()},
+        )
 
 
 class Sightings:
@@ -31,43 +64,30 @@ class Sightings:
     def description(self, guid: int) -> str:
         return self.names.get(guid) or self._chart.devices[guid].description
 
-    def take(self, at_ms: int, *, everything: bool = False) -> Observation:
+    def take(self, at_ms: int, *, everything: bool = False) -> Sighting:
         """The nodes with news since the last call, each with its cables and its neighbours."""
         chart, routes = self._chart, self._chart.routes()
         news = routes.keys() if everything else chart.changed | (routes.keys() - self._reached)
         self._reached, chart.changed = set(routes), set()
-        answered = {guid for guid in news if guid in routes}
-        links: dict[Port, parts.Link] = {}
-        down, silent = [], []
-        for guid in news & routes.keys():
+        seen = Sighting(at_ms)
+        answered = news & routes.keys()
+        for guid in tuple(answered):
             for port in chart.exits(guid):
                 if (far := chart.cables.get(port)) is None or port in chart.mute:
                     if port in chart.down:
-                        down.append(named(port))
+                        seen.down.append(port)
                     elif port in chart.mute and not (far and far[0] in routes):
-                        silent.append(named(port))
-                elif far not in links and (far[0] in routes or not chart.is_switch(far[0])):
-                    lanes, speed = chart.rates[port]
-                    rate = f"{lanes}x{speed}" if lanes and speed else None
-                    links[port] = parts.link(named(port), named(far), rate)
+                        seen.silent.append(port)
+                elif far not in seen.links and (far[0] in routes or not chart.is_switch(far[0])):
+                    seen.links[port] = far, chart.rates[port]
                     answered.add(far[0])
-        answered.update(guid for guid in news - answered if self._answers(guid))
-        nodes = [self._node(guid) for guid in answered]
-        return Observation(at_ms, nodes, list(links.values()), down=down, silent=silent)
+        for guid in answered.union(filter(self._answers, news - answered)):
+            info, lids = chart.devices[guid].info, chart.devices[guid].lids
+            facts = info.ports, lids[min(lids)] or None, info.vendor_id, info.device_id
+            seen.nodes.append((guid, info.kind, self.description(guid), *facts))
+        return seen
 
     def _answers(self, adapter: int) -> bool:
         chart = self._chart
         fars = (chart.cables.get((adapter, port)) for port in chart.devices[adapter].lids)
         return any(far and far[0] in chart.routes() and far not in chart.mute for far in fars)
-
-    def _node(self, guid: int) -> parts.Node:
-        info, lids = self._chart.devices[guid].info, self._chart.devices[guid].lids
-        return parts.Node(
-            f"{guid:016x}",
-            _KINDS.get(info.kind, "adapter"),
-            self.description(guid),
-            info.ports,
-            lids[min(lids)] or None,
-            info.vendor_id,
-            info.device_id,
-        )

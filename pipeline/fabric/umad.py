@@ -36,7 +36,7 @@ class UmadPort:
 
     def __init__(self, settings: Collector) -> None:
         try:
-            self._lib = ctypes.CDLL("libibumad.so.3")
+            self._lib = ctypes.PyDLL("libibumad.so.3")  # it keeps the GIL, which no one wants
         except OSError:
             raise Unreachable(
                 "libibumad is missing: install libibumad3 (Debian) or libibumad (RHEL)"
@@ -80,6 +80,14 @@ class UmadPort:
             sleep(early_s)
         self._next_burst_s = monotonic() + self._burst / self._settings.max_mads_per_s
 
+    def _address(self, outgoing: bytearray, lid: int) -> int:
+        """Return the agent to send it by."""
+        if lid == PERMISSIVE_LID:
+            _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 0, 0, lid)
+            return self._subnet_agent
+        _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 1, GENERAL_QKEY, lid)
+        return self._performance_agent
+
     def ask(self, questions: list[Question]) -> Answers:
         count, head, port, first = len(questions), self._head, self._port, self._asked
         data: list[bytes | None] = [None] * count
@@ -95,21 +103,18 @@ class UmadPort:
         patience_ms = timeout_ms * (retries + 1) + GRACE_MS
         waiting: set[int] = set()
         silent_lids: set[int] = set()  # not asked again, since each time-out holds up the rest
-        sent = 0
+        mad = memoryview(outgoing)[head:]
+        sent = agent = addressed = 0
         while sent < count or waiting:
             while sent < count and len(waiting) < window:
                 if not (first + sent) % self._burst:
                     self._pace()
-                lid, outgoing[head:] = questions[sent]
-                if lid == PERMISSIVE_LID:
-                    agent = self._subnet_agent
-                    _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 0, 0, lid)
-                elif lid in silent_lids:
+                lid, mad[:] = questions[sent]
+                if lid in silent_lids:
                     sent += 1
                     continue
-                else:
-                    agent = self._performance_agent
-                    _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 1, GENERAL_QKEY, lid)
+                if lid != addressed:
+                    agent, addressed = self._address(outgoing, lid), lid
                 _WORD.pack_into(outgoing, head + _TRANSACTION_AT, (first + sent) & 0xFFFFFFFF)
                 # The kernel refuses a route that leaves by a port which is down: that is silence.
                 if send(port, agent, to_send, MAD_BYTES, timeout_ms, retries) >= 0:
@@ -127,7 +132,7 @@ class UmadPort:
             if row in waiting:
                 waiting.remove(row)
                 if incoming[4] or incoming[7]:  # the kernel's status, in either byte order
-                    silent_lids.add(questions[row][0])
+                    silent_lids |= {questions[row][0]} - {PERMISSIVE_LID}
                 else:
                     refused = incoming[head + 4] & 0x7F or incoming[head + 5]
                     data[row] = b"" if refused else to_fill[head + DATA :]

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import orjson
 
 from pipeline.fabric.chart import Chart, Port
-from pipeline.fabric.compare import Observation
 from pipeline.fabric.hints import Hints
 from pipeline.fabric.mads import Transport, converse
 from pipeline.fabric.meter import Meter
 from pipeline.fabric.mkeys import load_keys
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.sightings import Sightings, load_names, named
+from pipeline.fabric.sightings import Sighting, Sightings, load_names
 from pipeline.fabric.survey import Survey, discover
 from streams.clock import now_ms
 from streams.errors import Unreachable
@@ -33,7 +32,7 @@ class Idle(NamedTuple):
     seconds: float
 
 
-Report = Observation | Counted
+Report = Sighting | Counted
 
 
 class Watcher:
@@ -56,7 +55,7 @@ class Watcher:
         self._keys = load_keys(self._settings, self._local_guids)
         self._sightings.names = load_names(self._settings.node_name_map)
 
-    def discover(self) -> Observation:
+    def discover(self) -> Sighting:
         converse(discover(self._chart, self._keys), self._transport)
         if not self._chart.cables:
             raise Unreachable("the local InfiniBand port is down, or nothing beyond it answers")
@@ -146,7 +145,7 @@ class Watcher:
         if chart.changed:
             yield self._sightings.take(now_ms())
         if falls:
-            yield Observation(now_ms(), falls={named(port): n for port, n in falls.items()})
+            yield Sighting(now_ms(), falls=falls)
         if self._events:
             events, self._events = self._events, []
             yield Counted(events)
