@@ -29,7 +29,7 @@ MAX_LEVELS = 8
 UNIT = 2**24
 """The length of a direction. The product of two is exact in a float64, in any order of sums."""
 TIGHTNESS = 0.15
-GPU_TIGHTNESS = 0.3
+GPU_TIGHTNESS = 0.6
 """How much a fuller host is preferred. By the cosine alone, no host would stay whole."""
 
 

@@ -35,7 +35,7 @@ Disk = Annotated[str | None, _option("SIZE", "Local disk for each instance.")]
 Gpu = Annotated[int | None, _option("N", "GPUs for each instance.", "--gpu", "--gpus")]
 Count = Annotated[int | None, _option("N", "How many task instances.")]
 Padding = Annotated[float | None, _option("SHARE", "CPU, RAM and disk on top: 0.1 is a tenth.")]
-Time = Annotated[str | None, _option("DURATION", "The run time, like 2h or 1-12:00:00.")]
+Time = Annotated[str | None, _option("DURATION", "The run time, like 90m, 1-12:00:00 or seconds.")]
 Lease = Annotated[str | None, _option("DURATION", "It expires after this, unless it is renewed.")]
 
 
@@ -113,6 +113,10 @@ def _submit(output: Output, **fields: Any) -> None:
         field = str(fault["loc"][0])
         message = fault["msg"].removeprefix("Value error, ")
         raise typer.BadParameter(message, param_hint=OPTION_OF.get(field, f"--{field}")) from None
+    for field in ("ram_bytes", "disk_bytes"):
+        # Slurm would read such a number as MiB, and booking bytes instead would overfill hosts.
+        if 0 < (getattr(request, field) or 0) < 2**20 and fields[field].strip()[-1].isdigit():
+            raise typer.BadParameter("give a unit, like 8000MiB", param_hint=OPTION_OF[field])
     state = call(submit, request)
     refusal, repeat = state.pop("refusal"), state.pop("repeat")
     show(state, output, table=_brief)

@@ -42,7 +42,12 @@ def test_commands_that_run_at_once_never_share_a_core(site):
 
 
 @pytest.mark.parametrize(
-    ("options", "named"), [(("--ram", "lots"), "--ram"), (("--ram", "1G", "--count", 0), "--count")]
+    ("options", "named"),
+    [
+        (("--ram", "lots"), "--ram"),
+        (("--ram", "8000"), "give a unit"),
+        (("--ram", "1G", "--count", 0), "--count"),
+    ],
 )
 def test_a_bad_option_is_wrong_usage(site, options, named):
     assert named in site.run("allocate", "x", "--cpu", 1, *options, status=2).stderr
