@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from itertools import groupby
 
-import orjson
+import numpy as np
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.elements import Element, local_name, record_batches, text_of
-from pipeline.accounting.formats.shared.lines import FRAME_RECORDS
+from pipeline.accounting.formats.shared.elements import Element, record_batches, sources_of, text_of
+from pipeline.accounting.formats.shared.lines import BLOCK_CHARS, BLOCK_LINES
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format, note
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
@@ -33,6 +32,9 @@ COLUMNS = {
 """Every other `LL_` field goes to `extra`."""
 
 JOULES_PER_KWH = 3.6e6
+MAX_TAGS = 1000
+MAX_INHERITED_CHARS = 2**16
+
 _BG_SIZE = "LL_StepBgSizeAllocated"
 _OTHER_SPELLINGS = {
     "LLStepBgJobId": "LL_StepBgJobId",
@@ -42,7 +44,7 @@ _OTHER_SPELLINGS = {
     "LL_StepBgSizAllocated": _BG_SIZE,
 }
 
-Fields = dict[Any, str | None]
+_ESCAPES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&#13;": "\r"}
 
 
 def recognise(head: str) -> bool:
@@ -50,47 +52,50 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    steps: list[Fields] = []
-    lines: list[int | None] = []
     start = upload.stream.peek(1024)[:1024]  # type: ignore[attr-defined]
     if b"\0" in start and b"<" not in start[:4]:
         raise BadInput("this is LoadLeveler's binary history file, which needs converting to XML")
+    steps: list[str] = []
+    lines: list[int | None] = []
+    size = 0
     try:
         for batch in record_batches(upload, "JobStep"):
-            steps += _fields(batch)
+            sources = _sources(batch)
+            steps += sources
             lines += [step.sourceline for step in batch]
-            if len(steps) >= FRAME_RECORDS:
-                yield _frame(upload, steps, lines)
-                steps, lines = [], []
+            size += sum(map(len, sources))
+            if size > BLOCK_CHARS or len(steps) > BLOCK_LINES:
+                full, steps, lines, size = (steps, lines), [], [], 0
+                yield _frame(upload, *full)
     except BadInput as error:
         upload.reject(error.line, str(error))
     if steps:
         yield _frame(upload, steps, lines)
 
 
-def _fields(steps: list[Element]) -> Iterator[Fields]:
-    """Each step's texts by tag, over those of the job around it."""
-    if not steps:
-        return
-    has_entities = steps[0].getroottree().docinfo.internalDTD is not None
-    around: dict[Element, Fields] = {}
-    for step in steps:
-        fields = _inherited(step, around).copy()
-        for field in step.iterdescendants("*"):
-            if text := text_of(field) if has_entities else field.text:
-                fields[field.tag] = text
-        yield fields
+def _sources(steps: list[Element]) -> list[str]:
+    """Each step as lxml spells it, after the fields that it inherits."""
+    around: dict[Element, str] = {}
+    sources = []
+    for _, run in groupby(steps, Element.getparent):
+        siblings = list(run)
+        own = sources_of(siblings)
+        inherited = _inherited(siblings[0], around)
+        sources += [inherited + source for source in own]
+    return sources
 
 
-def _inherited(element: Element, known: dict[Element, Fields]) -> Fields:
+def _inherited(element: Element, known: dict[Element, str]) -> str:
     if (parent := element.getparent()) is None:
-        return {}
+        return ""
     if parent not in known:
-        fields = known[parent] = _inherited(parent, known).copy()
-        for child in parent.iterchildren("*"):
-            if child.tag != element.tag and not (len(child) and _has_steps(child)):
-                found = (field for field in child.iter("*") if "LL_Job" in str(field.tag))
-                fields.update((field.tag, text) for field in found if (text := text_of(field)))
+        others = (child for child in parent.iterchildren("*") if child.tag != element.tag)
+        beside = (child for child in others if not (len(child) and _has_steps(child)))
+        fields = (field for child in beside for field in child.iter("*"))
+        own = (f for f in fields if "LL_Job" in str(f.tag) and text_of(f) is not None)
+        known[parent] = _inherited(parent, known) + "".join(sources_of(own))
+        if len(known[parent]) > MAX_INHERITED_CHARS:
+            raise BadInput("a job's own fields are too long; reading stops", parent.sourceline)
     return known[parent]
 
 
@@ -98,35 +103,56 @@ def _has_steps(element: Element) -> bool:
     return next(element.iter("{*}JobStep"), None) is not None
 
 
-@lru_cache(maxsize=4096)
-def _key(tag: str) -> str:
-    name = local_name(tag)
+def _frame(upload: Upload, steps: list[str], lines: list[int | None]) -> pl.DataFrame:
+    frame = pl.DataFrame({"line": lines, "raw": steps}, {"line": pl.Int64, "raw": pl.String})
+    fields = _fields(frame["raw"])
+    if others := [tag for tag in fields.columns if tag not in COLUMNS]:
+        facts = fields.select(others)
+        extra = facts.to_struct("extra").struct.json_encode()
+        if any(column.has_nulls() for column in facts):
+            extra = extra.str.replace_all(r',"[^"\\]+":null', "")
+            extra = extra.str.replace(r'^\{"[^"]+":null,?', "{")
+        frame = frame.with_columns(extra.set(extra == "{}", None))
+    known = COLUMNS | {_BG_SIZE: _BG_SIZE, "LL_StepComment": "comment"}
+    blank = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+    columns = (fields.get_column(tag, default=blank).alias(name) for tag, name in known.items())
+    return _derived(upload, frame.with_columns(columns))
+
+
+def _fields(sources: pl.Series) -> pl.DataFrame:
+    """A column for each `LL_` tag, at any depth. Of a repeated field the last counts.
+
+    Visiting each element from Python costs more than parsing it. In lxml's own spelling, `<` and
+    `>` stand only around tags, so whole columns can be split at them.
+    """
+    pieces = sources.str.split(">")
+    tokens = pieces.explode()
+    closing = ~tokens.str.starts_with("<") & (tokens != "")  # each of these is `text</Tag`
+    rows = np.repeat(np.arange(len(sources)), pieces.list.len().to_numpy())[closing.to_numpy()]
+    texts, tags = tokens.filter(closing).str.split_exact("</", 1).struct.unnest()
+    tags = tags.fill_null("")
+    if sources.str.contains("&", literal=True).any():
+        texts = texts.str.replace_many(_ESCAPES)
+    spelt = tags.unique().sort().to_list()
+    if len(spelt) > MAX_TAGS:
+        raise BadInput(f"the steps have more than {MAX_TAGS:,} different fields")
+    names = {tag: _name(tag) for tag in spelt}
+    order = sorted({name for name in names.values() if name.startswith("LL_")})
+    column_of = np.array([order.index(n) if n in order else -1 for n in names.values()], np.intp)
+    places = np.full((len(order) + 1, len(sources)), len(texts), np.uint32)
+    codes = tags.cast(pl.Enum(spelt)).to_physical().to_numpy()
+    places[column_of[codes], rows] = np.arange(len(texts))
+    texts = texts.extend_constant(None, 1).rechunk()
+    return pl.DataFrame({name: texts.gather(places[at]) for at, name in enumerate(order)})
+
+
+def _name(tag: str) -> str:
+    name = tag.rpartition(":")[2]
     return _OTHER_SPELLINGS.get(name, name)
 
 
-def _frame(upload: Upload, steps: list[Fields], lines: list[int | None]) -> pl.DataFrame:
-    tags = set().union(*steps)
-    if any(tag != _key(tag) for tag in tags):
-        steps = [{_key(tag): text for tag, text in step.items()} for step in steps]
-        tags = set().union(*steps)
-    frame = pl.from_dicts(steps, dict.fromkeys([*COLUMNS, _BG_SIZE], pl.String))
-    frame = frame.with_columns(raw=pl.struct(pl.all()).struct.json_encode()).rename(COLUMNS)
-    if others := {tag for tag in tags if tag.startswith("LL_") and tag not in COLUMNS}:
-        frame = frame.with_columns(
-            extra=pl.Series([_extra(s, others) for s in steps], dtype=pl.String)
-        )
-    if "LL_StepComment" in tags:
-        frame = frame.with_columns(comment=pl.Series([s.get("LL_StepComment") for s in steps]))
-    return _derived(upload, frame.with_columns(line=pl.Series(lines, dtype=pl.Int64)))
-
-
-def _extra(step: Fields, others: set[str]) -> str | None:
-    facts = {tag: text for tag, text in step.items() if tag in others}
-    return orjson.dumps(facts).decode() if facts else None
-
-
 def _derived(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
-    code = values.integers(values.stated(frame["exit_code"]))
+    code = values.integers(frame["exit_code"])
     kwh = values.stated(frame["kwh"])
     energy = values.numbers(kwh) * JOULES_PER_KWH
     if len(unread := frame["line"].filter(energy.is_null() & kwh.is_not_null())):

@@ -10,7 +10,7 @@ from pipeline.accounting.formats.shared.elements import (
     Element,
     local_name,
     record_batches,
-    source_of,
+    sources_of,
     text_of,
 )
 from pipeline.accounting.formats.shared.lines import Record, extra, record_frames
@@ -42,7 +42,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
 
 def _record(element: Element) -> Record:
     fields: dict[str, str] = {}
-    hosts = {}
+    hosts: dict[str, None] = {}
     for field in element.iterdescendants("*"):
         name, text = local_name(str(field.tag)), (text_of(field) or "").strip()
         marks = {local_name(key): value for key, value in field.items()}
@@ -64,7 +64,7 @@ def _record(element: Element) -> Record:
     by_code = code and ("completed" if code == "0" else "failed")
     return {
         "line": element.sourceline,
-        "raw": source_of(element),
+        "raw": sources_of([element])[0],
         "skip": UNFINISHED if status in ONGOING else None,
         "cluster": get("MachineName"),
         "job_id": get("LocalJobId") or get("GlobalJobId") or get("RecordIdentity"),

@@ -94,7 +94,7 @@ def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
         cells = pl.exclude("line", "raw", "fault")
         frame = frame.with_columns(cells.str.replace(r"^'( *[=+\-@\t\r\n])", "$1"))
         if "extra" in frame:
-            read = per_distinct(frame, ["extra"], lambda t: (_object_text(t),), extra=pl.String)
+            read = per_distinct(frame["extra"], lambda t: (_object_text(t),), extra=pl.String)
             frame = frame.with_columns(read)
         rounded = pl.col("ended_ms").str.contains(r"^ *\d[.,]\d{0,9}[eE]")
         reason = pl.lit("a spreadsheet has rounded ended_ms; format that column as text")

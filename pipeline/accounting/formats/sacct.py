@@ -118,9 +118,8 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         _uncut(upload, t.rename(renames)) if layout.spans else t.rename(renames) for t in tables
     )
     for jobs in _folded(upload, rows):
-        yield from slurm_frames(
-            _in_our_units(jobs, chosen).with_columns(zone=pl.lit(zone, pl.String))
-        )
+        placed = jobs.with_columns(zone=pl.lit(zone)) if zone else jobs
+        yield from slurm_frames(_in_our_units(placed, chosen))
 
 
 def _layout(upload: Upload, head: str) -> tuple[Layout, str | None]:
@@ -205,14 +204,14 @@ def _scaled(name: str, base: int) -> pl.Expr:
 
 
 def _in_our_units(jobs: pl.DataFrame, chosen: dict[str, str]) -> pl.DataFrame:
-    changes = []
+    changes: list[pl.Expr] = []
     if "cpu_s" in jobs:  # a zero here only means that nothing was measured
         changes.append(pl.when(pl.col("cpu_s").str.contains("[^0:. ]")).then("cpu_s"))
     if "energy_j" in jobs:
         energy = _scaled("energy_j", 1000)
         changes.append(pl.when(energy > 0).then(energy))
     if chosen.get("requested_wall_s") == "timelimitraw":
-        changes.append(pl.lit(values.numbers(values.stated(jobs["requested_wall_s"])) * 60))
+        changes.append(pl.lit(values.numbers(jobs["requested_wall_s"]) * 60))
     if "max_rss" in jobs:
         peak = pl.col("max_rss").cast(pl.Int64, strict=False)
         changes.append(

@@ -1,6 +1,6 @@
 """The records of an XML document, streamed. Entities are never resolved, nor anything fetched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from lxml import etree
@@ -19,8 +19,8 @@ def local_name(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-def source_of(element: Element) -> str:
-    return etree.tostring(element, encoding="unicode", with_tail=False)
+def sources_of(elements: Iterable[Element]) -> list[str]:
+    return [etree.tostring(element, encoding=str, with_tail=False) for element in elements]
 
 
 def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
@@ -44,13 +44,13 @@ def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
     try:
         for data in _pieces(upload):
             parser.feed(data)
-            found = _found(parser)
-            unrewarded = 0 if found else unrewarded + len(data)
+            before = len(held)
+            held += _found(parser)
+            unrewarded = 0 if len(held) > before else unrewarded + len(data)
             if unrewarded > MAX_RECORD_BYTES:
                 limit = f"{MAX_RECORD_BYTES // 2**20} MiB"
                 fault = BadInput(f"no {names[0]} ends within {limit}; reading stops")
                 break
-            held += found
             if ready := held[: _settled(held)]:
                 del held[: len(ready)]
                 yield ready
@@ -75,7 +75,7 @@ def _pieces(upload: Upload) -> Iterator[bytes]:
 
 
 def _found(parser: etree.XMLPullParser) -> list[Element]:
-    return [element for _, element in parser.read_events()]  # type: ignore[misc]
+    return [element for _, element in parser.read_events()]
 
 
 def text_of(field: Element) -> str | None:
@@ -88,15 +88,15 @@ def text_of(field: Element) -> str | None:
 def _settled(held: list[Element]) -> int:
     """How many of the records need wait no longer."""
     parent = held[-1].getparent() if held else None
-    for count in range(len(held), max(len(held) - MAX_SIBLINGS_HELD, 0), -1):
-        if held[count - 1].getparent() is not parent:
-            return count
-    return len(held) if len(held) >= MAX_SIBLINGS_HELD else 0
+    if parent is None or (len(held) >= MAX_SIBLINGS_HELD and held[0].getparent() is parent):
+        return len(held)
+    counts = range(len(held), 0, -1)
+    return next((count for count in counts if held[count - 1].getparent() is not parent), 0)
 
 
 def _free_up_to(record: Element) -> None:
     """Drop what stands before a record at every level, except each level's leading fields."""
     for element in (record, *record.iterancestors()):
         if (parent := element.getparent()) is not None:
-            first = next(parent.iterchildren(element.tag))
+            first = next(parent.iterchildren(str(element.tag)))
             del parent[min(parent.index(first), MAX_SIBLINGS_HELD) : parent.index(element)]

@@ -35,20 +35,20 @@ def with_head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
 
 def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]:
     """The lines that are not blank, as `line` and `raw`. A last line without an end is `open`."""
-    held: list[str] = []
+    held: list[pl.Series] = []
     number, count, size, rest = 1, 0, 0, ""
 
     def block() -> pl.DataFrame:
-        raw = pl.Series("raw", held, pl.String).str.split("\n").explode()
-        lines = raw.to_frame().with_row_index("line", number).cast({"line": pl.Int64})
+        raw = pl.concat(held, rechunk=True)
+        lines = raw.to_frame("raw").with_row_index("line", number).cast({"line": pl.Int64})
         blank = pl.col("raw").str.strip_chars_start() == ""
         return lines.filter(~blank).with_columns(open=False)
 
     for piece in pieces:
         complete, end, rest = (rest + piece).rpartition("\n")
         if end:
-            held.append(complete)
-            count, size = count + complete.count("\n") + 1, size + len(complete)
+            held.append(pl.Series([complete]).str.split("\n")[0])
+            count, size = count + len(held[-1]), size + len(complete)
         if held and (count >= BLOCK_LINES or size >= BLOCK_CHARS or len(rest) > MAX_LINE_CHARS):
             yield block()
             held, number, count, size = [], number + count, 0, 0
@@ -57,7 +57,7 @@ def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]
     if rest and upload.damaged():
         upload.reject(number + count, CUT_SHORT)
     elif rest:
-        held.append(rest)
+        held.append(pl.Series([rest]))
         yield block().with_columns(open=pl.col("line") == number + count)
         return
     if held:

@@ -31,6 +31,9 @@ UNFINISHED = "jobs that are still pending or running"
 NAMES = ("cluster", "job_id", "user", "group", "account", "queue")
 
 _REQUIRED = ("cluster", "job_id", "ended_ms")
+_SCHEMA = schema_of(Job)
+_NUMBERS = [name for name, dtype in _SCHEMA.items() if dtype != pl.String]
+_TEXTS = [name for name in _SCHEMA if name not in (*_NUMBERS, "extra")]
 _SCRIPT = re.compile(r'("script"\s*:\s*)"(?:[^"\\]|\\.)*+\\?"?')
 
 
@@ -44,11 +47,11 @@ def job_format(name: str, recognise: Callable[[str], bool], frames: Frames) -> F
 
 def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     """The valid jobs. Every other row is rejected or counted as passed over."""
-    blanks = [name for name in (*_REQUIRED[:2], "fault", "zone") if name not in frame]
+    blanks = [name for name in (*_REQUIRED[:2], "fault") if name not in frame]
     frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blanks)
     frame = _pass_over(upload, frame)
-    frame = frame.with_columns(_typed(upload, frame, name) for name in frame.columns)
-    frame = _with_clusters(upload, frame)
+    frame = frame.with_columns(_typed(upload, frame, name) for name in _NUMBERS if name in frame)
+    frame = _with_clusters(upload, _tidy(frame))
     if "ended" in frame:
         frame = _with_times(upload, frame)
     if "comment" in frame:
@@ -69,8 +72,8 @@ def _without_script(text: str) -> str:
     return _SCRIPT.sub(r"\1null", text)
 
 
-def _note_unread(upload: Upload, frame: pl.DataFrame, name: str, unread: pl.Series) -> None:
-    lines = frame["line"].filter(unread & frame["fault"].is_null())
+def _note_unread(upload: Upload, frame: pl.DataFrame, name: str, rows: pl.Series) -> None:
+    lines = frame["line"].gather(rows).filter(frame["fault"].gather(rows).is_null())
     if len(lines) and name not in _REQUIRED:
         note(upload, f"an unreadable {name} was left empty", len(lines), lines[0])
 
@@ -86,21 +89,26 @@ def _pass_over(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _typed(upload: Upload, frame: pl.DataFrame, name: str) -> pl.Series:
-    column, wanted = frame[name], schema_of(Job).get(name)
-    if wanted is None or name == "extra":
-        return column
-    if wanted == pl.String:
-        text = column.cast(pl.String).str.strip_chars(" \t\0\u00a0")
-        text = text.set(text == "", None)
-        return text.str.normalize("NFC") if name in NAMES else text
-    if column.dtype == pl.String:
-        column = values.stated(column)
-        typed = _reader(name, wanted)(column)
-    else:
+    column, wanted = frame[name], _SCHEMA[name]
+    if column.dtype != pl.String:
         typed = column.cast(wanted, strict=False)
+    else:
+        typed = _reader(name, wanted)(column)
     if typed.null_count() > column.null_count():
-        _note_unread(upload, frame, name, typed.is_null() & column.is_not_null())
+        _note_unread(upload, frame, name, values.unread_rows(column.cast(pl.String), typed))
     return typed
+
+
+def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
+    """Texts without padding, and names in the one spelling of their accents."""
+    texts = [name for name in _TEXTS if name in frame and frame[name].null_count() < frame.height]
+    untidy = frame.select(pl.col(texts).str.contains("^[^!-~]|[^!-~]$|^$").any())
+    for name in (name for name in texts if untidy[name].item()):
+        text = frame[name].str.strip_chars(" \t\0\u00a0")
+        frame = frame.with_columns(text.set(text == "", None))
+    names = pl.col(name for name in texts if name in NAMES)
+    accented = frame.select((names.str.len_bytes() != names.str.len_chars()).any())
+    return frame.with_columns(pl.col(c.name).str.normalize("NFC") for c in accented if c.item())
 
 
 def _reader(name: str, wanted: pl.DataType) -> values.Reader:
@@ -113,50 +121,46 @@ def _reader(name: str, wanted: pl.DataType) -> values.Reader:
 
 
 def _with_clusters(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
-    def place(own: str | None, zone: str | None) -> tuple[str, str]:
+    def place(own: str) -> tuple[str, str]:
         cluster = upload.cluster_for(own)
-        return cluster, zone or upload.zone_for(cluster)
+        return cluster, upload.zone_for(cluster)
 
-    keys = ["cluster", "zone"]
-    return frame.with_columns(
-        values.per_distinct(frame, keys, place, cluster=pl.String, zone=pl.String)
-    )
+    found = values.per_distinct(frame["cluster"], place, cluster=pl.String, zone=pl.String)
+    return frame.with_columns(found["cluster"], frame.get_column("zone", default=found["zone"]))
 
 
 def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     blank = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    text = values.stated(pl.concat([frame.get_column(name, default=blank) for name in TIMES]))
-    text = text.set(text.is_in(["0", "-1"]), None)
+    text = pl.concat([frame.get_column(name, default=blank) for name in TIMES])
     instants, clocks, texts = (
         pl.DataFrame(
             {name: all_.slice(at * len(blank), len(blank)) for at, name in enumerate(TIMES)}
         )
-        for all_ in (*read_times(text), text)
+        for all_ in read_times(text)
     )
     clocks = clocks.with_columns(wall_s=frame.get_column("wall_s", default=blank).cast(pl.Float64))
-    for zone in frame["zone"].unique():
-        here = frame["zone"] == zone
-        placed = in_zone(clocks.select(pl.when(here).then(pl.all())), zone)
+    zones = frame["zone"]
+    for zone in zones.head(1) if (zones == zones.head(1)).all() else zones.unique():
+        placed = in_zone(clocks.select(pl.when(zones == zone).then(pl.all())), zone)
         instants = instants.select(pl.col(name).fill_null(placed[name]) for name in TIMES)
 
     fault = frame["fault"].clone()
     if unread := (instants["ended"].is_null() & fault.is_null()).arg_true().to_list():
-        facts = texts["ended"], frame["zone"], clocks["ended"].is_not_null()
+        facts = texts["ended"], zones, clocks["ended"].is_not_null()
         fault.scatter(unread, list(map(why_unread, *(fact.gather(unread) for fact in facts))))
     frame = frame.with_columns(fault, *instants.rename(lambda name: f"{name}_ms"))
     for name in TIMES[:2]:
         if instants[name].null_count() > texts[name].null_count():
-            lost = instants[name].is_null() & texts[name].is_not_null()
-            _note_unread(upload, frame, f"{name}_ms", lost)
+            _note_unread(
+                upload, frame, f"{name}_ms", values.unread_rows(texts[name], instants[name])
+            )
     return frame
 
 
 def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:
     ours = pl.col("comment").str.contains(COMMENT_PREFIX, literal=True)
-    comments = frame.select(pl.when(ours).then("comment"))
-    found = values.per_distinct(
-        comments, ["comment"], lambda text: (allocation_in(text),), id=pl.String
-    )["id"]
+    comments = frame.select(pl.when(ours).then("comment")).to_series()
+    found = values.per_distinct(comments, lambda text: (allocation_in(text),), id=pl.String)["id"]
     return frame.with_columns(allocation_id=frame.get_column("allocation_id", default=found))
 
 
@@ -174,9 +178,8 @@ def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
             fault = fault.fill_null(fault.clone().scatter(list(rows), list(reasons)))
             break
         for name, rows_ in spoilt.items():
-            unread = pl.int_range(jobs.height, eager=True).is_in(rows_)
-            _note_unread(upload, frame, name, unread)
-            jobs = jobs.with_columns(jobs[name].set(unread, None))
+            _note_unread(upload, frame, name, pl.Series(rows_))
+            jobs = jobs.with_columns(jobs[name].scatter(rows_, None))
     jobs = jobs.with_columns(frame["zone"])
     if fault.null_count() == len(fault):
         return jobs

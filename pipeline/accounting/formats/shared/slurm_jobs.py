@@ -43,16 +43,15 @@ _NO_HOSTS = ["None assigned", "(null)"]
 def slurm_frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     missing = (name for name in _COLUMNS if name not in frame)
     frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in missing)
-    text = pl.String
-    outcome = values.per_distinct(
-        frame, ["state", "exit_code"], _outcome, state=text, exit_code=text, ongoing=pl.Boolean
-    )
-    endless = values.stated(frame["ended"]).fill_null("0") == "0"
-    # A job that ended without an end time is an error, and one in an unknown state is not.
-    ongoing = outcome["ongoing"] | (endless & (outcome["state"].fill_null("unknown") == "unknown"))
-    unplaced = pl.col("hosts").is_in(_NO_HOSTS).fill_null(False)
+    states = values.per_distinct(frame["state"], _state, state=pl.String, ongoing=pl.Boolean)
+    ongoing = states["ongoing"]
+    if (unsure := states["state"].fill_null("unknown") == "unknown").any():
+        # To have ended without an end time is an error, but to be in an unknown state is not.
+        ongoing |= unsure & (values.stated(frame["ended"]).fill_null("0") == "0")
+    unplaced = pl.col("hosts").str.strip_chars_start().is_in(_NO_HOSTS).fill_null(False)
     frame = frame.with_columns(
-        *outcome.drop("ongoing"),
+        states["state"],
+        *values.per_distinct(frame["exit_code"], _exit_code, exit_code=pl.String),
         *_resources(frame),
         # Older versions give a job that never ran its end as its start.
         pl.when(~unplaced).then(pl.col("hosts", "started")),
@@ -61,46 +60,64 @@ def slurm_frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     yield from _with_array_tasks(frame)
 
 
-def _outcome(state: str | None, code: str | None) -> tuple[str | None, str | None, bool]:
-    word = "".join((state or "").upper().split()[:1])
-    status, _, signal = (code or "").strip().partition(":")
-    if signal.isascii() and signal.isdigit() and 0 < int(signal[:3]) < 128 and status == "0":
-        status = str(128 + int(signal[:3]))  # as a shell reports it
-    return STATES.get(word, "unknown") if word else None, status, word in ONGOING
+def _state(text: str) -> tuple[str | None, bool]:
+    word = "".join(text.upper().split()[:1])
+    return STATES.get(word, "unknown") if word else None, word in ONGOING
+
+
+def _exit_code(text: str) -> tuple[str | None]:
+    """Of `status:signal`, as a shell reports it."""
+    status, _, signal = text.strip().partition(":")
+    number = slurm.amount(signal)
+    return (str(128 + number) if number and status == "0" else status or None,)
 
 
 def _resources(frame: pl.DataFrame) -> pl.DataFrame:
-    tres = frame["alloc_tres"]
-    if tres.str.contains("energy=", literal=True).any():  # it would make every row distinct
-        frame = frame.with_columns(tres.str.replace(r"energy=[^,]*", "", literal=False))
-    keys = ["alloc_tres", "req_mem", "nodes", "cpus", "gpus"]
-    text = pl.String
-    return values.per_distinct(
-        frame, keys, _allocation, nodes=text, cpus=text, gpus=text, ram_bytes=pl.Float64
-    )
+    number = pl.Float64
+    listed = frame["alloc_tres"]
+    if listed.str.contains("energy=", literal=True).any():  # it would make every row distinct
+        listed = listed.str.replace("energy=[^,]*", "")
+    found = values.per_distinct(listed, _tres, nodes=number, cpus=number, gpus=number, ram=number)
+    nodes, cpus = (_count(frame[name], found[name]) for name in ("nodes", "cpus"))
+    gpus, ram = found["gpus"], found["ram"]
+    if frame["gpus"].null_count() < frame.height:
+        gres = values.per_distinct(frame["gpus"], lambda text: (slurm.gres_gpus(text),), n=number)
+        gpus = gpus.zip_with(gres["n"] == 0, gres["n"])
+    if ram.has_nulls():
+        asked = frame["req_mem"].set(ram.is_not_null(), None)
+        sizes = values.per_distinct(asked, _memory, job=number, cpu=number, node=number)
+        cpu_count, node_count = (count.cast(number, strict=False) for count in (cpus, nodes))
+        ram = ram.fill_null(sizes["job"]).fill_null(sizes["cpu"] * cpu_count)
+        ram = ram.fill_null(sizes["node"] * node_count)
+    return pl.DataFrame({"nodes": nodes, "cpus": cpus, "gpus": gpus, "ram_bytes": ram})
+
+
+def _count(text: pl.Series, in_tres: pl.Series) -> pl.Series:
+    """The column's figure, else that in the TRES. Older versions print 1024 as `1K`."""
+    counts = values.in_turn(text, values.numbers, _amounts)
+    counts = counts.set(counts == 0, None).fill_null(in_tres)
+    if not counts.has_nulls():
+        return counts
+    return counts.cast(pl.String).fill_null(text.set(text == "0", None))  # for the user to hear of
+
+
+def _amounts(text: pl.Series) -> pl.Series:
+    return values.per_distinct(text, lambda each: (slurm.amount(each),), n=pl.Float64)["n"]
 
 
 @lru_cache(maxsize=50_000)
-def _allocation(
-    alloc_tres: str | None,
-    req_mem: str | None,
-    nodes: str | None,
-    cpus: str | None,
-    gres: str | None,
-) -> tuple[str | None, str | None, str | None, float | None]:
-    tres = slurm.parse_tres(alloc_tres or "")
-    node_count = slurm.amount(nodes or "") or tres.get("node")
-    cpu_count = slurm.amount(cpus or "") or tres.get("cpu")
+def _tres(text: str) -> tuple[float | None, ...]:
+    tres = slurm.parse_tres(text)
     gpus = slurm.tres_gpus(tres) if tres else None
-    if not gpus and gres:
-        gpus = slurm.gres_gpus(gres)
-    ram = tres.get("mem") or slurm.memory_bytes((req_mem or "").strip(), cpu_count, node_count)
-    return (
-        str(node_count) if node_count else None if nodes == "0" else nodes,
-        str(cpu_count) if cpu_count else cpus,
-        None if gpus is None else str(gpus),
-        ram and float(ram),
-    )
+    counts = tres.get("node"), tres.get("cpu"), gpus, tres.get("mem") or None
+    return tuple(None if count is None else float(count) for count in counts)
+
+
+def _memory(text: str) -> tuple[float | None, ...]:
+    """A request's bytes: for the whole job, for each CPU, or for each node."""
+    counts = ((None, None), (1, None), (None, 1))
+    sizes = (slurm.memory_bytes(text.strip(), cpus, nodes) for cpus, nodes in counts)
+    return tuple(size and float(size) for size in sizes)
 
 
 def _with_array_tasks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -126,15 +126,16 @@ def table_frames(
             cells.list.get(at, null_on_oob=True).alias(name) for name, at in places.items()
         )
         rows = list(mender.feed(block.filter(odd).iter_rows()))
-        yield pl.concat([plain.filter(~odd), mended(rows)]).sort("line")
+        frame = pl.concat([mended(rows), plain.filter(~odd)], rechunk=False)
+        yield frame if frame["line"].is_sorted() else frame.sort("line")
     yield mended(mender.rest())
 
 
 def _data_lines(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     raw = pl.col("raw")
-    empty = raw.str.strip_chars_start(f'{layout.separator} "') == ""
-    header = raw.str.strip_prefix("\ufeff").is_in(layout.header)
-    return block.filter((pl.col("line") >= layout.first_line) & ~empty & ~header)
+    empty = raw.str.contains(f'^(?:{pl.escape_regex(layout.separator)}|[ "])*$')
+    headers = (raw == f"{mark}{line}" for line in layout.header for mark in ("", "\ufeff"))
+    return block.filter(pl.col("line") >= layout.first_line, ~pl.any_horizontal(empty, *headers))
 
 
 @dataclass
@@ -220,7 +221,7 @@ def _resolve(layout: Layout, row: _Row) -> tuple[list[str], str | None]:
 
 def _cut(layout: Layout, text: str, cells: list[str]) -> bool:
     if layout.spans:
-        return len(text.encode()) < layout.spans[-1].stop
+        return bool(len(text.encode()) < layout.spans[-1].stop)
     shape = layout.shapes.get(layout.columns[-1])
     spoilt = shape is not None and not (cells[-1] and shape.fullmatch(cells[-1].strip()))
     return spoilt or (layout.quoted and _in_quotes(layout, text))

@@ -4,7 +4,7 @@ from functools import partial
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.values import in_turn, numbers
+from pipeline.accounting.formats.shared.values import in_turn, stated
 from streams.errors import BadInput
 
 TIMES = ("submitted", "started", "ended")
@@ -21,16 +21,21 @@ _MILLISECONDS_FROM = 10**11
 _DAY_NUMBERS_BELOW = 10**6
 
 
-def read_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each time as an instant, or else as the reading of a clock whose zone is not given."""
-    clock = _spelt("%Y-%m-%dT%H:%M:%S", text)
-    text = text.set(clock.is_not_null(), None)
-    instant = in_turn(text, _epoch, _zoned)
-    text = text.set(instant.is_not_null(), None)
-    if text.null_count() < len(text):
+def read_times(text: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Each time as an instant, or else as a clock's reading in no zone; and the texts that count."""
+    # Failing to parse is slow, and so the length sorts out what is worth trying.
+    clock = _spelt("%Y-%m-%dT%H:%M:%S", text.set(text.str.len_bytes() != 19, None))
+    if clock.null_count() == text.null_count():
+        return clock.clear(len(clock)), clock, text
+    text = stated(text)
+    text = text.set(text.is_in(["0", "-1"]), None)
+    rest = text.set(clock.is_not_null(), None)
+    instant = in_turn(rest, _epoch, partial(_spelt, "%Y-%m-%dT%H:%M:%SZ"), _zoned)
+    rest = rest.set(instant.is_not_null(), None)
+    if rest.null_count() < len(rest):
         readers = (partial(_spelt, spelling) for spelling in _SPELLINGS)
-        clock = clock.fill_null(in_turn(text, *readers, _slashed))
-    return instant, clock
+        clock = clock.fill_null(in_turn(rest, *readers, _slashed))
+    return instant, clock, text
 
 
 def _spelt(spelling: str, text: pl.Series) -> pl.Series:
@@ -42,7 +47,7 @@ def _zoned(text: pl.Series) -> pl.Series:
 
 
 def _epoch(text: pl.Series) -> pl.Series:
-    number = numbers(text)
+    number = text.cast(pl.Float64, strict=False)
     # A spreadsheet's day number, such as 46389.37, is no time in 1970.
     number = number.set((number < _DAY_NUMBERS_BELOW) & (number != number.round()), None)
     milliseconds = number.zip_with(number >= _MILLISECONDS_FROM, number * 1000)

@@ -1,6 +1,6 @@
 """Numbers and durations from whole columns of text. What cannot be read is null."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -24,34 +24,64 @@ def in_turn(text: pl.Series, first: Reader, *others: Reader) -> pl.Series:
     """Give each reader the rows that those before it could not read."""
     values = first(text)
     for reader in others:
-        if values.null_count() > text.null_count():
+        if values.null_count() == text.null_count():
+            break
+        if values.null_count() == len(values):
+            values = reader(text)
+        else:
             unread = (values.is_null() & text.is_not_null()).arg_true()
             values = values.scatter(unread, reader(text.gather(unread)))
     return values.alias(text.name)
 
 
+def unread_rows(text: pl.Series, values: pl.Series) -> pl.Series:
+    """The positions at which a text that states something gave no value."""
+    rows = (values.is_null() & text.is_not_null()).arg_true()
+    return rows.filter(stated(text.gather(rows)).is_not_null())
+
+
+def _cast(dtype: type[pl.DataType]) -> Reader:
+    return lambda text: text.cast(dtype, strict=False)
+
+
 def numbers(text: pl.Series) -> pl.Series:
-    return text.cast(pl.Float64, strict=False)
-
-
-def whole(values: pl.Series) -> pl.Series:
-    return values.set(values != values.round(), None).cast(pl.Int64, strict=False)
+    return in_turn(text, _cast(pl.Float64), lambda rest: _cast(pl.Float64)(rest.str.strip_chars()))
 
 
 def integers(text: pl.Series) -> pl.Series:
-    return in_turn(text, lambda t: t.cast(pl.Int64, strict=False), lambda t: whole(numbers(t)))
+    return in_turn(text, _cast(pl.Int64), _whole_numbers)
+
+
+def _whole_numbers(text: pl.Series) -> pl.Series:
+    values = numbers(text)
+    return values.set(values != values.round(), None).cast(pl.Int64, strict=False)
 
 
 def seconds(text: pl.Series) -> pl.Series:
     """From a number, `[[D-]H:]M:S[.fraction]`, or an ISO 8601 duration."""
-    return in_turn(text, numbers, _parts(_CLOCK), _parts(_ISO_DURATION))
+    return in_turn(
+        text, _cast(pl.Float64), _two_digit_clock, numbers, _parts(_CLOCK), _parts(_ISO_DURATION)
+    )
+
+
+def _two_digit_clock(text: pl.Series) -> pl.Series:
+    """`[D-]HH:MM:SS`, whose parts stand at known places from the end."""
+    clock = pl.first()
+    days = clock.str.head(-9).cast(pl.Int64, strict=False).fill_null(0)
+    hours, minutes, rest = (
+        clock.str.slice(at, 2).cast(pl.Int64, strict=False) for at in (-8, -5, -2)
+    )
+    total = ((days * 24 + hours) * 60 + minutes) * 60 + rest
+    fits = clock.str.contains(r"^(?:[0-9]{1,9}-)?[0-9]{2}:[0-9]{2}:[0-9]{2}$")
+    return text.to_frame().select(pl.when(fits).then(total).cast(pl.Float64)).to_series()
 
 
 def _parts(pattern: str) -> Reader:
     """The pattern's groups are days, hours, minutes and seconds."""
 
     def read(text: pl.Series) -> pl.Series:
-        parts = text.str.extract_groups(pattern).struct.unnest().cast(pl.Float64, strict=False)
+        groups = text.str.strip_chars().str.extract_groups(pattern)
+        parts = groups.struct.unnest().cast(pl.Float64, strict=False)
         days, hours, minutes, rest = (part.fill_null(0) for part in parts)
         total = ((days * 24 + hours) * 60 + minutes) * 60 + rest
         return total.set(parts.select(pl.coalesce(pl.all()).is_null()).to_series(), None)
@@ -60,12 +90,14 @@ def _parts(pattern: str) -> Reader:
 
 
 def per_distinct(
-    frame: pl.DataFrame, keys: Sequence[str], read: Callable[..., tuple[Any, ...]], **types: Any
+    text: pl.Series, read: Callable[[str], tuple[Any, ...]], **types: Any
 ) -> pl.DataFrame:
-    """The columns that `read` makes of the keys, calling it once for each distinct row."""
-    given = frame.select(pl.col(key).alias(f"_{key}") for key in keys)
-    distinct = given.unique()
-    rows = [read(*row) for row in distinct.iter_rows()]
-    table = distinct.hstack(pl.DataFrame(rows, types, orient="row", strict=False))
-    found = given.join(table, given.columns, "left", nulls_equal=True, maintain_order="left")
-    return found.select(*types)
+    """The columns that `read` makes of each text, with one call for each distinct one. Null is ''."""
+    text = text.fill_null("")
+    distinct = text.head(1) if (text == text.head(1)).all() else text.unique()
+    table = pl.DataFrame(list(map(read, distinct.to_list())), types, orient="row", strict=False)
+    if len(distinct) <= 1:
+        return pl.DataFrame(
+            [column.new_from_index(0, len(text)) if len(text) else column for column in table]
+        )
+    return table[text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)]
