@@ -9,9 +9,7 @@ from streams.settings import KafkaSettings
 from streams.sources import Source
 
 
-def sources(
-    settings: AccountingSettings, site: Site, kafka: KafkaSettings | None = None
-) -> list[Source]:
+def sources(settings: AccountingSettings, site: Site, kafka: KafkaSettings) -> list[Source]:
     found = []
     for files in settings.follow:
         from pipeline.accounting.live.files import follow_files
@@ -24,7 +22,7 @@ def sources(
     for topic in settings.jobcomp:
         from pipeline.accounting.live.jobcomp import read_jobcomp
 
-        if not (broker := topic.kafka or kafka) or not broker.bootstrap_servers:
+        if not (broker := topic.kafka or kafka).bootstrap_servers:
             raise BadConfig("accounting.jobcomp: name the broker in its kafka.bootstrap_servers")
         found.append(
             Source(topic.name, partial(read_jobcomp, topic, broker, site), topic.quiet_after)

@@ -1,13 +1,14 @@
 """Our own job records: as JSON Lines, and as `gridtide jobs` prints them in JSON or CSV."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import polars as pl
 
-from pipeline.accounting.events import JOBS, Job
+from pipeline.accounting.events import JOBS, Job, State
 from pipeline.accounting.formats.shared.documents import (
     ANY_OBJECTS,
     in_lines,
@@ -24,12 +25,14 @@ from pipeline.accounting.formats.shared.lines import (
 )
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
+from pipeline.accounting.formats.shared.times import ROUNDED
 from pipeline.accounting.formats.shared.values import per_distinct
 from pipeline.site.uploads import Upload
 from streams.columns import ROW, decode
 from streams.errors import BadInput
 
 _FIELDS = {column_key(name): name for name in Job.model_fields}
+_SHAPES = {"state": re.compile("|".join(get_args(State))), "endedms": re.compile(r"\d{12,13}")}
 
 
 def recognise_json(head: str) -> bool:
@@ -59,7 +62,7 @@ def _record(fields: dict[str, Any]) -> Record:
         record["extra"] = _object_text(record["extra"])
     if type(record["job_id"]) not in (str, int, type(None)):
         record["fault"] = "job_id: must be text"
-    return record | {"comment": fields.get("comment")}
+    return record
 
 
 def _object_text(value: Any) -> str | None:
@@ -88,15 +91,15 @@ def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
     layout = headed(head, _FIELDS)
     if layout is None or not recognise_csv(head):
         raise BadInput("it has no header with the columns job_id and ended_ms")
-    for frame in table_frames(upload, pieces, replace(layout, free=()), _FIELDS):
+    for frame in table_frames(upload, pieces, replace(layout, shapes=_SHAPES), _FIELDS):
         frame = frame.rename(_FIELDS, strict=False)
         # `jobs` puts an apostrophe before what a spreadsheet would take for a formula.
-        cells = pl.exclude("line", "raw", "fault")
+        cells = pl.exclude("line", "raw", "fault", "last")
         frame = frame.with_columns(cells.str.replace(r"^'( *[=+\-@\t\r\n])", "$1"))
         if "extra" in frame:
             read = per_distinct(frame["extra"], lambda t: (_object_text(t),), extra=pl.String)
             frame = frame.with_columns(read)
-        rounded = pl.col("ended_ms").str.contains(r"^ *\d[.,]\d{0,9}[eE]")
+        rounded = pl.col("ended_ms").str.contains(ROUNDED)
         reason = pl.lit("a spreadsheet has rounded ended_ms; format that column as text")
         yield _with_states(frame).with_columns(
             fault=pl.coalesce("fault", pl.when(rounded).then(reason))

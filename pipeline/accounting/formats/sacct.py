@@ -163,9 +163,10 @@ def _folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataF
                 rows = rows.with_columns(_scaled("max_rss", 1024))
             jobs = _fold(upload, rows if held is None else pl.concat([held, rows]))
             # The last job's steps may be in the next table.
-            if jobs.height > 1:
-                yield jobs.head(-1)
-            held = jobs.tail(1)
+            ready = jobs.height if rows["last"].any() else max(jobs.height - 1, 0)
+            if ready:
+                yield jobs.head(ready)
+            held = jobs.slice(ready)
     except BadInput as error:
         upload.reject(error.line, str(error))
     if held is not None and held.height:

@@ -17,11 +17,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Excerpt(Upload):
-    place: Callable[[int], int] = int
+    origin: Callable[[int], str] = str
     """Where a line of the excerpt stands in the whole."""
 
     def reject(self, line: int | None, reason: str, payload: str | bytes = b"") -> None:
-        super().reject(line and self.place(line), reason, payload)
+        whole, self.name = self.name, self.origin(line) if line else self.name
+        super().reject(None, reason, payload)
+        self.name = whole
 
 
 async def publish(

@@ -35,7 +35,7 @@ async def follow_files(settings: FollowedFiles, site: Site, feed: Feed) -> None:
             settings.cluster,
             settings.timezone,
             settings.columns,
-            place=lambda line: line - len(header) + addition.lines_before,
+            origin=lambda line: f"{addition.path}:{line - len(header) + addition.lines_before}",
         )
         await publish(feed, excerpt, known)
 

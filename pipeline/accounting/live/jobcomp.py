@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 
 from pipeline.accounting.formats import jobcomp
 from pipeline.accounting.live.excerpts import Excerpt, publish
@@ -54,12 +55,24 @@ def _behind(feed: Feed, ends: dict[TopicPartition, int]) -> bool:
     return any(feed.position[str(slot.partition)] < end for slot, end in ends.items())
 
 
+async def _partitions(broker: Broker, topic: str) -> list[int]:
+    """Asking about all topics, unlike asking about this one, cannot make the broker create it."""
+    admin = await broker.start(AIOKafkaAdminClient)
+    try:
+        described = await admin.describe_topics()
+    finally:
+        await broker.stop(admin)
+    return [
+        p["partition"] for each in described if each["topic"] == topic for p in each["partitions"]
+    ]
+
+
 async def _survey(
     broker: Broker, consumer: AIOKafkaConsumer, topic: str, feed: Feed
 ) -> dict[TopicPartition, int]:
     """Take up every partition at its position, and return their ends."""
     async with broker.deadline():
-        if not (partitions := consumer.partitions_for_topic(topic)):
+        if not (partitions := await _partitions(broker, topic)):
             raise Unreachable(f"Kafka at {broker.settings.bootstrap_servers} has no topic {topic}")
         slots = [TopicPartition(topic, partition) for partition in sorted(partitions)]
         if set(slots) != consumer.assignment():
@@ -95,5 +108,5 @@ def _excerpt(
         site,
         feed.log,
         settings.cluster,
-        place=lambda line: int(messages[line - 2].offset),
+        origin=lambda line: f"{slot.topic}/{slot.partition}@{messages[line - 2].offset}",
     )

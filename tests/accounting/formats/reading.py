@@ -57,5 +57,5 @@ def read(content, format_name=None, site=None, columns=None, **options):
     return reading
 
 
-def has(job, **expected):
+def has(job, /, **expected):
     assert {name: job[name] for name in expected} == expected

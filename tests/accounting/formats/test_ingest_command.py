@@ -7,7 +7,14 @@ from tests.sites import ROOT
 
 
 def test_a_dry_run_says_what_it_would_load_and_publishes_nothing(site):
-    options = ["--columns", "JobID,NCPUS,End,State", "--timezone", "Asia/Tokyo", "--cluster", "east"]
+    options = [
+        "--columns",
+        "JobID,NCPUS,End,State",
+        "--timezone",
+        "Asia/Tokyo",
+        "--cluster",
+        "east",
+    ]
     text = "1|4|2024-03-01T20:00:00|FAILED\n2|4|Unknown|RUNNING\n3|4|never|FAILED\n"
     done = site.run("ingest", "-", "--dry-run", *options, "-o", "json", stdin=text, status=1)
     [summary] = json.loads(done.stdout)

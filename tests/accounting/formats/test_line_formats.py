@@ -9,7 +9,10 @@ from tests.accounting.formats.samples import END, file_of, gridengine, htcondor,
 
 def test_pbs_counts_reruns_and_array_tasks_but_not_their_parent():
     reading = read(pbs(7, "Q") + pbs(7, "R") + pbs("8[1]") + pbs("8[]"))
-    assert [(job["job_id"], job["state"]) for job in reading.jobs] == [("7", "requeued"), ("8[1]", "completed")]
+    assert [(job["job_id"], job["state"]) for job in reading.jobs] == [
+        ("7", "requeued"),
+        ("8[1]", "completed"),
+    ]
     assert reading.upload.passed_over.total() == 2
 
 
@@ -19,9 +22,15 @@ def test_pbs_counts_reruns_and_array_tasks_but_not_their_parent():
         ('account="a b user=eve"', {"account": "a b user=eve", "user": "alice"}),
         ("project=_pbs_project_default", {"account": None}),
         ("Exit_status=271", {"state": "cancelled"}),
-        ("Exit_status=271 Resource_List.walltime=3600", {"state": "timeout", "requested_wall_s": 3600}),
+        (
+            "Exit_status=271 Resource_List.walltime=3600",
+            {"state": "timeout", "requested_wall_s": 3600},
+        ),
         ("Resource_List.nodes=2:ppn=2:gpus=2+big:gpus=1", {"gpus": 5}),
-        ("Resource_List.mem=2gb resources_used.mem=8kb", {"ram_bytes": 2**31, "extra": {"max_rss_bytes": 8192}}),
+        (
+            "Resource_List.mem=2gb resources_used.mem=8kb",
+            {"ram_bytes": 2**31, "extra": {"max_rss_bytes": 8192}},
+        ),
     ],
 )
 def test_pbs_notation(more, expected):
@@ -30,12 +39,22 @@ def test_pbs_notation(more, expected):
 
 def test_the_hosts_of_a_very_large_job_are_folded():
     hosts = "+".join(f"node{n:05}/0*2" for n in range(10_000))
-    has(read(pbs().replace("n1/0*4", hosts)).job, hosts="node[00000-09999]", nodes=10_000, cpus=20_000)
+    has(
+        read(pbs().replace("n1/0*4", hosts)).job,
+        hosts="node[00000-09999]",
+        nodes=10_000,
+        cpus=20_000,
+    )
 
 
 def test_grid_engine_counts_a_job_with_several_rows_once():
-    reading = read(gridengine(failed=26, times="0:0") + gridengine(pe_task="1.n1") + gridengine(task=3))
-    assert [(job["job_id"], job["subjob"]) for job in reading.jobs] == [("7/1.n1", True), ("7.3", None)]
+    reading = read(
+        gridengine(failed=26, times="0:0") + gridengine(pe_task="1.n1") + gridengine(task=3)
+    )
+    assert [(job["job_id"], job["subjob"]) for job in reading.jobs] == [
+        ("7/1.n1", True),
+        ("7.3", None),
+    ]
     assert reading.upload.passed_over == {"attempts that failed to start": 1}
     has(reading.jobs[1], requested_wall_s=7200, gpus=2, ram_bytes=4096, cpu_s=1800)
 
@@ -43,7 +62,16 @@ def test_grid_engine_counts_a_job_with_several_rows_once():
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, {"hosts": "n1,n2", "cpu_s": 12, "wall_s": 3600, "requested_wall_s": 7200, "account": "phys"}),
+        (
+            {},
+            {
+                "hosts": "n1,n2",
+                "cpu_s": 12,
+                "wall_s": 3600,
+                "requested_wall_s": 7200,
+                "account": "phys",
+            },
+        ),
         ({"index": 3}, {"job_id": "7[3]"}),
         ({"status": 32, "wait_status": 3 << 8}, {"state": "failed", "exit_code": 3}),
         ({"status": 32, "wait_status": 9, "reason": 5}, {"state": "timeout", "exit_code": 137}),
@@ -54,8 +82,18 @@ def test_lsf_notation(changes, expected):
 
 
 def test_htcondor_adds_up_attempts_and_takes_no_expression_for_a_value():
-    more = "RemoteUserCpu = 5.0\nCumulativeRemoteUserCpu = 50.0\nExitBySignal = true\nExitSignal = 9"
-    has(read(htcondor(more=more)).job, job_id="7.0", name="sim", cpu_s=50, exit_code=137, state="failed", ram_bytes=None)
+    more = (
+        "RemoteUserCpu = 5.0\nCumulativeRemoteUserCpu = 50.0\nExitBySignal = true\nExitSignal = 9"
+    )
+    has(
+        read(htcondor(more=more)).job,
+        job_id="7.0",
+        name="sim",
+        cpu_s=50,
+        exit_code=137,
+        state="failed",
+        ram_bytes=None,
+    )
 
 
 def test_a_removed_htcondor_job_ends_when_it_was_removed_and_an_idle_one_has_not():
@@ -79,4 +117,7 @@ def test_joined_swf_logs_each_count_from_their_own_start():
 def test_an_endless_line_is_refused_after_the_records_before_it(monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE_CHARS", 2**20)
     reading = read(pbs(1) + "x" * 3 * 2**20)
-    assert (reading.ids, reading.reasons) == (["1"], ["f:2: the line is longer than 1,048,576 characters"])
+    assert (reading.ids, reading.reasons) == (
+        ["1"],
+        ["f:2: the line is longer than 1,048,576 characters"],
+    )

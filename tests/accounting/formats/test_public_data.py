@@ -75,7 +75,7 @@ def test_slurms_text_and_json_agree_on_every_field_that_both_know():
 @pytest.mark.parametrize(
     ("path", "theirs"),
     [
-        ("slurm/xdmod/accounting-logs", ("user_name", "partition", "elapsed", "job_name")),
+        ("slurm/xdmod/accounting-logs", ("user_name", "partition_name", "elapsed", "job_name")),
         ("gridengine/sge", ("owner", "qname", "ru_wallclock", "job_name")),
         ("gridengine/uge", ("owner", "qname", "ru_wallclock", "job_name")),
     ],

@@ -37,7 +37,10 @@ def wrapped(number):
         ({"TimelimitRaw": "90"}, {"requested_wall_s": 5400}),
         ({"Timelimit": "UNLIMITED"}, {"requested_wall_s": None}),
         ({"AllocTRES": "cpu=4,gres/gpu=2,gres/gpu:a100=2,gres/gpumem=9G"}, {"gpus": 2, "cpus": 4}),
-        ({"AllocTRES": "cpu=4,energy=77,mem=1.5G,node=2"}, {"gpus": 0, "nodes": 2, "ram_bytes": 3 * 2**29}),
+        (
+            {"AllocTRES": "cpu=4,energy=77,mem=1.5G,node=2"},
+            {"gpus": 0, "nodes": 2, "ram_bytes": 3 * 2**29},
+        ),
         ({"AllocGRES": "gpu:3"}, {"gpus": 3}),
         ({"ReqMem": "2Gc", "NCPUS": "4"}, {"ram_bytes": 8 * 2**30}),
         ({"ReqMem": "1000Mn", "NNodes": "1K"}, {"ram_bytes": 1000 * 2**30, "nodes": 1024}),
@@ -53,7 +56,12 @@ def test_sacct_notation(cells, expected):
 
 
 def test_an_ended_range_of_tasks_is_a_job_each_and_a_pending_one_is_counted():
-    assert with_columns(JobID="7_[1-5:2,9%2]", State="CANCELLED").ids == ["7_1", "7_3", "7_5", "7_9"]
+    assert with_columns(JobID="7_[1-5:2,9%2]", State="CANCELLED").ids == [
+        "7_1",
+        "7_3",
+        "7_5",
+        "7_9",
+    ]
     assert with_columns(JobID="7_[3-6%2]", State="PENDING").upload.passed_over.total() == 4
 
 
@@ -61,6 +69,12 @@ def test_an_ended_range_of_tasks_is_a_job_each_and_a_pending_one_is_counted():
 def test_a_cut_or_vast_range_of_tasks_is_rejected(job_id):
     [reason] = with_columns(JobID=job_id, State="CANCELLED").reasons
     assert "SLURM_BITSTR_LEN" in reason
+
+
+def test_a_cancellation_in_the_second_of_a_requeue_does_not_erase_the_runs_usage():
+    rows = f"7|REQUEUED|50|{WHEN}\n7|CANCELLED|0|{WHEN}\n8|CANCELLED|0|{WHEN}\n"
+    jobs = read(f"JobID|State|ElapsedRaw|End\n{rows}").jobs
+    assert [job["wall_s"] for job in jobs] == [50, None, 0]
 
 
 def test_a_finished_job_without_an_end_is_rejected_and_not_passed_over():
@@ -72,8 +86,13 @@ def test_steps_give_their_job_its_peak_memory_and_are_no_jobs(block_lines, monke
     monkeypatch.setattr(lines, "BLOCK_LINES", block_lines)
     monkeypatch.setattr(lines, "PIECE_CHARS", 40)
     rows = [("7", ""), ("7.batch", "2M"), ("7.0", "1740K"), ("71.0", "9G"), ("8", "")]
-    reading = read("JobID|MaxRSS|End\n" + "".join(f"{i}|{rss}|{WHEN}\n" for i, rss in rows), "sacct")
-    assert [(job["job_id"], job["extra"]) for job in reading.jobs] == [("7", {"max_rss_bytes": 2**21}), ("8", None)]
+    reading = read(
+        "JobID|MaxRSS|End\n" + "".join(f"{i}|{rss}|{WHEN}\n" for i, rss in rows), "sacct"
+    )
+    assert [(job["job_id"], job["extra"]) for job in reading.jobs] == [
+        ("7", {"max_rss_bytes": 2**21}),
+        ("8", None),
+    ]
     assert reading.upload.passed_over == {"steps whose job is not above them": 1}
 
 
@@ -127,7 +146,9 @@ def test_an_aligned_table_keeps_no_value_that_its_width_cut():
         f"7.batch       batch            CANCELLED {WHEN} \n"
         f"1234567+        sim     alice  COMPLETED {WHEN} \n".replace("  größe", "größe ")
     )
-    has(reading.jobs[0], job_id="7", name="größe", user=None, state="cancelled", ended_ms=END * 1000)
+    has(
+        reading.jobs[0], job_id="7", name="größe", user=None, state="cancelled", ended_ms=END * 1000
+    )
     assert len(reading.jobs) == 1
     assert "--parsable2" in reading.reasons[0]
 
@@ -136,8 +157,16 @@ def test_an_aligned_table_keeps_no_value_that_its_width_cut():
     ("text", "message", "entry"),
     [
         ("7_0", {"array_job_id": 7, "array_task_id": 0}, {"array": {"job_id": 7, "task_id": 0}}),
-        ("7_3", {"array_job_id": 7, "array_task_id": 3}, {"array": {"job_id": 7, "task_id": wrapped(3)}}),
-        ("7+1", {"het_job_id": 7, "het_job_offset": 1}, {"het": {"job_id": 7, "job_offset": wrapped(1)}}),
+        (
+            "7_3",
+            {"array_job_id": 7, "array_task_id": 3},
+            {"array": {"job_id": 7, "task_id": wrapped(3)}},
+        ),
+        (
+            "7+1",
+            {"het_job_id": 7, "het_job_offset": 1},
+            {"het": {"job_id": 7, "job_offset": wrapped(1)}},
+        ),
         ("9", {}, {"array": {"job_id": 0, "task_id": wrapped(None), "task": ""}}),
     ],
 )
@@ -152,9 +181,20 @@ def test_a_run_has_one_identity_in_all_three_formats(text, message, entry):
 
 
 def test_json_since_23_11_wraps_numbers_and_lists_states():
-    times = {"start": START, "end": END, "limit": wrapped(90), "total": {"seconds": 2, "microseconds": 5000}}
+    times = {
+        "start": START,
+        "end": END,
+        "limit": wrapped(90),
+        "total": {"seconds": 2, "microseconds": 5000},
+    }
     code = {"status": ["ERROR"], "return_code": wrapped(3), "signal": {"id": wrapped(None)}}
-    has(in_json(time=times, exit_code=code, state={"current": ["FAILED"]}).job, requested_wall_s=5400, exit_code=3, cpu_s=2.005, state="failed")
+    has(
+        in_json(time=times, exit_code=code, state={"current": ["FAILED"]}).job,
+        requested_wall_s=5400,
+        exit_code=3,
+        cpu_s=2.005,
+        state="failed",
+    )
 
 
 def test_a_failed_jobs_zero_exit_code_in_json_is_unknown():

@@ -10,7 +10,9 @@ from tests.accounting.formats.samples import END
 
 
 def ends(*texts, **options):
-    return read("JobID|NCPUS|End\n" + "".join(f"{n}|1|{t}\n" for n, t in enumerate(texts)), **options)
+    return read(
+        "JobID|NCPUS|End\n" + "".join(f"{n}|1|{t}\n" for n, t in enumerate(texts)), **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,9 @@ def test_spellings_of_one_time(text):
     has(ends(text).job, ended_ms=END * 1000)
 
 
-@pytest.mark.parametrize(("text", "other"), [("01/03/2024", "13/03/2024"), ("3/1/2024", "3/13/2024")])
+@pytest.mark.parametrize(
+    ("text", "other"), [("01/03/2024", "13/03/2024"), ("3/1/2024", "3/13/2024")]
+)
 def test_slashed_dates_are_read_only_where_the_file_shows_their_order(text, other):
     assert ends(f"{text} 11:00:00", f"{other} 11:00:00").jobs[0]["ended_ms"] == END * 1000
     assert "which number is the day" in ends(f"{text} 11:00:00").reasons[0]
@@ -52,7 +56,11 @@ def test_an_end_that_the_zone_skips_is_rejected():
 
 
 @settings(max_examples=20)
-@given(st.lists(st.tuples(st.integers(-9000, 9000), st.integers(3600, 20_000)), min_size=1, max_size=30))
+@given(
+    st.lists(
+        st.tuples(st.integers(-9000, 9000), st.integers(3600, 20_000)), min_size=1, max_size=30
+    )
+)
 @pytest.mark.parametrize("change", ["2024-10-27T01:00", "2024-03-31T01:00"])
 def test_the_elapsed_time_settles_runs_across_a_change_of_clocks(change, runs):
     at = int(datetime.fromisoformat(change).replace(tzinfo=UTC).timestamp())

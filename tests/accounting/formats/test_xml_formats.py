@@ -29,11 +29,18 @@ def test_a_step_inherits_from_its_own_job_only_wherever_the_fields_stand():
 
 def test_both_spellings_of_the_blue_gene_fields_are_read():
     more = "<LLStepBgJobId>x</LLStepBgJobId><LLStepBgSizAllocated>64</LLStepBgSizAllocated>"
-    has(read(loadleveler(more=more)).job, nodes=64, extra={"LL_StepBgJobId": "x", "LL_StepBgSizeAllocated": "64"})
+    has(
+        read(loadleveler(more=more)).job,
+        nodes=64,
+        extra={"LL_StepBgJobId": "x", "LL_StepBgSizeAllocated": "64"},
+    )
 
 
 def test_each_step_has_only_its_own_extra_fields():
-    steps = [loadleveler(1, '<LL_A>"LL_B":null</LL_A>'), loadleveler(2, "<LL_B>b</LL_B><Other>c</Other>")]
+    steps = [
+        loadleveler(1, '<LL_A>"LL_B":null</LL_A>'),
+        loadleveler(2, "<LL_B>b</LL_B><Other>c</Other>"),
+    ]
     found = read(f"<a>{''.join(steps)}</a>").jobs
     assert [job["extra"] for job in found] == [{"LL_A": '"LL_B":null'}, {"LL_B": "b"}]
 

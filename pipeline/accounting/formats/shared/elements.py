@@ -40,7 +40,7 @@ def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
     )
     held: list[Element] = []
     unrewarded = 0
-    fault = None
+    fault, is_closing = None, False
     try:
         for data in _pieces(upload):
             parser.feed(data)
@@ -58,11 +58,13 @@ def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
                 ready.clear()
                 _free_up_to(last)
         else:
+            is_closing = True
             parser.close()
     except etree.XMLSyntaxError as error:
         reason = f"the XML is cut short or malformed, and reading stops here: {error.msg}"
         fault = BadInput(reason, error.lineno or None)
-    yield held + _found(parser)
+    # On closing a document that is cut short, lxml reports its open elements as ended.
+    yield held if fault and is_closing else held + _found(parser)
     if fault:
         raise fault
 

@@ -34,7 +34,10 @@ def with_head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
 
 
 def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]:
-    """The lines that are not blank, as `line` and `raw`. A last line without an end is `open`."""
+    """The lines that are not blank, as `line` and `raw`.
+
+    `last` is true throughout the final block, and `open` for a final line that has no end.
+    """
     held: list[pl.Series] = []
     number, count, size, rest = 1, 0, 0, ""
 
@@ -42,7 +45,7 @@ def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]
         raw = pl.concat(held, rechunk=True)
         lines = raw.to_frame("raw").with_row_index("line", number).cast({"line": pl.Int64})
         blank = pl.col("raw").str.strip_chars_start() == ""
-        return lines.filter(~blank).with_columns(open=False)
+        return lines.filter(~blank).with_columns(open=False, last=False)
 
     for piece in pieces:
         complete, end, rest = (rest + piece).rpartition("\n")
@@ -58,10 +61,8 @@ def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]
         upload.reject(number + count, CUT_SHORT)
     elif rest:
         held.append(pl.Series([rest]))
-        yield block().with_columns(open=pl.col("line") == number + count)
-        return
     if held:
-        yield block()
+        yield block().with_columns(open=pl.col("line") == number + count, last=True)
 
 
 def parsed_lines(upload: Upload, parse: Callable[[str, bool], Record]) -> Iterator[pl.DataFrame]:

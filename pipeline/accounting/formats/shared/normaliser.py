@@ -11,8 +11,8 @@ it was, and any of these:
 - `fault`: why a record is rejected.
 """
 
-import re
 from collections.abc import AsyncIterator, Callable, Iterator
+from functools import cache
 
 import polars as pl
 
@@ -22,7 +22,7 @@ from pipeline.accounting.formats.shared.times import TIMES, in_zone, read_times,
 from pipeline.accounting.sanity import IMPOSSIBLE
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
 from pipeline.site.uploads import Format, Upload
-from streams.columns import conform, faults, parcel_of, schema_of
+from streams.columns import conform, faults, parcel_of, rules_for, schema_of
 from streams.topic import Parcel
 
 Frames = Callable[[Upload], Iterator[pl.DataFrame]]
@@ -34,7 +34,6 @@ _REQUIRED = ("cluster", "job_id", "ended_ms")
 _SCHEMA = schema_of(Job)
 _NUMBERS = [name for name, dtype in _SCHEMA.items() if dtype != pl.String]
 _TEXTS = [name for name in _SCHEMA if name not in (*_NUMBERS, "extra")]
-_SCRIPT = re.compile(r'("script"\s*:\s*)"(?:[^"\\]|\\.)*+\\?"?')
 
 
 def job_format(name: str, recognise: Callable[[str], bool], frames: Frames) -> Format:
@@ -65,11 +64,6 @@ def note(upload: Upload, what: str, count: int, line: int) -> None:
     """Tell the user once, however many frames have the same to say."""
     known = (text for text in upload.notes if text.startswith(what))
     upload.notes[next(known, f"{what}, first at line {line}")] += count
-
-
-def _without_script(text: str) -> str:
-    """Slurm's JSON may hold a user's whole batch script, which is not ours to keep."""
-    return _SCRIPT.sub(r"\1null", text)
 
 
 def _note_unread(upload: Upload, frame: pl.DataFrame, name: str, rows: pl.Series) -> None:
@@ -104,7 +98,7 @@ def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     texts = [name for name in _TEXTS if name in frame and frame[name].null_count() < frame.height]
     untidy = frame.select(pl.col(texts).str.contains("^[^!-~]|[^!-~]$|^$").any())
     for name in (name for name in texts if untidy[name].item()):
-        text = frame[name].str.strip_chars(" \t\0\u00a0")
+        text = frame[name].str.strip_chars(" \t\r\n\0\u00a0")
         frame = frame.with_columns(text.set(text == "", None))
     names = pl.col(name for name in texts if name in NAMES)
     accented = frame.select((names.str.len_bytes() != names.str.len_chars()).any())
@@ -164,28 +158,29 @@ def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(allocation_id=frame.get_column("allocation_id", default=found))
 
 
+@cache
+def _is_wrong(name: str) -> pl.Expr:
+    return pl.any_horizontal(broken for broken, _ in rules_for(Job, name)).alias(name)
+
+
 def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     """Empty the optional values that are out of bounds, and reject the rows that stay bad."""
-    jobs, fault = conform(frame, Job), frame["fault"].clone()
-    while found := faults(jobs, Job, *IMPOSSIBLE):
-        spoilt: dict[str, list[int]] = {}
-        for row, reason in found:
-            name = reason.partition(":")[0]
-            if name in jobs and name not in _REQUIRED:
-                spoilt.setdefault(name, []).append(row)
-        if not spoilt:
-            rows, reasons = zip(*found, strict=True)
-            fault = fault.fill_null(fault.clone().scatter(list(rows), list(reasons)))
-            break
-        for name, rows_ in spoilt.items():
-            _note_unread(upload, frame, name, pl.Series(rows_))
-            jobs = jobs.with_columns(jobs[name].scatter(rows_, None))
+    given = [name for name in _SCHEMA if name in frame or name in _REQUIRED]
+    jobs, fault = conform(frame, Job), frame["fault"]
+    wrong = jobs.select(_is_wrong(name) for name in given if name != "subjob")
+    for name in (column.name for column in wrong if column.any() and column.name not in _REQUIRED):
+        rows = wrong[name].arg_true()
+        _note_unread(upload, frame, name, rows)
+        jobs = jobs.with_columns(jobs[name].scatter(rows, None))
+    impossible = jobs.select(pl.any_horizontal(broken for broken, _ in IMPOSSIBLE).any()).item()
+    if impossible or any(wrong[name].any() for name in _REQUIRED):
+        places, reasons = zip(*faults(jobs, Job, *IMPOSSIBLE), strict=True)
+        fault = fault.fill_null(fault.clone().scatter(list(places), list(reasons)))
     jobs = jobs.with_columns(frame["zone"])
     if fault.null_count() == len(fault):
         return jobs
-    bad = frame.select("line", fault, "raw").filter(fault.is_not_null())
-    for line, reason, raw in bad.iter_rows():
-        upload.reject(line, reason, _without_script(raw or ""))
+    for line, reason, raw in frame.select("line", fault, "raw").drop_nulls("fault").iter_rows():
+        upload.reject(line, reason, raw or "")
     return jobs.filter(fault.is_null())
 
 

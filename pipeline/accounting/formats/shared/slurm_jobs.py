@@ -37,6 +37,7 @@ _COLUMNS = (
     *("fault", "skip", "job_id", "state", "exit_code", "started", "ended", "hosts"),
     *("nodes", "cpus", "gpus", "alloc_tres", "req_mem"),
 )
+_USAGE = ("submitted", "started", "wall_s", "cpu_s", "nodes", "cpus", "gpus", "ram_bytes", "hosts")
 _NO_HOSTS = ["None assigned", "(null)"]
 
 
@@ -57,7 +58,7 @@ def slurm_frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
         pl.when(~unplaced).then(pl.col("hosts", "started")),
         skip=pl.coalesce("skip", pl.when(ongoing).then(pl.lit(UNFINISHED))),
     )
-    yield from _with_array_tasks(frame)
+    yield from _with_array_tasks(_sparing_requeues(frame))
 
 
 def _state(text: str) -> tuple[str | None, bool]:
@@ -118,6 +119,20 @@ def _memory(text: str) -> tuple[float | None, ...]:
     counts = ((None, None), (1, None), (None, 1))
     sizes = (slurm.memory_bytes(text.strip(), cpus, nodes) for cpus, nodes in counts)
     return tuple(size and float(size) for size in sizes)
+
+
+def _sparing_requeues(frame: pl.DataFrame) -> pl.DataFrame:
+    """A job cancelled in the second of its requeue has two rows with one identity.
+
+    The second is of no run at all, and must not correct the first one's usage to nothing.
+    """
+    requeued = frame["state"].is_in(["requeued", "node_failed", "preempted"])
+    if not requeued.any():
+        return frame
+    identity = frame.select(pl.concat_str("job_id", "ended", separator=" ")).to_series()
+    repeats = identity.is_in(identity.filter(requeued).implode()) & (frame["state"] == "cancelled")
+    usage = [name for name in _USAGE if name in frame]
+    return frame.with_columns(pl.when(~repeats.fill_null(False)).then(pl.col(usage)))
 
 
 def _with_array_tasks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:

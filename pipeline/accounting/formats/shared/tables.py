@@ -49,8 +49,8 @@ class Layout:
 
 
 def column_key(name: str) -> str:
-    """`Job ID`, `job_id` and `JobID%20` are all `jobid`."""
-    return re.sub(r"%.*|[\W_]", "", name).lower()
+    """`Job ID`, `job_id` and `JobID%20` are all `jobid`, but `cpu_s` is not `cpus`."""
+    return re.sub(r"%.*|\W|_(?!s$)", "", name.strip().lower().replace(" ", "_"))
 
 
 def headed(head: str, known: Collection[str]) -> Layout | None:
@@ -99,7 +99,7 @@ def _separated(separator: str, line: str) -> Layout:
 def table_frames(
     upload: Upload, pieces: Iterable[str], layout: Layout, wanted: Collection[str]
 ) -> Iterator[pl.DataFrame]:
-    """Frames of `line`, `raw`, `fault` and the wanted columns that the table has."""
+    """Frames of `line`, `raw`, `fault`, `last` and the wanted columns that the table has."""
     places = {name: at for at, name in reversed(list(enumerate(layout.columns))) if name in wanted}
     schema = {"line": pl.Int64, "raw": pl.String, "fault": pl.String} | dict.fromkeys(
         places, pl.String
@@ -121,14 +121,18 @@ def table_frames(
         if layout.quoted:
             odd |= block["raw"].str.contains('"', literal=True)
         # An odd line may continue the one before it, and the next block may continue the last.
-        odd |= odd.shift(-1, fill_value=True)
+        is_last = block["last"].any()
+        odd |= odd.shift(-1, fill_value=not is_last)
         plain = block.select("line", "raw", fault=pl.lit(None, pl.String)).with_columns(
             cells.list.get(at, null_on_oob=True).alias(name) for name, at in places.items()
         )
-        rows = list(mender.feed(block.filter(odd).iter_rows()))
+        rows = list(mender.feed(block.filter(odd).drop("last").iter_rows()))
+        rows += mender.rest() if is_last else []
         frame = pl.concat([mended(rows), plain.filter(~odd)], rechunk=False)
-        yield frame if frame["line"].is_sorted() else frame.sort("line")
-    yield mended(mender.rest())
+        frame = frame if frame["line"].is_sorted() else frame.sort("line")
+        yield frame.with_columns(last=is_last)
+    if rows := mender.rest():
+        yield mended(rows).with_columns(last=True)
 
 
 def _data_lines(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from pipeline.accounting.formats.shared.values import in_turn, stated
 from streams.errors import BadInput
 
 TIMES = ("submitted", "started", "ended")
+ROUNDED = r"^ *\d(?:[.,]\d{0,6})?[eE]"
 
 _SPELLINGS = (
     "%Y-%m-%d %H:%M:%S%.f",
@@ -48,8 +49,10 @@ def _zoned(text: pl.Series) -> pl.Series:
 
 def _epoch(text: pl.Series) -> pl.Series:
     number = text.cast(pl.Float64, strict=False)
-    # A spreadsheet's day number, such as 46389.37, is no time in 1970.
-    number = number.set((number < _DAY_NUMBERS_BELOW) & (number != number.round()), None)
+    if number.null_count() < len(number):
+        # A spreadsheet may have made a day number of it, like 46389.37, or rounded it: 1.71E+09.
+        days = (number < _DAY_NUMBERS_BELOW) & (number != number.round())
+        number = number.set(days | text.str.contains(ROUNDED), None)
     milliseconds = number.zip_with(number >= _MILLISECONDS_FROM, number * 1000)
     return milliseconds.round().cast(pl.Int64, strict=False)
 

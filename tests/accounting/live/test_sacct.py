@@ -1,0 +1,82 @@
+"""Against a real Slurm."""
+
+import time
+
+from tests.services.servers import wait_for
+
+FORGERY = "x|y\n999|test|batch|root|root|root|COMPLETED"
+
+
+def ended(slurm, job_ids):
+    """Sacct's own id, state and core-seconds of each run of these jobs, once none is left going."""
+    options = ["-anPXD", "-S", "now-1days", "-j", ",".join(job_ids), "-o", "JobID,State,CPUTimeRAW"]
+    rows = [line.split("|") for line in slurm.run("sacct", *options).splitlines()]
+    going = slurm.run("squeue", "-h", "-j", ",".join(job_ids), check=False).strip()
+    done = not going and not any(state in ("RUNNING", "PENDING") for _, state, _ in rows)
+    return rows if done and len(rows) >= len(job_ids) else None
+
+
+def test_polled_totals_equal_saccts_own(site, slurm):
+    site.configure(
+        timezone="Asia/Tokyo", accounting={"sacct": [{"command": [str(slurm.programs / "sacct")]}]}
+    )
+    slurm.run("sacctmgr", "-i", "add", "account", "polled")
+    slurm.run("sacctmgr", "-i", "add", "user", "root", "account=polled")
+    wait_for(lambda: "polled" in slurm.run("scontrol", "show", "assoc_mgr"), "the account")
+    plain = slurm.submit("srun sleep 2", "-c2", "--account=polled", "--comment=gridtide:run 2")
+    odd = slurm.submit("exit 3", "--account=polled", f"--job-name={FORGERY}")
+    array = slurm.submit("sleep 1", "--array=0-2", "--account=polled")
+    requeued = slurm.submit("sleep 600", "--account=polled")
+    held = slurm.submit("true", "--hold", "--account=polled")
+    wait_for(lambda: ended(slurm, [plain, odd, array]), "the short jobs")
+    site.run("run", "--once")  # while one is running and one is pending
+    slurm.run("scontrol", "requeuehold", requeued)
+    wait_for(
+        lambda: "PENDING" in slurm.run("squeue", "-h", "-j", requeued, "-o", "%T"), "the requeue"
+    )
+    time.sleep(1.1)  # two rows of a job that end in the same second are one run
+    slurm.run("scancel", requeued, held)
+    rows = wait_for(lambda: ended(slurm, [plain, odd, array, requeued, held]), "all jobs")
+    site.run("run", "--once")
+
+    jobs = site.json("jobs", "--account", "polled")
+    assert sorted((job["job_id"], job["core_s"]) for job in jobs) == sorted(
+        (id_, int(core_s)) for id_, _, core_s in rows
+    )
+    assert "requeued" in {job["state"] for job in jobs}
+    [total] = (row for row in site.json("usage", "--by", "account") if row["account"] == "polled")
+    assert (total["jobs"], total["core_s"]) == (len(rows), sum(int(row[2]) for row in rows))
+    by_id = {job["job_id"]: job for job in jobs}
+    assert (by_id[odd]["name"], by_id[odd]["exit_code"]) == (FORGERY, 3)
+    assert by_id[plain]["allocation_id"] == "run 2"
+    assert site.events("dead-letters") == []
+
+
+def test_overlapping_polls_publish_a_job_once(site, slurm):
+    poll = {"command": [str(slurm.programs / "sacct")], "every": 0.2, "backfill": "1h"}
+    site.configure(accounting={"sacct": [poll]})
+
+    def published():
+        return [job["job_id"] for job in site.events("accounting.jobs")]
+
+    first = slurm.submit("true")
+    wait_for(lambda: ended(slurm, [first]), "the first job")
+    with site.running("--only", "sources"):
+        wait_for(lambda: first in published(), "the first job's event")
+        second = slurm.submit("sleep 1")
+        wait_for(lambda: second in published(), "the second job's event")
+    # A job is sent again only if it has changed, as when its steps' figures arrive after it.
+    events = list(map(str, site.events("accounting.jobs")))
+    assert len(events) == len(set(events))
+
+
+def test_a_poll_that_fails_leaves_the_position_where_it_was(site):
+    site.configure(
+        accounting={"sacct": [{"command": "false"}, {"command": "true", "cluster": "b"}]}
+    )
+    site.run("run", "--once", "--only", "sources", status=3)
+    states = {state["error"]: state["position"] for state in site.events("sources")}
+    assert states == {
+        "false exited with status 1: ": None,
+        "true did not print sacct's header": None,
+    }
