@@ -29,11 +29,13 @@ async def rank(
     limit: int | None = None,
     offset: int = 0,
     include: Callable[[str], str] | None = None,
+    on_mistake: Callable[[str], None] | None = None,
 ) -> list[dict[str, Any]]:
     """The CEs that suit a JDL text, or else a standing profile, best first.
 
     With `explain` the other CEs follow, with a null rank. `include` reads a file that a
-    collection's node names; without it such a node is refused.
+    collection's node names; without it such a node is refused. `on_mistake` is told of names
+    in the JDL that mean nothing.
     """
     if jdl is not None and profile:
         raise BadConfig("give a JDL or a profile, not both")
@@ -46,15 +48,15 @@ async def rank(
             raise BadConfig(f"no profile is called {profile}; they are {', '.join(standing)}")
         return jobs_of(found.jdl, vo or found.vo)
 
-    wanted = slice(offset, None if limit is None else offset + limit)
+    how = explain, slice(offset, None if limit is None else offset + limit), on_mistake
     if at_ms is not None:
         from pipeline.app.replay import as_of
 
         async with as_of(app, RANK_ROLE, at_ms) as past:
-            return await past.query(RANK_ROLE, Ranker({}).rank, jobs_in, at_ms, explain, wanted)
+            return await past.query(RANK_ROLE, Ranker({}).rank, jobs_in, at_ms, *how)
     if app.store not in _RANKERS:
         _RANKERS[app.store] = Ranker(app.config.settings_of(RANK_ROLE))
-    return await app.query(RANK_ROLE, _RANKERS[app.store].rank, jobs_in, now_ms(), explain, wanted)
+    return await app.query(RANK_ROLE, _RANKERS[app.store].rank, jobs_in, now_ms(), *how)
 
 
 async def forget_ces(app: App, ces: Sequence[str], clusters: Sequence[str]) -> None:

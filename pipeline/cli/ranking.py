@@ -54,20 +54,22 @@ def rank(
         }
     except OSError as error:
         raise BadInput(f"cannot read {job}: {error.strerror}") from None
+    mistakes: list[str] = []
     try:
-        rows = call(rank_ces, explain=explain, **asked)
+        rows = call(rank_ces, explain=explain, on_mistake=mistakes.append if job else None, **asked)
     except BadInput as error:
         where = ":".join(str(part) for part in (job, error.line) if part)
         raise BadInput(f"{where}: {error}" if where else str(error)) from None
+    say(*(f"{job}: {mistake}" for mistake in dict.fromkeys(mistakes)))
     if glite:
         _print_as_glite(rows)
     elif explain and output is Output.table:
         _print_reasons(rows)
-    elif rows or output is not Output.table:
-        show(rows, output, empty="No CE matches.")
+    elif rows or output is Output.json:
+        show(rows, output)
     if not any(row["rank"] is not None for row in rows):
         reasons = rows if explain else call(rank_ces, explain=True, **asked)
-        say(*_why_none(reasons, explain))
+        say(_why_none(reasons, explain))
         raise typer.Exit(1)
 
 
@@ -78,19 +80,16 @@ def _read(path: Path | None) -> str:
         return io.TextIOWrapper(stream, "utf-8-sig", "replace").read(MAX_TEXT_CHARS + 1)
 
 
-def _why_none(rows: Sequence[Row], shown: bool) -> list[str]:
+def _why_none(rows: Sequence[Row], shown: bool) -> str:
     if not rows:
-        return ["No CE is known. Ingest an LDIF or sinfo file, or list hosts in config.yaml."]
+        return "No CE is known. Ingest an LDIF or sinfo file, or list hosts in config.yaml."
     unranked = sum(row["clause"].startswith("Rank = ") for row in rows)
     verdict = (
         f"Ranking error: {unranked:,} of the CEs meet the requirements, but none has a rank."
         if unranked
         else "No CE matches."
     )
-    if shown:
-        return [verdict]
-    hints = dict.fromkeys(hint for row in rows for hint in row["hints"])
-    return [f"{verdict} --explain says why.", *(f"Hint: {hint}" for hint in hints)]
+    return verdict if shown else f"{verdict} --explain says why."
 
 
 def _print_as_glite(rows: Sequence[Row]) -> None:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from pipeline.ranking.ads import RESPONSE_TIME, Ce
 from pipeline.ranking.events import PLACEHOLDERS
+from pipeline.ranking.explain import explain, mistakes
 from pipeline.ranking.job import Job
 from pipeline.ranking.records import Stamp
 from pipeline.ranking.role import RANK_ROLE, RankSetup
@@ -48,10 +49,11 @@ class Ranker:
         db: sa.Connection,
         jobs_in: Callable[[RankingSettings], Sequence[Job]],
         now_ms: int,
-        explain: bool,
+        reasons: bool,
         wanted: slice,
+        on_mistake: Callable[[str], None] | None,
     ) -> list[Row]:
-        """Each job's CEs in turn, best first. `explain` adds the reasons, and the other CEs."""
+        """Each job's CEs in turn, best first. `reasons` adds those, and the other CEs."""
         with self._lock:
             setup, view = self._current(db)
             view.advance(max(now_ms, view.now_ms))
@@ -59,8 +61,10 @@ class Ranker:
             for job in jobs_in(setup.ranking):
                 if wanted.stop is not None and len(rows) >= wanted.stop:
                     break
+                if on_mistake:
+                    _report_mistakes(view, job, on_mistake)
                 node = {"node": job.name} if job.name else {}
-                found = (_explained if explain else _plain)(view, job, wanted.stop)
+                found = (_explained if reasons else _plain)(view, job, wanted.stop)
                 rows += [node | row for row in found]
             return rows[wanted]
 
@@ -80,13 +84,17 @@ class Ranker:
         return setup, view
 
 
+def _report_mistakes(view: CeView, job: Job, report: Callable[[str], None]) -> None:
+    setting = view.setting(job, Shape.of(job.cpus, job.wall_s))
+    for mistake in mistakes(job, setting["table"], setting["columns"]) if view.ces else ():
+        report(mistake)
+
+
 def _plain(view: CeView, job: Job, count: int | None) -> list[Row]:
     return [{"ce": one.ce, "rank": one.rank} for one in view.matches(job)[:count]]
 
 
 def _explained(view: CeView, job: Job, count: int | None) -> list[Row]:
-    from pipeline.ranking.explain import explain
-
     shape = Shape.of(job.cpus, job.wall_s)
     setting = view.setting(job, shape)
     figures = view.board(job).figures(shape, view.now_ms)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import HostReport, QueuedJob, QueueReport
 from pipeline.ranking.hosts import Host, Pool, shares_of
-from pipeline.ranking.situations import Room
+from pipeline.ranking.situations import Moment, Room
 from pipeline.ranking.waits import Outlook, WaitModel
 from pipeline.site.clusters import Cluster
 from pipeline.site.hostlists import expand_hosts
@@ -52,6 +52,7 @@ class ClusterView:
         self.changed_allocations: set[str] = set()
         self._uncounted = set(self.hosts)
         self._unsettled: set[str] = set()
+        self._all_unsettled = False
         self._needs_layout = True
         self._has_own_hosts = False
 
@@ -79,9 +80,10 @@ class ClusterView:
         self.listed_ms.pop(what, None)
         if at_ms is not None:
             self.listed_ms[what] = at_ms
-        self._unsettled.update(self.pools, self.models)
+        self._all_unsettled = True
 
     def set_job(self, job_id: str, listed: ListedJob | None) -> None:
+        self._all_unsettled = True
         if old := self.jobs.pop(job_id, None):
             self._enter(job_id, old.job, None)
         if listed:
@@ -109,7 +111,7 @@ class ClusterView:
         if queue not in self.models:
             model = self.models[queue] = WaitModel()
             if self.pools:
-                model.set_moment(self._room(queue), self._moment_ms())
+                model.set_moment(self._moment(queue))
         return self.models[queue]
 
     def changing(self, queue: str) -> WaitModel:
@@ -132,6 +134,9 @@ class ClusterView:
         self._uncounted.clear()
         if self._needs_layout:
             self._lay_out()
+        if self._all_unsettled:
+            self._unsettled.update(self.pools, self.models)
+            self._all_unsettled = False
         if not (self._has_own_hosts or self.config.queues) and self._unsettled:
             # All that is known of such a cluster is the queues that its jobs are in.
             busy = [q for q, m in self.models.items() if m.running.tasks or m.waiting.tasks]
@@ -141,18 +146,16 @@ class ClusterView:
         if WHOLE in self._unsettled:
             self._unsettled.update(self.models.keys() - self.pools.keys())
         for queue in self._unsettled:
-            self.model(queue).set_moment(self._room(queue), self._moment_ms())
+            self.model(queue).set_moment(self._moment(queue))
         self.changed_queues |= self._unsettled
         self._unsettled.clear()
 
-    def _moment_ms(self) -> int | None:
-        return self.listed_ms.get("jobs", self.listed_ms.get("hosts"))
-
-    def _room(self, queue: str) -> Room | None:
-        tally = self.pool(queue).tally
-        if not tally.millicores:
+    def _moment(self, queue: str) -> Moment | None:
+        if (at_ms := self.listed_ms.get("jobs", self.listed_ms.get("hosts"))) is None:
             return None
-        return Room(tally.open_millicores // 1000, tally.free_millicores // 1000)
+        tally = self.pool(queue).tally
+        room = Room(tally.open_millicores // 1000, tally.free_millicores // 1000)
+        return Moment(at_ms, room if tally.millicores else None, self.model(WHOLE).running)
 
     def _lay_out(self) -> None:
         for host in self.hosts.values():

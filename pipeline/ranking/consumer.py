@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -20,7 +21,7 @@ from streams.topic import MAX_EVENT_BYTES, Parcel
 
 logger = logging.getLogger(__name__)
 
-NOTHING = Matches([], [], [])
+NOTHING = Matches([], [], np.empty(0, np.intp))
 
 
 class RankConsumer:

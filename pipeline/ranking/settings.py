@@ -53,8 +53,7 @@ class Profile(Section):
             try:
                 jobs = jobs_of(self.jdl, self.vo)
             except BadInput as error:
-                line = f"line {error.line} of the JDL: " if error.line else ""
-                raise ValueError(f"{line}{error}") from None
+                raise ValueError(str(error)) from None
             if len(jobs) != 1:
                 raise ValueError(f"a profile is one job, and this JDL describes {len(jobs)}")
         return self

@@ -99,19 +99,28 @@ class Jobs:
         return self._array[:, : len(self._ids)]
 
 
+class Moment(NamedTuple):
+    """When the scheduler last reported, and what it had then."""
+
+    at_ms: int
+    room: Room | None
+    all_running: Jobs
+    """In the whole cluster."""
+
+
 class Situation:
     """A queue at one moment. It is good until its jobs change."""
 
-    def __init__(self, running: Jobs, waiting: Jobs, room: Room | None, at_ms: int) -> None:
-        self._now_s = at_ms // 1000
-        self._running = running.columns()
+    def __init__(self, running: Jobs, waiting: Jobs, moment: Moment) -> None:
+        room, self._now_s = moment.room, moment.at_ms // 1000
         self._waiting = waiting.columns()
         if room is None:  # with no hosts known, only a backlog shows that it is full
             room = Room(running.cpus, 0 if waiting.tasks else 10**9)
         else:
             room = Room(room.total, max(min(room.free, room.total - running.cpus), 0))
         self._total, self._free = max(room.total, 1), room.free
-        cpus, limit_s, started_s, _ = self._running
+        shared = room.total - room.free > running.cpus  # other queues' jobs are on its hosts
+        cpus, limit_s, started_s, _ = (moment.all_running if shared else running).columns()
         # A job that is past its limit is expected to overrun by as much again.
         left_s = np.abs(np.minimum(started_s, self._now_s) + limit_s - self._now_s)
         order = left_s.argsort()

@@ -207,10 +207,17 @@ class CeView:
         """A CE is taken to need as long as all its cores would for the work that we sent."""
         for id_ in self._recent.changed:
             ce = self.ces.get(id_)
-            delay_s = min(math.ceil(self._recent.core_s[id_] / ce.cores), 2**40) if ce else 0
+            delay_s = _rounded_up(self._recent.core_s[id_] / ce.cores) if ce else 0
             if delay_s != self._delays_s.get(id_, 0):
                 self._delays_s[id_] = delay_s
                 self._matches.clear()
                 for board in self._boards.values():
                     board.notes_changed((id_,))
         self._recent.changed.clear()
+
+
+def _rounded_up(seconds: float) -> int:
+    """To two significant digits, so that most placements of a burst need no new ranking."""
+    whole = min(math.ceil(seconds), 2**40)
+    step: int = 10 ** max(len(str(whole)) - 2, 0)
+    return -(-whole // step) * step

@@ -13,15 +13,17 @@ import numpy as np
 from pipeline.accounting.events import FinishedJobs
 from pipeline.ranking.events import QueuedJob
 from pipeline.ranking.precedents import Block, Precedents
-from pipeline.ranking.situations import SHAPE_WEIGHTS, WEIGHTS, Jobs, Room, Shape, Situation
+from pipeline.ranking.situations import SHAPE_WEIGHTS, WEIGHTS, Jobs, Moment, Shape, Situation
 from pipeline.site.units import MAX_DURATION_S
 from streams.topic import DAY_MS, Event
 
 COVERAGE = 0.9
+RECORDED_LEVEL = 0.94
+"""Accounting has not yet seen the longest waits, so its bound is set higher."""
 NEIGHBOURS = 30
 """The median is taken over this many precedents, and the bound over twice as many."""
 LEAST_FOR_BOUND = 9
-STEP = 0.01
+STEP = 0.005
 """How far one wait above its bound moves the level of later bounds."""
 OUTCOMES = 200
 OUTDATED_MS = 30 * DAY_MS
@@ -68,7 +70,7 @@ class WaitModel:
         self.learned = Learned()
         self._precedents = {"recorded": Precedents(SHAPE_WEIGHTS), "watched": Precedents(WEIGHTS)}
         self._unsaved = False
-        self._moment: tuple[Room | None, int] | None = None
+        self._moment: Moment | None = None
         self._situation: Situation | None = None
         self._predictions: dict[Shape, Prediction | None] = {}
 
@@ -81,9 +83,8 @@ class WaitModel:
         self._situation = None
         self._predictions.clear()
 
-    def set_moment(self, room: Room | None, at_ms: int | None) -> None:
-        """Say when the scheduler last reported, if it has, and what room it had."""
-        self._moment = None if at_ms is None else (room, at_ms)
+    def set_moment(self, moment: Moment | None) -> None:
+        self._moment = moment
         self._forget()
 
     def list_job(self, job_id: str, job: QueuedJob | None) -> None:
@@ -111,7 +112,7 @@ class WaitModel:
             if outlook.bound_s is not None:
                 level += STEP * ((wait_s > outlook.bound_s) - (1 - COVERAGE))
         last_ms = max(self.learned.last_start_ms, min(job.started_ms or now_ms, now_ms))
-        self._learn(level=min(max(level, 0.5), 1.05), last_start_ms=last_ms)
+        self._learn(level=min(max(level, 0.5), 1.25), last_start_ms=last_ms)
 
     def finished(self, jobs: FinishedJobs, now_ms: int) -> None:
         """Learn from accounting."""
@@ -161,16 +162,17 @@ class WaitModel:
         median_s = int(nearest[(len(nearest) - 1) // 2])
         if len(waits) < LEAST_FOR_BOUND:
             return Prediction(median_s, None)
-        level = self.learned.level if source == "watched" else COVERAGE
+        level = self.learned.level if source == "watched" else RECORDED_LEVEL
         place = math.ceil(level * (len(waits) + 1)) - 1
         # A level above every precedent stretches the longest of them.
-        stretch = 1 + 40 * max(level - 1, 0)
-        bound_s = int(np.sort(waits)[min(place, len(waits) - 1)] * stretch)
+        stretch = 40 * max(level - 1, 0)
+        bound_s = int(np.sort(waits)[min(place, len(waits) - 1)])
+        bound_s += int((bound_s + 60) * stretch)
         return Prediction(median_s, max(bound_s, median_s))
 
     def _now(self) -> Situation | None:
         if self._moment and not self._situation:
-            self._situation = Situation(self.running, self.waiting, *self._moment)
+            self._situation = Situation(self.running, self.waiting, self._moment)
         return self._situation
 
     def is_new(self, jobs: FinishedJobs) -> bool:

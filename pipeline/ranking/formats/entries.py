@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from pipeline.site.uploads import Upload
 
 MAX_ENTRY_CHARS = 3 * 2**20
+FELLOWS = 3
 CUT_SHORT = "the file ends in the middle of this entry; if it is whole, end its last line"
 
 _CLASS = re.compile(r"(?im)^objectclass: *(\w+)")
@@ -69,6 +71,7 @@ def _typed(text: str) -> Any:
 def entries(upload: Upload, kinds: Container[str]) -> Iterator[Entry]:
     """Those of the wanted object classes. The others are counted as passed over."""
     usual: dict[str, set[str]] = {}
+    seen: Counter[str] = Counter()
     for line, lines in _blocks(upload):
         text = "".join(lines)
         if not _is_dn(lines[0]):
@@ -82,7 +85,9 @@ def entries(upload: Upload, kinds: Container[str]) -> Iterator[Entry]:
                 upload.reject(line, CUT_SHORT, text)
         elif entry := _parsed(upload, line, kind, lines):
             # Only what its fellows all have can show that a last entry without an end is cut.
-            if text.endswith("\n") or usual.get(kind, _essential(kind)) <= entry.texts.keys():
+            needed = usual[kind] if seen[kind] >= FELLOWS else _essential(kind)
+            if text.endswith("\n") or needed <= entry.texts.keys():
+                seen[kind] += 1
                 usual[kind] = usual.get(kind, set(entry.texts)) & entry.texts.keys()
                 yield entry
             else:

@@ -1,0 +1,98 @@
+import asyncio
+
+import pytest
+
+from pipeline.app.ranking import rank
+from pipeline.app.run import run_once
+from pipeline.ranking.queries import running_jobs
+from pipeline.ranking.role import RANK_ROLE
+from tests.ranking.ldif import GLUE1, GLUE2, LONG
+from tests.services.bdii import Bdii
+from tests.services.servers import wait_for
+from tests.services.slurm import Slurm
+from tests.sites import public_data
+
+SLOWER = """\
+dn: GlueCEUniqueID=lone,o=grid
+changetype: modify
+replace: GlueCEStateEstimatedResponseTime
+GlueCEStateEstimatedResponseTime: 600
+"""
+
+
+@pytest.fixture
+def bdii(tmp_path):
+    server = Bdii(tmp_path)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def slurm():
+    """Not shared, since the test drains its node."""
+    server = Slurm()
+    yield server
+    server.stop()
+
+
+def ranks(site):
+    async def ask():
+        async with site.open() as app:
+            app.serving = True
+            return {row["ce"]: row["rank"] for row in await rank(app)}
+
+    return asyncio.run(ask())
+
+
+def test_a_live_bdii_is_followed_and_its_silence_drops_its_ces(site, bdii):
+    bdii.change("grid", GLUE1)
+    bdii.change("glue", GLUE2)
+    polled = {"url": bdii.url, "every": 0.3, "silent_after": 4}
+    site.configure(ranking={"bdii": [polled, polled | {"glue": 2}]})
+    with site.running("--only", "sources,rank"):
+        wait_for(lambda: ranks(site) == {"lone": -60, "arc/grid": -120, LONG: -300}, "the CEs")
+        bdii.change("grid", SLOWER)
+        wait_for(lambda: ranks(site).get("lone") == -600, "the new figure")
+        bdii.stop()
+        wait_for(lambda: not ranks(site), "silence")
+        assert "is silent" in site.json("rank", "--explain", status=1)[0]["reason"]
+        bdii.start()
+        wait_for(lambda: len(ranks(site)) == 3, "their return")
+    sent = [event.get("ce") for event in site.events("ce.state")]
+    assert sent.count(None) > 0
+    assert sent.count(LONG) == 2  # once for each time that the source began
+
+
+def test_a_live_slurm_gives_partitions_running_jobs_and_drained_nodes(site, slurm):
+    commands = {name: str(slurm.programs / name) for name in ("sinfo", "squeue")}
+    site.configure(ranking={"slurm": {"cluster": "north", "every": 0.3, **commands}})
+
+    def running():
+        async def ask():
+            async with site.open() as app:
+                app.serving = True
+                return await app.query(RANK_ROLE, running_jobs)
+
+        return [(job["cluster"], job["job_id"], job["hosts"]) for job in asyncio.run(ask())]
+
+    with site.running("--only", "sources,rank"):
+        wait_for(lambda: ranks(site) == {"north/batch": 0, "north/short": 0}, "the partitions")
+        job = slurm.submit("sleep 300", "--ntasks=8", "--time=20")
+        wait_for(lambda: running() == [("north", job, "node01")], "the job")
+        wait_for(lambda: -600 <= ranks(site)["north/short"] < -500, "a wait on the shared node")
+        slurm.run("scancel", job)
+        wait_for(lambda: not running() and ranks(site)["north/batch"] == 0, "its end")
+        slurm.run("scontrol", "update", "nodename=node01", "state=drain", "reason=fans|noise")
+        wait_for(lambda: ranks(site)["north/batch"] < -(10**6), "the drain")
+
+
+async def test_condor_status_is_polled(site):
+    """A stand-in prints a real pool's ads."""
+    ads = public_data("ranking/condor/status-long.ads")
+    command = ["sh", "-c", 'cat "$0"', str(ads)]
+    site.configure(ranking={"condor": {"cluster": "pool", "condor_status": command}})
+    async with site.open() as app:
+        assert await run_once(app, ["sources", "rank"]) == 0
+        [row] = await rank(app, explain=True)
+    assert (row["ce"], row["rank"], row["hosts"]) == ("pool", 0, 1)
+    assert row["age_s"] < 60
