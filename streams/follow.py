@@ -1,40 +1,36 @@
 """Follow files and folders through growth, rotation, truncation and restarts.
 
-A file is known by its content and not by its name or inode. So one that was renamed, copied or
+A file is known by its content and not by its name. So one that was renamed, copied or
 compressed goes on where it was left, and one that was truncated or rewritten starts again.
 """
 
 import asyncio
-import glob
 import gzip
 import hashlib
 import io
 import os
 import re
-import stat
 import zlib
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, time
 from typing import BinaryIO, NamedTuple, cast
 
-from streams.errors import BadConfig, Unreachable
+from streams.errors import Unreachable
+from streams.file_survey import MAX_FILES, Stamp, anchor_of, survey
 from streams.sources import Feed
 
 HEAD_BYTES = 64 * 2**10
 PIECE_BYTES = 32 * 2**20
 WITNESS_BYTES = 1024
-MAX_FILES = 20_000
 ABANDONED_AFTER_S = 60.0
 """A last record without its end is handed over once the file has been still for this long."""
 SAVE_EVERY_S = 5.0
 
 LINE_END = rb"\n"
 
-_ROTATED = re.compile(r"(?:[._-]\d+)*(?:\.gz)?$")
-_UNFINISHED = re.compile(r"^\.|(~|\.(tmp|part|partial|swp))$")
 _CUT_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
@@ -47,6 +43,8 @@ class Mark(NamedTuple):
     offset: int = 0
     """Where its complete records end, and the next reading starts."""
     lines: int = 0
+    inode: int = 0
+    """Only for finding a file that was renamed to something that is not followed."""
 
 
 @dataclass(frozen=True)
@@ -63,64 +61,32 @@ Framing = Callable[[bytes], bytes | None]
 Take = Callable[[Addition], Awaitable[None]]
 
 
-async def follow(
-    feed: Feed, patterns: Sequence[Path], every_s: float, framing: Framing, take: Take
-) -> None:
+async def follow(feed: Feed, pattern: Path, every_s: float, framing: Framing, take: Take) -> None:
     """Hand what the files gain to `take`, oldest file first, and keep the feed's position."""
     follower = _Follower(feed, every_s, framing, take)
     async for _ in feed.rounds(every_s):
-        wanted, beside = await asyncio.to_thread(_survey, patterns)
+        wanted, beside = await asyncio.to_thread(survey, pattern)
         await follower.round(wanted, beside)
-        for pattern in patterns:
-            if not wanted and not _anchor(pattern).exists():
-                raise Unreachable(f"{_anchor(pattern)} does not exist")
+        if not wanted and not anchor_of(pattern).exists():
+            raise Unreachable(f"{anchor_of(pattern)} does not exist")
 
 
-class _Stamp(NamedTuple):
-    modified_ns: int
-    size: int
-    inode: int
+class _Known:
+    """Marks, found by how their files start."""
 
+    def __init__(self, marks: Iterable[Mark]) -> None:
+        self._by_length: dict[int, dict[str, set[Mark]]] = {}
+        for mark in marks:
+            self.add(mark)
 
-def _anchor(pattern: Path) -> Path:
-    """The part of a pattern before its first wildcard."""
-    plain = (path for path in (pattern, *pattern.parents) if glob.escape(str(path)) == str(path))
-    return pattern if pattern.exists() else next(plain)
+    def add(self, mark: Mark) -> None:
+        starts = self._by_length.setdefault(min(mark.seen, WITNESS_BYTES), {})
+        starts.setdefault(mark.start, set()).add(mark)
 
-
-def _survey(patterns: Sequence[Path]) -> tuple[dict[Path, _Stamp], dict[Path, _Stamp]]:
-    """The files asked for with their numbered rotations, and the others in the same folders."""
-    named: set[Path] = set()
-    for pattern in patterns:
-        anchor = _anchor(pattern)
-        for path in (
-            [anchor] if anchor == pattern else anchor.glob(str(pattern.relative_to(anchor)))
-        ):
-            inside = path.iterdir() if path.is_dir() else [path]
-            named.update(each for each in inside if not _UNFINISHED.search(each.name))
-    if len(named) > MAX_FILES:
-        raise BadConfig(f"{patterns[0]} has more than {MAX_FILES:,} files; narrow the pattern")
-    near: set[Path] = set()
-    for folder in {path.parent for path in named}:
-        with suppress(OSError):
-            near.update(folder.iterdir())
-    named |= {path for path in near - named if any(map(named.__contains__, _origins(path)))}
-    return _stamps(named), _stamps(near - named)
-
-
-def _origins(path: Path) -> Iterable[Path]:
-    """The names of which this one could be a rotation."""
-    cuts = (at for at in range(1, len(path.name)) if _ROTATED.match(path.name, at))
-    return (path.parent / path.name[:at] for at in cuts)
-
-
-def _stamps(paths: Iterable[Path]) -> dict[Path, _Stamp]:
-    found = {}
-    for path in paths:
-        with suppress(FileNotFoundError, PermissionError):
-            if stat.S_ISREG((facts := path.stat()).st_mode):
-                found[path] = _Stamp(facts.st_mtime_ns, facts.st_size, facts.st_ino)
-    return found
+    def starting_like(self, head: bytes) -> list[Mark]:
+        """The furthest first."""
+        sets = (starts.get(_digest(head[:n]), ()) for n, starts in self._by_length.items())
+        return sorted((mark for marks in sets for mark in marks), reverse=True)
 
 
 class _Content:
@@ -128,8 +94,8 @@ class _Content:
 
     def __init__(self, file: io.BufferedReader) -> None:
         self.file = file
-        self.is_gzip = file.peek(2).startswith(b"\x1f\x8b")
-        self._stream = gzip.GzipFile(fileobj=file) if self.is_gzip else file
+        self.inode = os.fstat(file.fileno()).st_ino
+        self._stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         self.is_cut = False
         self.head = self.read(0, HEAD_BYTES)
 
@@ -149,19 +115,15 @@ class _Content:
         return self._stream.tell()
 
     def mark(self, seen: int, offset: int, lines: int) -> Mark:
-        return Mark(seen, self._start(seen), self._end(seen), offset, lines)
+        start = _digest(self.head[: min(seen, WITNESS_BYTES)])
+        return Mark(seen, start, self._end(seen), offset, lines, self.inode)
 
-    def furthest(self, marks: Iterable[Mark]) -> Mark:
+    def furthest(self, known: _Known) -> Mark:
         """The mark that covers most of this content."""
-        usual = self._start(WITNESS_BYTES)
-        for mark in sorted(marks, reverse=True):
-            start = usual if mark.seen >= WITNESS_BYTES else self._start(mark.seen)
-            if mark.start == start and mark.end == self._end(mark.seen):
-                return mark
-        return Mark()
-
-    def _start(self, seen: int) -> str:
-        return _digest(self.head[: min(seen, WITNESS_BYTES)])
+        marks = (
+            mark for mark in known.starting_like(self.head) if mark.end == self._end(mark.seen)
+        )
+        return next(marks, Mark())._replace(inode=self.inode)
 
     def _end(self, seen: int) -> str:
         return _digest(self.read(max(seen - WITNESS_BYTES, 0), min(seen, WITNESS_BYTES)))
@@ -179,21 +141,27 @@ class _Follower:
         self._take = take
         self._earlier = {Mark(*fields) for fields in feed.position or ()}
         """The marks of the last round, whose files may have other names now."""
+        self._known = _Known(())
         self._marks: dict[Path, Mark] = {}
-        self._done: dict[Path, _Stamp] = {}
+        self._done: dict[Path, Stamp] = {}
         self._saved_at = monotonic()
 
-    async def round(self, wanted: dict[Path, _Stamp], beside: dict[Path, _Stamp]) -> None:
-        stamps = wanted | beside
+    async def round(self, wanted: dict[Path, Stamp], beside: dict[Path, Stamp]) -> None:
+        inodes = {mark.inode for mark in self._earlier}
+        stamps = wanted | {path: stamp for path, stamp in beside.items() if stamp.inode in inodes}
+        self._known = _Known(self._earlier)
         self._done = {path: old for path, old in self._done.items() if stamps.get(path) == old}
         self._marks = {path: mark for path, mark in self._marks.items() if path in self._done}
         failure, steady = None, True
         for path in sorted(stamps.keys() - self._done.keys(), key=lambda p: (stamps[p], p)):
             try:
                 with path.open("rb") as file:
-                    steady &= os.fstat(file.fileno()).st_ino == stamps[path].inode
-                    if await self._read(path, _Content(file), path in wanted):
+                    content = _Content(file)
+                    steady &= content.inode == stamps[path].inode
+                    if await self._read(path, content, path in wanted):
                         self._done[path] = stamps[path]
+                    if path in self._marks:
+                        self._known.add(self._marks[path])
             except FileNotFoundError:
                 steady = False
             except OSError as error:
@@ -214,8 +182,7 @@ class _Follower:
 
     async def _read(self, path: Path, content: _Content, is_wanted: bool) -> bool:
         """Whether nothing is left to read until the file changes."""
-        known = self._earlier | set(self._marks.values())
-        mark = await asyncio.to_thread(content.furthest, known)
+        mark = await asyncio.to_thread(content.furthest, self._known)
         if mark.seen:
             self._marks[path] = mark
         elif not is_wanted:

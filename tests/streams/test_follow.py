@@ -30,7 +30,7 @@ class Follower:
             taken.extend(enumerate(lines, addition.lines_before + 1))
 
         async def run(feed):
-            await follow(feed, [self.pattern], 1, lambda head: self.record_end, take or keep)
+            await follow(feed, self.pattern, 1, lambda head: self.record_end, take or keep)
 
         last = (await source_states(self.log)).get("files")
         self.failure = await run_source(self.log, Source("files", run), last, once=True)
@@ -134,6 +134,14 @@ async def test_folders_and_patterns_are_read_oldest_first(follower, path, patter
     age(folder / "z")
     os.mkfifo(folder / "pipe.log")
     assert await follower.texts() == expected
+
+
+async def test_a_neighbour_that_starts_the_same_is_not_taken_for_a_rotation(follower, path):
+    append(path, "header\n")
+    await follower.look()
+    for name in ("other.log", "jobs.log-2"):
+        append(path.with_name(name), "header\nanother cluster's job\n")
+    assert await follower.texts() == []
 
 
 async def test_a_document_is_read_whole_whenever_it_has_changed(follower, path):

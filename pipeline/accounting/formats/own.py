@@ -25,7 +25,6 @@ from pipeline.accounting.formats.shared.lines import (
 )
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
-from pipeline.accounting.formats.shared.times import ROUNDED
 from pipeline.accounting.formats.shared.values import per_distinct
 from pipeline.site.uploads import Upload
 from streams.columns import ROW, decode
@@ -99,11 +98,9 @@ def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
         if "extra" in frame:
             read = per_distinct(frame["extra"], lambda t: (_object_text(t),), extra=pl.String)
             frame = frame.with_columns(read)
-        rounded = pl.col("ended_ms").str.contains(ROUNDED)
-        reason = pl.lit("a spreadsheet has rounded ended_ms; format that column as text")
-        yield _with_states(frame).with_columns(
-            fault=pl.coalesce("fault", pl.when(rounded).then(reason))
-        )
+        if layout.separator == ";":  # such spreadsheets write a decimal comma
+            frame = frame.with_columns(pl.col("^.*_[sj]$").str.replace(",", ".", literal=True))
+        yield _with_states(frame)
 
 
 JSON_FORMAT = job_format("jsonl", recognise_json, json_frames)

@@ -58,7 +58,7 @@ _FREE = (
     *("constraints", "submitline", "jobname", "comment"),
     *("admincomment", "systemcomment", "workdir", "extra", "wckey"),
 )
-_JOB_ID = r"\d+(?:[_+]\d+|_\[[^\]]*\]?)?"
+_JOB_ID = r"[0-9]+(?:[_+][0-9]+|_\[[^\]]*\]?)?"
 _TIME = r"\d{9,10}|\d.*\d:\d\d:\d\d.{0,6}|Unknown|None|"
 _DURATION = r"(?:\d+-)?\d+(?::\d\d){1,2}(?:\.\d+)?|UNLIMITED|Partition_Limit|INVALID|"
 _SHAPES = {
@@ -182,18 +182,27 @@ def _with_ids(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _fold(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
     dotted = rows["job_id"].str.contains(r"^[^\[]*\.").fill_null(False)
-    is_step = dotted & rows["fault"].is_null()
+    undotted = _undotted_steps(rows)
+    is_step = (dotted | undotted) & rows["fault"].is_null()
     if not is_step.any():
         return rows
     job_id = pl.col("job_id")
     above = pl.when(~is_step).then(job_id).forward_fill()
-    own = rows.select(job_id.str.starts_with(above + ".").fill_null(False)).to_series()
+    own = rows.select(job_id.str.starts_with(above + ".").fill_null(False)).to_series() | undotted
     if orphans := (is_step & ~own).sum():
         upload.passed_over["steps whose job is not above them"] += int(orphans)
     if "max_rss" in rows:
         rows = rows.with_columns(pl.when(own | ~is_step).then("max_rss"), job=(~is_step).cum_sum())
         rows = rows.with_columns(pl.col("max_rss").max().over("job")).drop("job")
     return rows.filter(~is_step)
+
+
+def _undotted_steps(rows: pl.DataFrame) -> pl.Series:
+    """A spreadsheet saves step 7.0 as 7. But only a job's own row has a user and a partition."""
+    marks = [pl.col(name) != "" for name in ("user", "queue") if name in rows]
+    is_job = pl.any_horizontal(False, *marks)
+    again = pl.col("job_id") == pl.when(is_job).then("job_id").forward_fill()
+    return rows.select((again & ~is_job).fill_null(False)).to_series()
 
 
 def _scaled(name: str, base: int) -> pl.Expr:

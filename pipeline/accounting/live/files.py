@@ -39,7 +39,7 @@ async def follow_files(settings: FollowedFiles, site: Site, feed: Feed) -> None:
         )
         await publish(feed, excerpt, known)
 
-    await follow(feed, [settings.path], settings.every, partial(_record_end, settings), take)
+    await follow(feed, settings.path, settings.every, partial(_record_end, settings), take)
 
 
 def _text(head: bytes) -> str:

@@ -84,7 +84,8 @@ def swf(number=7):
 def htcondor(number=7, comment="", status=4, more="ExitCode = 0"):
     return (
         f'ClusterId = {number}\nProcId = 0\nOwner = "alice"\nCmd = "/bin/sim"\nQDate = {SUBMIT}\n'
-        f'JobStatus = {status}\nJobStartDate = {START}\nCompletionDate = {END}\n{more}\nComment = "{comment}"\n'
+        f"JobStatus = {status}\nJobStartDate = {START}\nCompletionDate = {END}\n"
+        f'{more}\nComment = "{comment}"\n'
         f"RequestMemory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage, 1)\n"
         f"RemoteWallClockTime = 3600.0\nRequestCpus = 4\n*** Offset = 0 ClusterId = {number}\n"
     )

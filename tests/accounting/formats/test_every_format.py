@@ -167,3 +167,9 @@ def test_the_cluster_is_the_option_else_the_files_else_the_only_one_else_default
 
 def test_names_are_the_same_with_padding_or_separate_accents():
     has(read(samples.jsonl(user=" Zoe\u0308 ", queue="")).job, user="Zo\u00eb", queue=None)
+
+
+def test_our_csv_from_a_spreadsheet_has_decimal_commas_and_may_have_lost_digits():
+    reading = read(f"job_id;ended_ms;cpus;cpu_s\n1;{END}000;4;2,5\n2;1,70929E+12;4;1\n")
+    has(reading.jobs[0], cpus=4, cpu_s=2.5)
+    assert reading.reasons == ["f:3: ended_ms: '1,70929E+12' is not epoch milliseconds in full"]

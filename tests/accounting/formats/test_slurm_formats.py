@@ -121,6 +121,11 @@ def test_a_spreadsheets_copy_gives_the_same_jobs(separator, quoting):
     assert (reading.jobs, reading.reasons) == (read(text).jobs, [])
 
 
+def test_a_step_whose_id_a_spreadsheet_rounded_is_still_a_step():
+    job = read(f"JobID,User,MaxRSS,NCPUS,End\n7,alice,,8,{WHEN}\n7,,1K,1,{WHEN}\n").job
+    has(job, cpus=8, extra={"max_rss_bytes": 1024})
+
+
 def test_joined_files_repeat_their_header():
     reading = read(SACCT_HEADER + sacct(1) + SACCT_HEADER + sacct(2))
     assert (reading.ids, reading.reasons) == (["1", "2"], [])
@@ -133,7 +138,7 @@ def test_columns_name_the_fields_of_a_file_without_a_header(line):
 
 
 def test_xdmods_files_are_in_utc_whatever_the_clusters_zone():
-    line = f"7|7|c|p|q|a|g|1|u|2|{WHEN}|{WHEN}|{WHEN}|{WHEN}|00:00:00|0:0|FAILED|1|1|1|1G|||00:05:00|n1|x\n"
+    line = f"7|7|c|p|q|a|g|1|u|2|{f'{WHEN}|' * 4}00:00:00|0:0|FAILED|1|1|1|1G|||00:05:00|n1|x\n"
     has(read(line, site={"timezone": "Asia/Tokyo"}).job, ended_ms=END * 1000)
     has(read(line, timezone="Europe/Paris").job, ended_ms=(END - 3600) * 1000)
 

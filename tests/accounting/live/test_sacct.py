@@ -7,13 +7,13 @@ from tests.services.servers import wait_for
 FORGERY = "x|y\n999|test|batch|root|root|root|COMPLETED"
 
 
-def ended(slurm, job_ids):
+def ended(slurm, job_ids, runs=1):
     """Sacct's own id, state and core-seconds of each run of these jobs, once none is left going."""
     options = ["-anPXD", "-S", "now-1days", "-j", ",".join(job_ids), "-o", "JobID,State,CPUTimeRAW"]
     rows = [line.split("|") for line in slurm.run("sacct", *options).splitlines()]
     going = slurm.run("squeue", "-h", "-j", ",".join(job_ids), check=False).strip()
     done = not going and not any(state in ("RUNNING", "PENDING") for _, state, _ in rows)
-    return rows if done and len(rows) >= len(job_ids) else None
+    return rows if done and len(rows) >= runs else None
 
 
 def test_polled_totals_equal_saccts_own(site, slurm):
@@ -28,7 +28,7 @@ def test_polled_totals_equal_saccts_own(site, slurm):
     array = slurm.submit("sleep 1", "--array=0-2", "--account=polled")
     requeued = slurm.submit("sleep 600", "--account=polled")
     held = slurm.submit("true", "--hold", "--account=polled")
-    wait_for(lambda: ended(slurm, [plain, odd, array]), "the short jobs")
+    wait_for(lambda: ended(slurm, [plain, odd, array], 5), "the short jobs")
     site.run("run", "--once")  # while one is running and one is pending
     slurm.run("scontrol", "requeuehold", requeued)
     wait_for(
@@ -36,7 +36,7 @@ def test_polled_totals_equal_saccts_own(site, slurm):
     )
     time.sleep(1.1)  # two rows of a job that end in the same second are one run
     slurm.run("scancel", requeued, held)
-    rows = wait_for(lambda: ended(slurm, [plain, odd, array, requeued, held]), "all jobs")
+    rows = wait_for(lambda: ended(slurm, [plain, odd, array, requeued, held], 8), "all jobs")
     site.run("run", "--once")
 
     jobs = site.json("jobs", "--account", "polled")

@@ -18,7 +18,7 @@ import polars as pl
 
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.times import TIMES, in_zone, read_times, why_unread
+from pipeline.accounting.formats.shared.times import ROUNDED, TIMES, in_zone, read_times, why_unread
 from pipeline.accounting.sanity import IMPOSSIBLE
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
 from pipeline.site.uploads import Format, Upload
@@ -28,7 +28,6 @@ from streams.topic import Parcel
 Frames = Callable[[Upload], Iterator[pl.DataFrame]]
 
 UNFINISHED = "jobs that are still pending or running"
-NAMES = ("cluster", "job_id", "user", "group", "account", "queue")
 
 _REQUIRED = ("cluster", "job_id", "ended_ms")
 _SCHEMA = schema_of(Job)
@@ -49,6 +48,8 @@ def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     blanks = [name for name in (*_REQUIRED[:2], "fault") if name not in frame]
     frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blanks)
     frame = _pass_over(upload, frame)
+    if "ended_ms" in frame and frame["ended_ms"].dtype == pl.String:
+        frame = _check_ends(frame)
     frame = frame.with_columns(_typed(upload, frame, name) for name in _NUMBERS if name in frame)
     frame = _with_clusters(upload, _tidy(frame))
     if "ended" in frame:
@@ -93,15 +94,23 @@ def _typed(upload: Upload, frame: pl.DataFrame, name: str) -> pl.Series:
     return typed
 
 
+def _check_ends(frame: pl.DataFrame) -> pl.DataFrame:
+    text = frame["ended_ms"]
+    spoilt = values.integers(text).is_null() | text.str.contains(ROUNDED)
+    reason = pl.format(
+        "ended_ms: '{}' is not epoch milliseconds in full", pl.lit(text.str.head(80))
+    )
+    return frame.with_columns(fault=pl.coalesce("fault", pl.when(spoilt).then(reason)))
+
+
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Texts without padding, and names in the one spelling of their accents."""
+    """Texts without padding, and in the one spelling of their accents."""
     texts = [name for name in _TEXTS if name in frame and frame[name].null_count() < frame.height]
     untidy = frame.select(pl.col(texts).str.contains("^[^!-~]|[^!-~]$|^$").any())
     for name in (name for name in texts if untidy[name].item()):
         text = frame[name].str.strip_chars(" \t\r\n\0\u00a0")
         frame = frame.with_columns(text.set(text == "", None))
-    names = pl.col(name for name in texts if name in NAMES)
-    accented = frame.select((names.str.len_bytes() != names.str.len_chars()).any())
+    accented = frame.select((pl.col(texts).str.len_bytes() != pl.col(texts).str.len_chars()).any())
     return frame.with_columns(pl.col(c.name).str.normalize("NFC") for c in accented if c.item())
 
 

@@ -96,10 +96,10 @@ def _resources(frame: pl.DataFrame) -> pl.DataFrame:
 def _count(text: pl.Series, in_tres: pl.Series) -> pl.Series:
     """The column's figure, else that in the TRES. Older versions print 1024 as `1K`."""
     counts = values.in_turn(text, values.numbers, _amounts)
-    counts = counts.set(counts == 0, None).fill_null(in_tres)
+    counts = counts.set(counts == 0, None).fill_null(in_tres).fill_null(counts)
     if not counts.has_nulls():
         return counts
-    return counts.cast(pl.String).fill_null(text.set(text == "0", None))  # for the user to hear of
+    return counts.cast(pl.String).fill_null(text)  # for the user to hear of
 
 
 def _amounts(text: pl.Series) -> pl.Series:

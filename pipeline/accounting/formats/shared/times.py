@@ -23,7 +23,7 @@ _DAY_NUMBERS_BELOW = 10**6
 
 
 def read_times(text: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
-    """Each time as an instant, or else as a clock's reading in no zone; and the texts that count."""
+    """Each time as an instant, or else as a clock's reading in no zone; and its text."""
     # Failing to parse is slow, and so the length sorts out what is worth trying.
     clock = _spelt("%Y-%m-%dT%H:%M:%S", text.set(text.str.len_bytes() != 19, None))
     if clock.null_count() == text.null_count():

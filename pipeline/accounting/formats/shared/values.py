@@ -92,7 +92,7 @@ def _parts(pattern: str) -> Reader:
 def per_distinct(
     text: pl.Series, read: Callable[[str], tuple[Any, ...]], **types: Any
 ) -> pl.DataFrame:
-    """The columns that `read` makes of each text, with one call for each distinct one. Null is ''."""
+    """The columns that `read` makes of the texts, called once for each distinct one; null is ''."""
     text = text.fill_null("")
     distinct = text.head(1) if (text == text.head(1)).all() else text.unique()
     table = pl.DataFrame(list(map(read, distinct.to_list())), types, orient="row", strict=False)
