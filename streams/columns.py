@@ -42,7 +42,7 @@ _PYTHON_TYPES: dict[str, Any] = {
     "boolean": bool,
     "object": dict,
 }
-_SLICE_EVENTS = 1024
+_SLICE_EVENTS = 2048
 """So few that their Python objects stay in the processor's cache."""
 
 
@@ -97,15 +97,20 @@ def rules_for(event: type[Event], name: str) -> Iterator[tuple[pl.Expr, str]]:
         yield ~column.is_in(choices), f"must be one of {', '.join(choices)}"
 
 
+@cache
+def _all_rules(event: type[Event]) -> list[tuple[pl.Expr, str]]:
+    return [
+        (broken, f"{name}: {reason}")
+        for name in _fields(event)
+        for broken, reason in rules_for(event, name)
+    ]
+
+
 def faults(
     frame: pl.DataFrame, event: type[Event], *more: tuple[pl.Expr, str]
 ) -> list[tuple[int, str]]:
     """The position and first reason of each bad row. `more` are further conditions to refuse."""
-    rules = [
-        (broken, f"{name}: {reason}")
-        for name in _fields(event)
-        for broken, reason in rules_for(event, name)
-    ] + list(more)
+    rules = [*_all_rules(event), *more]
     bad = frame.with_row_index("_at").filter(pl.any_horizontal(broken for broken, _ in rules))
     if bad.is_empty():
         return []

@@ -25,7 +25,6 @@ JOB_TABLE = sa.Table(
     sa.Column("subjob", sa.Boolean),
     sa.Column("extra", sa.Text),
     sa.PrimaryKeyConstraint(*RUN),
-    sqlite_with_rowid=False,
 )
 
 CLUSTERS = sa.Table(

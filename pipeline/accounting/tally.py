@@ -30,7 +30,7 @@ def tally(
     jobs: pl.DataFrame, zone: str, sign: int = 1, window_ms: tuple[int, int] = ALWAYS
 ) -> Iterator[pl.DataFrame]:
     """Yield what the jobs add to, or with `sign` -1 take from, each group's day."""
-    runs = _measure(jobs.lazy().filter(pl.col("subjob").ne_missing(True)), sign).collect()
+    runs = _measure(jobs.lazy().filter(pl.col("subjob").ne_missing(True)), sign).collect(engine="in-memory")
     if runs.is_empty():
         return
     starts, ends = (np.clip(runs[name].to_numpy(), *window_ms) for name in ("start", "end"))
@@ -46,7 +46,7 @@ def tally(
         run = np.repeat(rows, lengths[rows])
         day = first_days[run] + np.arange(len(run)) + begins[rows[0]] - begins[run]
         parts = runs[run].with_columns(day=day, opens=edges[day], closes=edges[day + 1])
-        totals = _add_up(parts.lazy(), sign).collect()
+        totals = _add_up(parts.lazy(), sign).collect(engine="in-memory")
         names = runs.select(_NAMES)[totals["peer"]].fill_null("")
         yield totals.with_columns(*names, day=labels.gather(totals["day"])).select(
             *GROUP, *SUMS, "waits"

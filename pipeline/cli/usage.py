@@ -69,7 +69,7 @@ def jobs(
     else:
         call(
             app.with_jobs,
-            lambda rows: show(list(rows), output, table=_job_line, empty="No jobs."),
+            lambda rows: show(rows, output, table=_job_line, empty="No jobs."),
             selection,
             limit,
         )
