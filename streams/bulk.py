@@ -28,7 +28,7 @@ def insert(db: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> None:
             db.exec_driver_sql(f"INSERT OR FAIL INTO {target} VALUES {marks}", values)
         return
     text = io.BytesIO()
-    frame.write_csv(text, include_header=False, quote_style="non_numeric")
+    frame.write_csv(text, include_header=False)
     with (
         cast(Any, db.connection.driver_connection).cursor() as cursor,
         cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy,
