@@ -4,7 +4,6 @@ A field is text, a number or a boolean, with no default but null. The last may b
 column holds JSON text.
 """
 
-import io
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ _PYTHON_TYPES: dict[str, Any] = {
     "object": dict,
 }
 _SLICE_EVENTS = 2048
-"""So few that their Python objects stay in the processor's cache."""
+"""So few that their working memory stays in the processor's cache."""
 
 
 @cache
@@ -130,16 +129,13 @@ def parcel_of(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> Par
     frame = conform(frame, event)
     if frame.is_empty():
         return Parcel(topic, [], [])
-    name = _object_of(event)
-    if name and frame[name].is_not_null().any():
-        others = pl.struct(pl.exclude(name)).struct.json_encode().str.strip_suffix("}")
-        parts = others, pl.lit(f',"{name}":'), pl.col(name).fill_null("null"), pl.lit("}")
-        values = frame.select(pl.concat_str(parts).cast(pl.Binary)).to_series().to_list()
-    else:
-        lines = io.BytesIO()
-        frame.write_ndjson(lines)
-        lines.seek(0)
-        values = [line[:-1] for line in lines]
+    encoded = pl.struct(pl.all()).struct.json_encode()
+    if (name := _object_of(event)) and frame[name].is_not_null().any():
+        rest = pl.struct(pl.exclude(name)).struct.json_encode().str.strip_suffix("}")
+        encoded = rest + f',"{name}":' + pl.col(name).fill_null("null") + "}"
+    values: list[bytes] = []
+    for part in frame.iter_slices(_SLICE_EVENTS):
+        values += part.select(encoded.cast(pl.Binary)).to_series().to_list()
     key = pl.concat_str([k for k in topic.key if k in frame], separator="/", ignore_nulls=True)
     keys = frame.select(key.cast(pl.Binary)).to_series()
     same = (keys == keys.head(1)).all()

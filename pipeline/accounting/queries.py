@@ -1,7 +1,7 @@
 """Read the stored jobs, with the properties that follow from their fields."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -88,7 +88,7 @@ def stream(db: sa.Connection, query: sa.Select[Any]) -> Iterator[Row]:
 
 def latest_jobs(
     db: sa.Connection, selection: Selection, limit: int | None = None, offset: int = 0
-) -> Iterator[Row]:
+) -> Generator[Row, None, None]:
     """The latest end first. Each cluster is read along its index, so nothing is sorted."""
     stop = None if limit is None else offset + limit
     query = sa.select(*RECORD).where(*selection.conditions()).limit(stop)

@@ -30,7 +30,8 @@ class Rate(Section):
 
 
 CORE_HOURS = Rate(core_hour=1)
-"""Where no rate applies, the charge is in core-hours."""
+"""A site without rates charges in core-hours. With rates, what none covers is free."""
+FREE = Rate()
 
 
 def rate_for(rates: Sequence[Rate], cluster: str, queue: str | None, day: date) -> Rate:
@@ -39,7 +40,7 @@ def rate_for(rates: Sequence[Rate], cluster: str, queue: str | None, day: date) 
         for rate in rates
         if rate.cluster in (None, cluster) and rate.queue in (None, queue) and rate.since <= day
     )
-    return max(applying, key=Rate.scope, default=CORE_HOURS)
+    return max(applying, key=Rate.scope, default=FREE if rates else CORE_HOURS)
 
 
 Line = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00-\x1f]*$")]

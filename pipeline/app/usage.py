@@ -1,9 +1,12 @@
 """Jobs, usage, taking jobs back, and exports."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TypeVar
+
+import sqlalchemy as sa
 
 from pipeline.accounting.events import JOBS, Forget, Rebuild
 from pipeline.accounting.queries import Row, Selection, cluster_zones, extent, latest_jobs
@@ -33,7 +36,12 @@ async def with_jobs(
     offset: int = 0,
 ) -> T:
     """The same, handed over one by one, for lists that are too long to hold."""
-    return await app.query(USAGE_ROLE, lambda db: use(latest_jobs(db, selection, limit, offset)))
+
+    def read(db: sa.Connection) -> T:
+        with closing(latest_jobs(db, selection, limit, offset)) as rows:
+            return use(rows)
+
+    return await _with_output(app, read)
 
 
 async def usage(
@@ -96,23 +104,37 @@ async def export_apel(
         raise BadConfig("usage.apel.site: set it to the site's name in GOCDB")
     if not (folder := folder or settings.outgoing):
         raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
-    return await app.query(USAGE_ROLE, _writing(apel.export_apel, folder), settings, month, kinds)
+    with _writing(folder):
+        return await _with_output(
+            app, lambda db: apel.export_apel(db, settings, month, kinds, folder)
+        )
 
 
 async def export_parquet(app: App, path: Path, selection: Selection = EVERYTHING) -> Row:
     from pipeline.accounting import parquet
 
-    count = await app.query(USAGE_ROLE, _writing(parquet.export_parquet, path), selection)
+    with _writing(path):
+        count = await _with_output(app, lambda db: parquet.export_parquet(db, selection, path))
     return {"file": str(path), "jobs": count}
 
 
-def _writing(export: Callable[..., T], path: Path) -> Callable[..., T]:
-    """Blame the export's own path for a failure to write, and not the store."""
+async def _with_output(app: App, read: Callable[[sa.Connection], T]) -> T:
+    """A query that writes somewhere. A full disk or a closed pipe is not the store's outage."""
 
-    def write(*arguments: object) -> T:
+    def attempt(db: sa.Connection) -> T | OSError:
         try:
-            return export(*arguments, path)
+            return read(db)
         except OSError as error:
-            raise GridtideError(f"cannot write {path}: {error.strerror or error}") from None
+            return error
 
-    return write
+    if isinstance(result := await app.query(USAGE_ROLE, attempt), OSError):
+        raise result
+    return result
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GridtideError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,5 +1,6 @@
 """Commands for jobs, usage and exports."""
 
+import re
 import sys
 from datetime import date, timedelta
 from pathlib import Path
@@ -31,13 +32,12 @@ UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, bu
 def _selection(
     cluster: str | None, user: str | None, account: str | None, since: str | None, until: str | None
 ) -> "Selection":
-    from pydantic import TypeAdapter
-
     from pipeline.accounting.queries import Selection
-    from streams.topic import Name
 
     for option, name in ("--cluster", cluster), ("--user", user), ("--account", account):
-        parsed(option, lambda text: TypeAdapter(Name).validate_python(text), name)
+        if name is not None and not 0 < len(name) <= 255:
+            raise typer.BadParameter("a name has 1 to 255 characters", param_hint=option)
+        parsed(option, str.encode, name)  # refuses bytes that are not UTF-8
     since_ms, until_ms = moment("--since", since), moment("--until", until)
     if since_ms is not None and until_ms is not None and until_ms <= since_ms:
         raise typer.BadParameter("it must be later than --since", param_hint="--until")
@@ -102,19 +102,17 @@ def usage(
 
     rows = call(app.usage, listed(by), _selection(cluster, user, account, since, until))
     keys = [key.lower() for key in listed(by)]
-    known = [title for title in _figures(rows[0]) if _any(rows, title)] if rows else []
-    if not config().usage.rates and "charge" in known:
-        known.remove("charge")  # it would only repeat the core-hours
+    shown = {"jobs", "core_h"}
+    if output is Output.table:
+        shown |= {title for row in rows for title, figure in _figures(row).items() if figure}
+    if not config().usage.rates:
+        shown.discard("charge")  # it would only repeat the core-hours
 
     def line(row: Row) -> Row:
-        figures = _figures(row)
-        return {key: row[key] for key in keys} | {title: figures[title] for title in known}
+        figures = {title: figure for title, figure in _figures(row).items() if title in shown}
+        return {key: row[key] for key in keys} | figures
 
     show(rows, output, table=line, empty="No usage.")
-
-
-def _any(rows: list[dict[str, object]], title: str) -> bool:
-    return title in ("jobs", "core_h") or any(_figures(row)[title] for row in rows)
 
 
 def _figures(row: Row) -> Row:
@@ -219,8 +217,6 @@ def apel(
 
 
 def _month(text: str) -> date:
-    import re
-
     if not (match := re.fullmatch(r"((?:19|2\d)\d\d)-(0?[1-9]|1[0-2])", text.strip())):
         raise ValueError(f"{text!r} is not a month; write it like 2026-03")
     return date(int(match[1]), int(match[2]), 1)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import subprocess
 
 import polars as pl
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from pipeline.accounting.events import JOBS
 from streams.log import partition_of
 from streams.topic import Parcel
+from tests.sites import GRIDTIDE
 
 MARCH_MS = 1_772_323_200_000
 HOUR_MS = 3_600_000
@@ -64,6 +66,16 @@ async def test_jobs_are_listed_latest_first_across_clusters(site):
     assert [(row["job_id"], row["user"]) for row in rows] == [("3", "'=0"), ("0", "'=0")]
     assert len(site.json("jobs")) == 60
     assert "latest 50" in site.run("jobs").stderr
+
+
+async def test_a_reader_that_stops_early_causes_no_complaint(site):
+    await publish(site, *map(job, range(5000)))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [GRIDTIDE, "jobs", "-o", "csv"]
+    with subprocess.Popen(command, cwd=site.folder, env=site.env, **pipes) as process:
+        assert process.stdout.readline().startswith(b"cluster,")
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 @pytest.mark.parametrize(

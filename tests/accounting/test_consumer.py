@@ -205,6 +205,11 @@ def test_each_day_is_charged_at_the_rate_of_its_queue_and_date(store):
     assert usage.column("month", "charge", rates=RATES) == {"2026-03": 330}
 
 
+def test_what_no_rate_covers_is_free_and_not_charged_in_another_unit(usage):
+    usage.feed(job("1"), job("2", "2026-03-20"))
+    assert usage.report(rates=RATES[1:])[0]["charge"] == 40
+
+
 def test_changed_rates_publish_the_charges_again(each_store):
     usage = Usage(each_store).feed(job())
     usage.configure(usage={"rates": RATES})
