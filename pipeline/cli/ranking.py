@@ -42,11 +42,11 @@ def rank(
         raise typer.BadParameter(
             "it goes with neither --explain nor --output", param_hint="--glite"
         )
-    folder = Path(job or "").parent
+    folder, name = Path(job or "").parent, "stdin" if job == "-" else job
     try:
         asked: dict[str, Any] = {
             "jdl": None if job is None else _read(None if job == "-" else Path(job)),
-            "include": lambda name: _read(folder / name.removeprefix("file://")),
+            "include": lambda file: _read(folder / file.removeprefix("file://")),
             "profile": profile,
             "vo": vo,
             "at_ms": moment("--at", at),
@@ -58,9 +58,10 @@ def rank(
     try:
         rows = call(rank_ces, explain=explain, on_mistake=mistakes.append if job else None, **asked)
     except BadInput as error:
-        where = ":".join(str(part) for part in (job, error.line) if part)
+        line = None if str(error).startswith("line ") else error.line
+        where = ":".join(str(part) for part in (name, line) if part)
         raise BadInput(f"{where}: {error}" if where else str(error)) from None
-    say(*(f"{job}: {mistake}" for mistake in dict.fromkeys(mistakes)))
+    say(*(f"{name}: {mistake}" for mistake in dict.fromkeys(mistakes)))
     if glite:
         _print_as_glite(rows)
     elif explain and output is Output.table:
@@ -69,7 +70,7 @@ def rank(
         show(rows, output)
     if not any(row["rank"] is not None for row in rows):
         reasons = rows if explain else call(rank_ces, explain=True, **asked)
-        say(_why_none(reasons, explain))
+        say("No CE was known then." if at and not reasons else _why_none(reasons, explain))
         raise typer.Exit(1)
 
 

@@ -67,6 +67,7 @@ class Records:
         else:
             query = query.where(c.value.is_not(None))
         self._read = now
+        self._unsaved.clear()  # a reader saves nothing
         return map(Record._make, db.execute(query).all())
 
 

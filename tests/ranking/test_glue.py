@@ -52,11 +52,22 @@ async def test_a_glue_2_share_answers_to_the_names_and_units_of_both_versions(ri
         GLUE1.replace("\n\n", "\n"),
         GLUE1.replace("\n\n", "\n  \n\n"),
         GLUE1.rstrip(),
+        GLUE1.replace("\n", " \n"),
         re.sub(r"(?m)^\w+:", lambda name: name[0].lower(), GLUE1),
         GLUE1.replace("GlueCEUniqueID: lone", "GlueCEUniqueID:: bG9uZQ=="),
         f"{GLUE1.replace(': 60', ': 61')}\n{GLUE1}",
     ],
-    ids=["windows", "ldapsearch", "no gaps", "wide gaps", "no end", "lower", "base64", "twice"],
+    ids=[
+        "windows",
+        "ldapsearch",
+        "no gaps",
+        "wide gaps",
+        "no end",
+        "spaces",
+        "lower",
+        "base64",
+        "twice",
+    ],
 )
 async def test_a_file_as_people_save_it_gives_the_same_ranks(rig, saved):
     assert await rig.load(saved) == []

@@ -93,6 +93,7 @@ async def test_plain_sinfo_gives_partitions_limits_and_closed_nodes(store):
             for mark in "|;\t"
         ),
         SINFO + SINFO,
+        SINFO.rstrip(),
     ],
 )
 async def test_sinfo_as_people_save_it_gives_the_same_hosts(saved):
@@ -100,7 +101,7 @@ async def test_sinfo_as_people_save_it_gives_the_same_hosts(saved):
 
 
 async def test_a_table_cut_short_yields_no_half_row_and_removes_no_host():
-    [listing], [rejection] = await read(SINFO + "big up infinite 1 idle n1")
+    [listing], [rejection] = await read(SINFO + "big up infinite 1 idle n")
     assert rejection.startswith("6: ")
     assert listing.changes_only
     assert "big" not in listing.queues

@@ -62,6 +62,11 @@ class Entry:
         return typed
 
 
+def link(id_: str) -> str:
+    """An id as others point at it. LDAP ignores case, and a folded line may have gained spaces."""
+    return id_.lower().replace(" ", "")
+
+
 def _typed(text: str) -> Any:
     if _WHOLE.fullmatch(text):
         return int(text)

@@ -27,6 +27,8 @@ def reports(upload: Upload) -> Iterator[CeState]:
             return
         upload.passed_over.clear()
         raise BadInput("it describes no CE: no entry is a GlueCE or a GLUE2ComputingShare")
+    if orphans := glue1.orphans(found):
+        upload.passed_over["VO views of a CE that is not there"] += orphans
     states = {}
     for entry, fields in (*glue1.ces(found), *glue2.ces(found)):
         with rejecting(upload, entry.line, entry.dn):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pipeline.ranking.formats.entries import Entry
+from pipeline.ranking.formats.entries import Entry, link
 
 CLASSES = ("GlueCE", "GlueCluster", "GlueSubCluster", "GlueVOView", "GlueCESEBind")
 
@@ -12,10 +12,10 @@ _CE, _CLUSTER = "GlueCEUniqueID", "GlueClusterUniqueID"
 
 
 def _named(entry: Entry, attribute: str) -> list[str]:
-    """The entries that it points at, in lower case, since LDAP compares so."""
+    """The entries that it points at."""
     pairs = (key.partition("=") for key in entry.every("GlueForeignKey", "GlueChunkKey"))
     keys = [value for name, _, value in pairs if name.strip().lower() == attribute.lower()]
-    return [key.strip().lower() for key in keys or entry.under(attribute)]
+    return [link(key) for key in keys or entry.under(attribute)]
 
 
 def _by_parent(children: list[Entry], parent: str, own: str) -> dict[str, list[dict[str, Any]]]:
@@ -32,22 +32,32 @@ def _is_plumbing(name: str) -> bool:
     return name.lower().startswith(("gluechunkkey", "glueschemaversion", "glueinformationservice"))
 
 
+def orphans(found: Mapping[str, list[Entry]]) -> int:
+    """How many VO views belong to a CE that is not there."""
+    known = {link(_id(entry)) for entry in found["gluece"]}
+    return sum(known.isdisjoint(_named(view, _CE)) for view in found["gluevoview"])
+
+
+def _id(ce: Entry) -> str:
+    return ce.first(_CE) or next(iter(ce.under(_CE)), "")
+
+
 def ces(found: Mapping[str, list[Entry]]) -> Iterator[tuple[Entry, dict[str, Any]]]:
     subclusters = _by_parent(found["gluesubcluster"], _CLUSTER, "GlueSubClusterUniqueID")
     views = _by_parent(found["gluevoview"], _CE, "GlueVOViewLocalID")
     claimed = {
-        ce: [cluster.lower() for cluster in entry.every(_CLUSTER)]
+        ce: [link(cluster) for cluster in entry.every(_CLUSTER)]
         for entry in found["gluecluster"]
         for ce in _named(entry, _CE)
     }
     storage: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
     for bind in found["gluecesebind"]:
         if name := bind.first("GlueCESEBindSEUniqueID"):
-            ce = (bind.first("GlueCESEBindCEUniqueID") or "").lower()
+            ce = link(bind.first("GlueCESEBindCEUniqueID") or "")
             storage[ce][name] = bind.first("GlueCESEBindCEAccesspoint")
     for entry in found["gluece"]:
-        id_ = entry.first(_CE) or next(iter(entry.under(_CE)), "")
-        key = id_.lower()
+        id_ = _id(entry)
+        key = link(id_)
         clusters = _named(entry, _CLUSTER) or claimed.get(key, [])
         fields = {
             "ce": id_,

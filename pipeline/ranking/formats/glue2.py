@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeline.ranking.events import PLACEHOLDERS, in_minutes
-from pipeline.ranking.formats.entries import Entry
+from pipeline.ranking.formats.entries import Entry, link
 
 CLASSES = (
     "GLUE2ComputingShare",
@@ -57,10 +57,10 @@ def _renamed(entry: Entry, prefix: str, names: Mapping[str, str]) -> dict[str, A
 
 
 def _keys(entry: Entry, target: str, *others: str) -> list[str]:
-    """The ids, in lower case, that its foreign keys to a class give; or else its DN."""
+    """The ids that its foreign keys to a class give; or else its DN."""
     endings = tuple(f"{name}ForeignKey".lower() for name in (target, *others))
     keys = entry.every(*(name for name in entry.texts if name.endswith(endings)))
-    return list(dict.fromkeys(key.lower() for key in keys or entry.under(f"GLUE2{target}ID")))
+    return list(dict.fromkeys(link(key) for key in keys or entry.under(f"GLUE2{target}ID")))
 
 
 def _id(entry: Entry, kind: str) -> str:
@@ -82,7 +82,7 @@ def _environments(found: Mapping[str, list[Entry]]) -> dict[str, tuple[Entry, di
     everywhere = _pointing_at(unplaced, "Manager")
     environments = {}
     for entry in found["glue2executionenvironment"]:
-        key = _id(entry, "Resource").lower()
+        key = link(_id(entry, "Resource"))
         software = installed[key] + [one for m in _keys(entry, "Manager") for one in everywhere[m]]
         names = {
             name for one in software for name in one.every("GLUE2ApplicationEnvironmentAppName")
@@ -120,10 +120,8 @@ def ces(found: Mapping[str, list[Entry]]) -> Iterator[tuple[Entry, dict[str, Any
             nearby |= served["Service", service]
             for manager in managers[service]:
                 attributes |= _renamed(manager, "", _MANAGER)
-                nearby |= served["Manager", _id(manager, "Manager").lower()]
-        if rules := {
-            rule for one in policies[id_.lower()] for rule in one.every("GLUE2PolicyRule")
-        }:
+                nearby |= served["Manager", link(_id(manager, "Manager"))]
+        if rules := {rule for one in policies[link(id_)] for rule in one.every("GLUE2PolicyRule")}:
             attributes["GlueCEAccessControlBaseRule"] = sorted(rules)
         keys = _keys(share, "Resource", "ExecutionEnvironment") or nearby
         fields = {

@@ -146,14 +146,22 @@ def _read_table(upload: Upload, nodes: _Nodes) -> None:
                 if closed:
                     text = text.removesuffix(separator or "")
                 cells = [cell.strip() for cell in text.split(separator, len(header) - 1)]
-                if len(cells) < len(header) or not (ended or header[-1] == "REASON"):
-                    raise ValueError(
-                        f"expected {len(header)} columns and a line end; the line may be cut short"
-                    )
+                if len(cells) < len(header):
+                    raise ValueError(f"the header has {len(header)} columns, and this {len(cells)}")
+                if not ended and _may_be_cut(header[-1], cells[-1], nodes):
+                    raise ValueError("the last line may be cut short; if it is whole, end it")
                 row = dict(zip(header, cells, strict=True))
                 _take_row(nodes, {k: v for k, v in row.items() if v not in ("(null)", "N/A", "")})
     if not header:
         raise BadInput("no header names a NODELIST column; run sinfo without --noheader")
+
+
+def _may_be_cut(column: str, cell: str, nodes: _Nodes) -> bool:
+    """A name that is shorter than others may be the start of one."""
+    if column != "NODELIST":
+        return column != "REASON"
+    longest = max(map(len, nodes.hosts), default=0)
+    return not cell.endswith("]") and len(cell.rpartition(",")[2]) < longest
 
 
 def _take_row(nodes: _Nodes, row: dict[str, str]) -> None:
