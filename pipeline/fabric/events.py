@@ -1,7 +1,7 @@
 """Changes to a fabric, and the checkpoints that they start from."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -23,8 +23,9 @@ MAX_NAMED = 2000
 """The most hosts or nodes that one event lists."""
 PART_SIZE = 2000
 MAX_PARTS = 1000
+MAX_DIGESTS = 100
 
-Digests = Annotated[list[Name], Field(max_length=100)]
+Digests = Annotated[list[Name], Field(max_length=MAX_DIGESTS)]
 
 
 class FabricEvent(Event):
@@ -132,6 +133,7 @@ class Details(FabricEvent):
 
 Change = LinkChange | NodeChange | RegionChange | PortChange
 Record = Change | Checkpoint | Details
+KINDS = tuple(k for event in get_args(Change) for k in get_args(event.__annotations__["kind"]))
 
 CHANGES = Topic[Record](
     "fabric.changes",

@@ -1,5 +1,86 @@
-"""The fabric formats, in the order in which they are tried."""
+"""ibnetdiscover's dumps as a source of changes."""
 
-from pipeline.site.uploads import Format
+from collections.abc import AsyncIterator
+from datetime import datetime
+from hashlib import blake2b
+from zoneinfo import ZoneInfo
 
-FORMATS: tuple[Format, ...] = ()
+import orjson
+
+from pipeline.fabric.compare import Observation
+from pipeline.fabric.dumps import Dump, is_dump, read_dumps
+from pipeline.fabric.events import MAX_DIGESTS, Details, Record
+from pipeline.fabric.tracker import Tracker, parcels
+from pipeline.site.aliases import fabric_of
+from pipeline.site.units import format_moment
+from pipeline.site.uploads import Format, Upload
+from streams.errors import BadInput
+from streams.topic import DAY_MS, Parcel
+
+HOUR_MS = 3_600_000
+
+
+async def _read(upload: Upload) -> AsyncIterator[Parcel]:
+    tracker = await Tracker.load(upload.log, fabric_of(upload.site, upload.cluster))
+    cluster = upload.cluster or tracker.fabric
+    if len(upload.site.clusters) == 1:
+        cluster = upload.cluster_for()
+    zone = upload.zone_for(cluster)
+    for dump in read_dumps(upload.lines(), upload.reject):
+        if not dump.nodes:
+            raise BadInput("the dump has no nodes; ibnetdiscover may have failed")
+        dump.unfinished |= upload.damaged()
+        seen = dump.observation(_time_of(dump.written, zone, upload.now_ms))
+        try:
+            records = _records(tracker, dump, seen, zone, upload.now_ms)
+        except BadInput as refusal:
+            upload.reject(dump.line, f"the dump is refused: {refusal}")
+            continue
+        if lack := dump.lacks():
+            kept = "what it shows was kept, and nothing is taken to be gone"
+            upload.reject(None, f"the dump is cut short: {lack}; {kept}")
+        elif dump.time_outs:
+            upload.notes["ibnetdiscover got no answer, so what lies there is unknown"] += 1
+        upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
+        for parcel in parcels(records):
+            yield parcel
+
+
+def _time_of(written: datetime | None, zone: str, now_ms: int) -> int:
+    """In the hour that the clocks repeat, a fresh dump is of the second pass."""
+    if written is None:
+        return now_ms
+    zoned = written.replace(tzinfo=written.tzinfo or ZoneInfo(zone))
+    first, second = (round(zoned.replace(fold=fold).timestamp() * 1000) for fold in (0, 1))
+    return second if 0 <= now_ms - second < HOUR_MS else first
+
+
+def _records(
+    tracker: Tracker, dump: Dump, seen: Observation, zone: str, now_ms: int
+) -> list[Record]:
+    """A header counts whole seconds, so dumps of the same time are told apart by their content."""
+    known = tracker.topology
+    if dump.written is None:
+        return tracker.observe(seen)
+    tracker.check_related(seen)
+    content = sorted(n[:3] for n in seen.nodes), sorted(seen.links), sorted(seen.whole)
+    digest = blake2b(orjson.dumps(content, default=tuple), digest_size=8).hexdigest()
+    latest_ms = known.at_ms or 0
+    before = known.dumps if seen.at_ms == latest_ms else []
+    if before[-1:] == [digest]:
+        return []
+    if digest in before:
+        raise BadInput("it is older than another of the same time, which was loaded after it")
+    # One dump from a clock that was far ahead must not shut out all that follow.
+    mistaken = latest_ms > now_ms + DAY_MS and abs(seen.at_ms - now_ms) < DAY_MS
+    if seen.at_ms < latest_ms and not mistaken:
+        raise BadInput(
+            f"it is from {format_moment(seen.at_ms, zone)}, older than what is known of fabric "
+            f"{tracker.fabric}, which is from {format_moment(latest_ms, zone)} ({zone})"
+        )
+    dumps = [*before, digest][-MAX_DIGESTS:]
+    mark = Details(fabric=tracker.fabric, at_ms=seen.at_ms, dumps=dumps)
+    return [*tracker.observe(seen), *tracker.add([mark])]
+
+
+FORMATS = (Format("ibnetdiscover", is_dump, _read),)

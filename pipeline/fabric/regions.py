@@ -22,7 +22,7 @@ def outages_after(
         return before
     switches = known.tree.switches.keys()
     quiet = mute | {guid for guid, why in before.items() if why == "silent"}
-    roots = answered & switches
+    roots = {guid for guid in answered & switches if any(k.up for k in known.links_of(guid))}
     if not roots or not (recabled or (mute | known.unreachable.keys()) & switches):
         outages = dict.fromkeys(quiet, _SILENT) | before
     else:

@@ -1,10 +1,11 @@
 """A producer's side of `fabric.changes`: what the topic says, and what to add to it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Self
 
+from pipeline.fabric.accepting import accept
 from pipeline.fabric.compare import Observation, compare
 from pipeline.fabric.events import CHANGES, LinkChange, Record, ends_of
 from pipeline.fabric.history import rebuild
@@ -46,7 +47,7 @@ class Tracker:
         known = self.topology
         records: list[Record] = []
         if known.nodes:
-            self._check_related(seen)
+            self.check_related(seen)
             records += compare(self.fabric, known, self._without_announced_falls(seen))
             due = max(FEWEST_BETWEEN_CHECKPOINTS, len(known.links) // 10)
             checkpoint = bool(records) and known.since_checkpoint >= due
@@ -62,11 +63,24 @@ class Tracker:
         self._own += records
         return records
 
-    def _check_related(self, seen: Observation) -> None:
+    def add(self, records: list[Record]) -> list[Record]:
+        """Take in records that this producer made without an observation."""
+        for record in records:
+            self.topology.apply(record)
+        self._own += records
+        return records
+
+    def accept(self, at_ms: int, hosts: Collection[str] | None = None) -> list[Record]:
+        """Make the present state the usual one, for some hosts' own cables or for everything."""
+        records = accept(self.fabric, self.topology, at_ms, hosts)
+        self._own += records
+        return records
+
+    def check_related(self, seen: Observation) -> None:
         known = self.topology.nodes
         switches = [node.guid for node in seen.nodes if node.kind == "switch"]
         ours = {guid for guid in (*switches, *seen.whole) if guid in known}
-        if switches and not any(known[guid].kind == "switch" for guid in ours):
+        if known and switches and not any(known[guid].kind == "switch" for guid in ours):
             raise BadInput(
                 f"it shares no switch with fabric {self.fabric}, so it is another fabric; "
                 "give it a cluster of its own with --cluster"

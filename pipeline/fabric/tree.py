@@ -6,9 +6,12 @@ Links that are down count, so a fault never changes the shape.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from pipeline.fabric.parts import Ends, Node
+
+MAX_LEVELS = 8
 
 
 class Tree:
@@ -46,15 +49,19 @@ class Tree:
             leaves = self.neighbours[guid] & levels.keys()
             if len(leaves) < 2 or len(self.hosts[guid]) * 2 > len(self.trunks[guid]):
                 levels[guid] = 0
+        serves = {guid: 1 << bit for bit, guid in enumerate(levels)}
         front = set(levels)
-        while front:
+        while front and levels[min(front)] < MAX_LEVELS:
             level = levels[min(front)] + 1
             front = {far for near in front for far in self.neighbours[near]} - levels.keys()
+            for guid in sorted(front):
+                below = [serves[n] for n in self.neighbours[guid] if levels.get(n) == level - 1]
+                serves[guid] = reduce(or_, below)
+                # What joins no leaves that a spine has not joined already is a leaf without hosts.
+                if level > 1 and serves[guid] in below and not self.hosts[guid]:
+                    front.remove(guid)
             levels |= dict.fromkeys(front, level)
         return {guid: levels.get(guid, 0) for guid in self.switches}
-
-    def above(self, guid: str) -> set[str]:
-        return {far for far in self.neighbours[guid] if self.levels[far] > self.levels[guid]}
 
     def below(self, guid: str) -> set[str]:
         return {far for far in self.neighbours[guid] if self.levels[far] < self.levels[guid]}
@@ -97,7 +104,7 @@ class Tree:
         Switches that serve the same switches below are one node of that tree, and so are the
         leaves of different rails that serve the same hosts. Each is named after its first switch.
         """
-        paths = {guid: [name] for guid, name in self._leaf_names().items()}
+        paths = {guid: [name] for guid, name in self._leaf_names.items()}
         for level in range(max(self.levels.values(), default=0) + 1):
             for group in self._groups(level):
                 members = sorted(group & paths.keys())
@@ -107,6 +114,7 @@ class Tree:
                         paths[guid].append(name if level else f"{name}-group")
         return paths
 
+    @cached_property
     def _leaf_names(self) -> dict[str, str]:
         names: dict[str, str] = {}
         first: dict[str, str] = {}
@@ -115,7 +123,7 @@ class Tree:
                 continue
             shared = Counter(first[host] for host in sorted(hosts) if host in first)
             twin, common = shared.most_common(1)[0] if shared else (guid, 0)
-            if common * 2 > len(hosts):
+            if common * 2 > len(hosts) and self.levels[twin] == self.levels[guid]:
                 names[guid] = names[twin]
             else:
                 names[guid] = self.names[guid] + ("-hosts" if self.levels[guid] else "")
@@ -129,10 +137,13 @@ class Tree:
         order = sorted(self.paths, key=lambda g: (self.levels[g], self.names[g]), reverse=True)
         return {host: guid for guid in order for host in self.hosts[guid]}
 
+    def path_of(self, host: str) -> tuple[str, ...]:
+        return tuple(self.paths[self.leaves[host]]) if host in self.leaves else ()
+
     def _groups(self, level: int) -> Iterator[set[str]]:
         """The sets of switches that reach each other without going above a level."""
         twins = defaultdict(set)
-        for guid, name in self._leaf_names().items():
+        for guid, name in self._leaf_names.items():
             twins[name].add(guid)
         joined = {guid: group for group in twins.values() for guid in group}
         within = {guid for guid, its in self.levels.items() if its <= level}
@@ -155,5 +166,5 @@ def components(members: Iterable[str], onward: Callable[[str], Iterable[str]]) -
     for member in sorted(left):
         if member in left:
             found.append(reach([member], lambda near: left.intersection(onward(near))))
-            left -= found[-1]
+            left.difference_update(found[-1])
     return found

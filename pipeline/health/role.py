@@ -20,7 +20,7 @@ class HealthSetup(Site):
 def _load(setup: HealthSetup, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.health.consumer import HealthConsumer
 
-    return HealthConsumer()
+    return HealthConsumer(setup, setup.health, db)
 
 
 HEALTH_ROLE = Role(

@@ -1,7 +1,14 @@
 """The `health` section of the configuration."""
 
+from pydantic import Field
+
+from pipeline.fabric.settings import ErrorLimits
 from streams.settings import Section
 
 
 class HealthSettings(Section):
-    pass
+    uplink_loss: float = Field(0.05, gt=0, le=1)
+    """The share of a leaf's way up that must be lost before its hosts count as degraded."""
+    slow_factor: float = Field(1.5, gt=1, le=1000)
+    """How many times slower than its peers a host or path must test to be blamed."""
+    port_errors: ErrorLimits = ErrorLimits()

@@ -1,0 +1,117 @@
+"""The consumer's copy of a fabric: its topology, and what its hosts say of their own ports."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from pipeline.fabric.events import (
+    CHANGES,
+    Checkpoint,
+    LinkChange,
+    NodeChange,
+    PortChange,
+    Record,
+    ends_of,
+)
+from pipeline.fabric.parts import Port
+from pipeline.fabric.topology import Topology
+from pipeline.health.tables import LOCAL_PORTS, RECORDS
+from streams.store import upsert
+
+
+class LocalPort(NamedTuple):
+    host: str
+    device: str | None
+    up: bool
+
+
+class KeptFabric:
+    def __init__(self, name: str, db: sa.Connection) -> None:
+        self.name = name
+        self.topology = Topology()
+        self._number = self._checkpoint_start = 0
+        self._obsolete_before: int | None = None
+        self._unsaved: list[dict[str, Any]] = []
+        stored = sa.select(RECORDS).where(RECORDS.c.fabric == name).order_by(RECORDS.c.number)
+        for _, number, event in db.execute(stored):
+            self._fold(number, CHANGES.decode(event))
+        self._obsolete_before = None
+        self.local: dict[Port, LocalPort] = {}
+        self._ports_of: dict[str, set[Port]] = defaultdict(set)
+        self._unsaved_ports: set[Port] = set()
+        reports = db.execute(sa.select(LOCAL_PORTS).where(LOCAL_PORTS.c.fabric == name))
+        for _, guid, number, *report in reports:
+            self._set(Port(guid, number), LocalPort(*report))
+        self._unsaved_ports.clear()
+
+    def local_ports(self, guid: str) -> Collection[Port]:
+        return self._ports_of.get(guid, ())
+
+    def take(self, record: Record, encoded: bytes) -> Collection[Port]:
+        """Apply a record. Return the ports whose reports it ends."""
+        self._fold(self._number + 1, record)
+        self._unsaved.append({"fabric": self.name, "number": self._number, "event": encoded})
+        ports: Collection[Port] = ()
+        if isinstance(record, NodeChange) and record.kind == "node_removed":
+            ports = list(self.local_ports(record.guid))
+        elif isinstance(record, LinkChange) and record.kind in ("link_up", "link_moved"):
+            for port in ends_of(record.a, record.b):
+                if port in self.local:
+                    self._set(port, self.local[port]._replace(up=True))
+        elif isinstance(record, LinkChange) and record.kind == "link_removed":
+            ports = [port for port in ends_of(record.a, record.b) if port in self.local]
+        for port in ports:
+            del self.local[port]
+            self._ports_of[port.guid].discard(port)
+            self._unsaved_ports.add(port)
+        return ports
+
+    def report(self, change: PortChange) -> bool:
+        """Take a host's word on its port, and say whether the port rose or fell.
+
+        A port that has never been up is a spare, and no fault.
+        """
+        port, up = Port(change.guid, change.port), change.kind == "port_up"
+        old = self.local.get(port)
+        if not (up or old or self.topology.link_at(port)):
+            return False
+        self._set(port, LocalPort(change.host, change.device, up))
+        return up != (old.up if old else True)
+
+    def save(self, db: sa.Connection) -> None:
+        if self._unsaved:
+            db.execute(sa.insert(RECORDS), self._unsaved)
+        if self._obsolete_before:
+            obsolete = RECORDS.c.number < self._obsolete_before
+            db.execute(sa.delete(RECORDS).where(RECORDS.c.fabric == self.name, obsolete))
+        rows = []
+        for port in sorted(self._unsaved_ports):
+            key = {"fabric": self.name, "guid": port.guid, "port": port.number}
+            if port in self.local:
+                rows.append(key | self.local[port]._asdict())
+            else:
+                db.execute(sa.delete(LOCAL_PORTS).filter_by(**key))
+        upsert(db, LOCAL_PORTS, rows)
+        self._unsaved, self._unsaved_ports, self._obsolete_before = [], set(), None
+
+    def _fold(self, number: int, record: Record) -> None:
+        self._number = number
+        if isinstance(record, Checkpoint) and record.part == 0:
+            self._checkpoint_start = number
+        checkpoints = self.topology.checkpoints
+        self.topology.apply(record)
+        if self.topology.checkpoints > checkpoints:
+            self._obsolete_before = self._checkpoint_start
+
+    def _set(self, port: Port, report: LocalPort) -> None:
+        self.local[port] = report
+        self._ports_of[port.guid].add(port)
+        self._unsaved_ports.add(port)
+
+
+def kept_names(db: sa.Connection) -> list[str]:
+    return sorted(
+        db.scalars(sa.union(sa.select(RECORDS.c.fabric), sa.select(LOCAL_PORTS.c.fabric)))
+    )

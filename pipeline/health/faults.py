@@ -1,0 +1,96 @@
+"""Faults, what they do to a host, and the record of when they held."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from pipeline.site.alerts import Cause
+from pipeline.site.aliases import Host
+from streams.store import upsert
+
+Status = Literal["healthy", "degraded", "down", "unknown"]
+
+MAX_REASONS = 8
+
+
+class Fault(NamedTuple):
+    """One cause, which gives one alert."""
+
+    id: str
+    kind: str
+    summary: str
+    fabric: str | None = None
+    switches: tuple[str, ...] = ()
+    """Where it is, for the drawing."""
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.id, self.kind, self.summary)
+
+
+Spell = tuple[Fault, Iterable[Host]]
+"""A fault that holds, and the hosts that it affects."""
+
+
+class Condition(NamedTuple):
+    """What one fabric says of one host."""
+
+    status: Status
+    switches: tuple[str, ...] = ()
+    capacity: float = 1.0
+    reasons: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+
+def overall(statuses: Iterable[Status]) -> Status:
+    """A host's status from those of its ways into the fabric."""
+    found = set(statuses)
+    if len(found) == 1:
+        return found.pop()
+    if found <= {"down", "unknown"}:
+        return "unknown"
+    return "healthy" if found == {"healthy", "unknown"} else "degraded"
+
+
+def few(reasons: Iterable[str]) -> tuple[str, ...]:
+    distinct = tuple(dict.fromkeys(reasons))
+    if len(distinct) <= MAX_REASONS + 1:
+        return distinct
+    return (*distinct[:MAX_REASONS], f"and {len(distinct) - MAX_REASONS:,} more")
+
+
+class SpellBook:
+    """A fault's spell ends, and another begins, whenever its kind or its hosts change."""
+
+    def __init__(self, table: sa.Table, db: sa.Connection) -> None:
+        self._table = table
+        rows = db.execute(sa.select(table).where(table.c.until_ms.is_(None))).mappings()
+        self.open: dict[str, dict[str, Any]] = {row["id"]: dict(row) for row in rows}
+        self._unsaved: dict[tuple[str, int], dict[str, Any]] = {}
+
+    def note(self, spells: Mapping[str, Spell | None], at_ms: int) -> None:
+        """Say how some faults stand. None is one that does not hold."""
+        for id_, spell in spells.items():
+            old, new = self.open.pop(id_, None), spell and _row(*spell, at_ms)
+            if old and new and (old["kind"], old["hosts"]) == (new["kind"], new["hosts"]):
+                new["since_ms"] = old["since_ms"]
+            elif old:
+                self._unsaved[id_, old["since_ms"]] = old | {"until_ms": at_ms}
+            if new:
+                self.open[id_] = new
+                if new != old:
+                    self._unsaved[id_, new["since_ms"]] = new
+
+    def save(self, db: sa.Connection) -> None:
+        upsert(db, self._table, list(self._unsaved.values()))
+        self._unsaved = {}
+
+
+def _row(fault: Fault, hosts: Iterable[Host], at_ms: int) -> dict[str, Any]:
+    return fault._asdict() | {
+        "since_ms": at_ms,
+        "until_ms": None,
+        "switches": list(fault.switches),
+        "hosts": [list(host) for host in sorted(set(hosts))],
+    }

@@ -1,0 +1,84 @@
+"""Which jobs ran on a host while a fault affected it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from pipeline.site.hostlists import expand_hosts, fold_hosts
+from streams.topic import LATEST_MS
+
+Row = dict[str, Any]
+
+_JOB = ("cluster", "job_id", "name", "user", "account", "state", "started_ms", "ended_ms")
+
+
+class Exposure:
+    def __init__(
+        self, spells: list[Row], cluster: str | None, since_ms: int | None, until_ms: int | None
+    ) -> None:
+        """Only the part of each spell that lies in the range counts."""
+        self._spells = spells
+        self._on: dict[str, dict[str, list[tuple[int, int, int]]]] = defaultdict(dict)
+        for number, spell in enumerate(spells):
+            start = max(spell["since_ms"], since_ms or 0)
+            end = min(spell["until_ms"] or LATEST_MS, until_ms or LATEST_MS)
+            for owner, host in spell["hosts"]:
+                if cluster in (None, owner):
+                    self._on[owner].setdefault(host, []).append((start, end, number))
+        self._met: dict[tuple[Any, ...], tuple[Row, set[int], set[str]]] = {}
+
+    def ranges(self) -> list[tuple[str, int, int]]:
+        """For each cluster, the stretches of time in which any of its hosts was affected."""
+        merged: list[tuple[str, int, int]] = []
+        for cluster, hosts in sorted(self._on.items()):
+            for start, end in sorted({span[:2] for spans in hosts.values() for span in spans}):
+                if merged and merged[-1][0] == cluster and start <= merged[-1][2]:
+                    _, start, former_end = merged.pop()
+                    end = max(end, former_end)
+                merged.append((cluster, start, end))
+        return merged
+
+    def check(self, jobs: Iterable[Row]) -> None:
+        """Give finished jobs first: a run that is then listed as running too counts once."""
+        for job in jobs:
+            affected = self._on.get(job["cluster"], {})
+            started = job["started_ms"] or job["ended_ms"] or job.get("seen_ms") or 0
+            ended = job["ended_ms"] or LATEST_MS
+            for host in affected.keys() & _expanded(job["hosts"] or ""):
+                spans = affected[host]
+                for _, end, number in spans[: bisect_left(spans, (ended,))]:
+                    if started < end:
+                        key = (self._spells[number]["id"], job["cluster"], job["job_id"], started)
+                        _, spells, hosts = self._met.setdefault(key, (job, set(), set()))
+                        spells.add(number)
+                        hosts.add(host)
+
+    def rows(self) -> list[Row]:
+        rows = []
+        fold = lru_cache(maxsize=None)(fold_hosts)
+        for job, numbers, hosts in self._met.values():
+            first, last = self._spells[min(numbers)], self._spells[max(numbers)]
+            rows.append(
+                {name: job[name] for name in _JOB}
+                | {
+                    "hosts": fold(frozenset(hosts)) if len(hosts) > 1 else min(hosts),
+                    "fault": first["id"],
+                    "kind": last["kind"],
+                    "summary": last["summary"],
+                    "since_ms": first["since_ms"],
+                    "until_ms": last["until_ms"],
+                }
+            )
+        return sorted(
+            rows, key=lambda r: (-r["since_ms"], r["fault"], r["started_ms"] or 0, r["job_id"])
+        )
+
+
+@lru_cache(maxsize=4096)
+def _expanded(hostlist: str) -> frozenset[str]:
+    try:
+        return frozenset(expand_hosts(hostlist))
+    except ValueError:
+        return frozenset()  # a job's record may hold any text here
