@@ -37,15 +37,12 @@ async def run_once(app: App, only: Collection[str], *, skip_lost: bool = False) 
 
 
 async def serve(
-    config: Config, only: Collection[str], web: Service, *, skip_lost: bool = False
+    config: Config, only: Collection[str], services: Collection[Service], *, skip_lost: bool = False
 ) -> None:
-    """Run until cancelled, or until a part meets an error that retrying cannot mend."""
+    """Run the roles and the given services until cancelled, or until retrying cannot help."""
     async with open_app(config, connect=False) as app:
         app.serving = True
-        services: list[Service] = [partial(_consume, only=only, skip_lost=skip_lost)]
-        if "web" in only:
-            services.append(web)
-        await _together(*(service(app) for service in services))
+        await _together(_consume(app, only, skip_lost), *(service(app) for service in services))
 
 
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:

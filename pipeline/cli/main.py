@@ -10,8 +10,7 @@ import typer
 
 from pipeline.cli import (
     allocation,
-    dead_letters,
-    fabric,
+    dead_letters, demo, fabric,
     ingest,
     nettest,
     ranking,
@@ -30,8 +29,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for area in (
-    running,
+for area in (demo, running,
     ingest,
     usage,
     ranking,

@@ -1,24 +1,16 @@
 """Commands that run the pipeline."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pipeline.cli.calls import call, config, listed, until_stopped
 from pipeline.cli.output import Output, OutputOption, Row, show
 
-if TYPE_CHECKING:
-    from pipeline.app.app import App
 
 commands = typer.Typer()
 configuration = typer.Typer(help="Check the configuration.", no_args_is_help=True)
 commands.add_typer(configuration, name="config")
-
-
-async def _web(app: "App") -> None:
-    from pipeline.web.server import serve_web
-
-    await serve_web(app)
 
 
 @commands.command()
@@ -36,7 +28,7 @@ def run(
     ] = False,
 ) -> None:
     """Run the producers, the consumers and the web server."""
-    from pipeline.app.run import ROLE_NAMES, check_roles, run_once, serve
+    from pipeline.app.run import ROLE_NAMES, Service, check_roles, run_once, serve
     from pipeline.cli.logs import log_as_a_service
 
     roles = listed(only) or ROLE_NAMES
@@ -44,7 +36,12 @@ def run(
     if once:
         raise typer.Exit(call(run_once, roles, skip_lost=skip_lost))
     log_as_a_service(config().log_format)
-    until_stopped(serve(config(), roles, _web, skip_lost=skip_lost))
+    services: list[Service] = []
+    if "web" in roles:
+        from pipeline.web.server import serve_web
+
+        services.append(serve_web)
+    until_stopped(serve(config(), roles, services, skip_lost=skip_lost))
 
 
 @commands.command()
