@@ -43,7 +43,7 @@ async def persist(name: str, attempt: Callable[[], Awaitable[T]], readiness: Rea
             try:
                 return await attempt()
             except Unreachable as error:
-                if readiness.get(name) != str(error):
+                if str(error) not in readiness.values():
                     logger.warning("%s: %s; retrying", name, error)
                 readiness[name] = str(error)
             await backoff.pause()

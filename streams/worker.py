@@ -181,22 +181,26 @@ class Worker:
             return IDLE_S
         return min(IDLE_S, max(TICK_S, (deadline_ms - self._clock()) / 1000))
 
-    async def _process(self, work: Work) -> None:
+    async def _process(self, work: Work, *, suspect: bool = False) -> None:
         try:
             # 2 and 3. Decode and apply it, in one transaction with the outbox and the offsets.
             _, parcels = await asyncio.to_thread(self.lane.step, work)
         except (GridtideError, Stale, asyncio.CancelledError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
+            # Some event may break the consumer. Narrow it down, and let the others through.
             count = sum(map(len, work.chunks.values()))
             if not count or work.set_aside:
                 raise
-            # Some event breaks the consumer. Narrow it down, and let the others through.
-            if count == 1:
+            if count > 1:
+                for half in _halves(work):
+                    await self._process(half)
+            elif not suspect:  # the fault may have been a passing one
+                await self._process(work, suspect=True)
+            else:
                 logger.exception("%s: an event broke the consumer and is set aside", self.lane)
                 reason = f"{self.lane.role.name} failed on this event: {error!r:.300}"
-            for part in [replace(work, set_aside=reason)] if count == 1 else _halves(work):
-                await self._process(part)
+                await self._process(replace(work, set_aside=reason))
         else:
             self.batches += 1
             await self._publish(parcels)
