@@ -25,12 +25,12 @@ def kafka_jars():
 
 
 class Kafka:
-    def __init__(self, folder, listeners="", settings=None, formatting=()):
+    def __init__(self, folder, listeners="", settings=None, formatting=(), port=None):
         """`listeners` are added to the plain one, `settings` and `formatting` to the usual."""
         java = require("java", "default-jre-headless")
         self.java = [java, "-Xmx1g", "-Dlog4j2.level=WARN", "-cp", f"{kafka_jars()}/*"]
         self.folder = folder
-        self.port, controller = free_port(), free_port()
+        self.port, controller = port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         properties = {
             "process.roles": "broker,controller",
