@@ -128,6 +128,8 @@ class Role:
     decides: tuple[Topic[Any], ...] = ()
     """The outputs that a lost store takes as recorded."""
     max_batch: int = 5000
+    rest_s: float = 0
+    """How long a serving worker that has caught up lets events gather before its next batch."""
 
     def partitions(self, width: int) -> range:
         return range(self.inputs[0].partitions(width))

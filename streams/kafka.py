@@ -10,7 +10,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streams.clock import now_ms
 from streams.errors import Damaged
-from streams.kafka_client import MAX_BATCH_BYTES, Broker
+from streams.kafka_client import MAX_BATCH_BYTES, Broker, as_parsed
 from streams.kafka_group import KafkaGroup
 from streams.kafka_topics import ensure_topics
 from streams.log import READ_BYTES, Chunk, Slot, route
@@ -79,7 +79,9 @@ class KafkaLog:
     async def reader(self, positions: Mapping[Slot, int]) -> AsyncIterator["KafkaReader"]:
         async with self._broker.deadline():
             consumer = await self._broker.consumer(
-                fetch_max_wait_ms=2000, max_partition_fetch_bytes=4 * 2**20
+                fetch_max_wait_ms=2000,
+                max_partition_fetch_bytes=4 * 2**20,
+                value_deserializer=as_parsed,
             )
         try:
             yield KafkaReader(self._broker, consumer, dict(positions))

@@ -9,6 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 
 from streams.errors import Unreachable
@@ -32,6 +33,23 @@ class _LastComplaint(logging.Handler):
 _complaint = _LastComplaint()
 logging.getLogger("aiokafka").addHandler(_complaint)
 logging.getLogger("aiokafka").propagate = False
+
+
+def as_parsed(value: bytes) -> bytes:
+    """As a consumer's `value_deserializer`, this asks for the parser's own records.
+
+    They have `offset`, `timestamp`, `key`, `value` and `headers`. Copying each into a
+    `ConsumerRecord` is half the cost of reading. An aiokafka that lacks the hook is only slower.
+    """
+    return value
+
+
+def _record(fetched: Any, slot: TopicPartition, record: Any) -> Any:
+    return record if fetched._value_deserializer is as_parsed else _copy(fetched, slot, record)
+
+
+_copy: Any = getattr(PartitionRecords, "_consumer_record", None)
+PartitionRecords._consumer_record = _record
 
 
 class Broker:

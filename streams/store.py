@@ -145,7 +145,8 @@ def _sqlite_engine(path: str) -> sa.Engine:
     def tune(db: Any, _record: object) -> None:
         # A power cut may lose the last commits. The journal has all whose outputs were published.
         db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000"
+            "PRAGMA page_size = 16384;"
+            " PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000"
         )
 
     return engine

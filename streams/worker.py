@@ -171,6 +171,8 @@ class Worker:
                 await _to_the_end(asyncio.create_task(self._process(work)))
                 # 5. Tell the group, so that ordinary lag tools work.
                 group.commit(reader.positions)
+                if caught_up and until is None:
+                    await asyncio.sleep(self.lane.role.rest_s)
             if last:
                 return
 

@@ -29,4 +29,5 @@ USAGE_ROLE = Role(
     settings=UsageSetup,
     load=_load,
     max_batch=65_536,
+    rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled
 )

@@ -17,7 +17,9 @@ commands = typer.Typer()
 
 @commands.command()
 def demo(
-    serve: Annotated[bool, typer.Option(help="Then keep the site running, with its dashboard.")] = True,
+    serve: Annotated[
+        bool, typer.Option(help="Then keep the site running, with its dashboard.")
+    ] = True,
     folder: Annotated[Path, typer.Option(help="Where it keeps its data.")] = Path("gridtide-demo"),
 ) -> None:
     """Send a simulated site through the real pipeline. Your own data is not touched."""

@@ -10,7 +10,9 @@ import typer
 
 from pipeline.cli import (
     allocation,
-    dead_letters, demo, fabric,
+    dead_letters,
+    demo,
+    fabric,
     ingest,
     nettest,
     ranking,
@@ -29,7 +31,9 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for area in (demo, running,
+for area in (
+    demo,
+    running,
     ingest,
     usage,
     ranking,

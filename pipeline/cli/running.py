@@ -1,12 +1,12 @@
 """Commands that run the pipeline."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.calls import call, config, listed, until_stopped
 from pipeline.cli.output import Output, OutputOption, Row, show
-
 
 commands = typer.Typer()
 configuration = typer.Typer(help="Check the configuration.", no_args_is_help=True)
@@ -31,6 +31,8 @@ def run(
     from pipeline.app.run import ROLE_NAMES, Service, check_roles, run_once, serve
     from pipeline.cli.logs import log_as_a_service
 
+    # polars would hand memory back between two batches, only to fault it in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,muzzy_decay_ms:0")
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:

@@ -73,20 +73,31 @@ class Simulation:
             machine = self._random.choice(MACHINES)
             await self._jobs(machine, [now_ms() // 1000], "latest")
             if tick % 3 == 0:
-                shape = {"count": self._random.randint(1, 6), "cpu": self._random.choice((8, 24, 48))}
+                shape = {
+                    "count": self._random.randint(1, 6),
+                    "cpu": self._random.choice((8, 24, 48)),
+                }
                 account = self._random.choice(list(BUDGETS))
-                await submit(self._app, _request(f"job{tick}", **shape, account=account, lease_s=120))
+                await submit(
+                    self._app, _request(f"job{tick}", **shape, account=account, lease_s=120)
+                )
             if tick % 12 == 0:
-                await self._dump(machine, self._random.sample(machine.hosts, self._random.randint(0, 1)))
+                await self._dump(
+                    machine, self._random.sample(machine.hosts, self._random.randint(0, 1))
+                )
 
     async def _load_the_site(self) -> list[Row]:
         now_s = now_ms() // 1000
         rows = []
         for machine in MACHINES:
-            ends_s = self._random.sample(range(now_s - HISTORY_S, now_s), JOBS_PER_HOST * machine.size)
+            ends_s = self._random.sample(
+                range(now_s - HISTORY_S, now_s), JOBS_PER_HOST * machine.size
+            )
             rows.append(await self._jobs(machine, sorted(ends_s), "history"))
             rows.append(await self._dump(machine, at_s=now_s - 3600))
-            replies = (files.h2o_reply(machine, h, self._random, [SLOW_HOST]) for h in machine.hosts)
+            replies = (
+                files.h2o_reply(machine, h, self._random, [SLOW_HOST]) for h in machine.hosts
+            )
             rows.append(await self._send(machine, "nettest.json", "\n".join(replies)))
         return [_only(row, "file", "format", "records") for row in rows]
 
@@ -106,20 +117,26 @@ class Simulation:
         faults: list[str] = []
         with path.open("rb") as stream:
             upload = Upload(path.name, stream, self._app.config, self._app.log, machine.name)
-            [summary] = await ingest(self._app, upload, on_rejection=lambda x: faults.append(x.reason))
+            [summary] = await ingest(
+                self._app, upload, on_rejection=lambda x: faults.append(x.reason)
+            )
         if faults:
             raise BadInput(f"{path}: {faults[0]}")
         return summary
 
     async def _ranking(self, title: str) -> Scene:
         rows = await rank(self._app, explain=True)
-        return Scene(title, "rank --explain", [_only(row, "ce", "rank", "estimate") for row in rows])
+        return Scene(
+            title, "rank --explain", [_only(row, "ce", "rank", "estimate") for row in rows]
+        )
 
     async def _placement(self, title: str, id_: str) -> tuple[Scene, Row]:
         answer = await submit(self._app, _request(id_, count=4, cpu=48, account="astro"))
         hosts = fold_hosts(placement["host"] for placement in answer["placements"])
         command = f"allocate {id_} --count 4 --cpu 48 --ram 32GiB --time 2h --account astro"
-        return Scene(title, command, [_only(answer, "id", "status", "ce") | {"hosts": hosts}]), answer
+        return Scene(
+            title, command, [_only(answer, "id", "status", "ce") | {"hosts": hosts}]
+        ), answer
 
 
 def _request(id_: str, **fields: Any) -> Request:

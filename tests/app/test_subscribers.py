@@ -49,7 +49,9 @@ def test_the_guide_lists_every_topic():
 def test_real_events_conform_to_the_asyncapi_document_and_the_schemas(site):
     site.run("demo", "--no-serve")
     demo = site.folder / "gridtide-demo"
-    site.configure(**yaml.safe_load((demo / "config.yaml").read_text()) | {"data_dir": f"{demo}/data"})
+    site.configure(
+        **yaml.safe_load((demo / "config.yaml").read_text()) | {"data_dir": f"{demo}/data"}
+    )
     site.configure(accounting={"follow": [{"path": str(ROOT / "examples" / "jobs.jsonl")}]})
     site.run("run", "--once")
     site.run("ingest", ROOT / "examples" / "ces.ldif", "-", stdin="nonsense", status=1)
@@ -57,7 +59,9 @@ def test_real_events_conform_to_the_asyncapi_document_and_the_schemas(site):
     events = {}
     for line in (site.folder / "all.jsonl").read_text().splitlines()[1:-1]:
         record = json.loads(line)
-        events.setdefault((record["topic"], record["event"].get("kind")), []).append(record["event"])
+        events.setdefault((record["topic"], record["event"].get("kind")), []).append(
+            record["event"]
+        )
     # Counters need a live fabric.
     assert {name for name, _ in events} == {topic.name for topic in TOPICS} - {"fabric.counters"}
 

@@ -26,11 +26,17 @@ def test_a_folder_with_other_files_is_left_alone(site):
 
 def test_the_wheel_holds_all_that_the_demo_needs(site, tmp_path_factory):
     built = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", built], cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", built],
+        cwd=ROOT,
+        check=True,
+    )
     with zipfile.ZipFile(next(built.glob("*.whl"))) as wheel:
         wheel.extractall(built)
         shipped = set(wheel.namelist())
-    sources = [path for package in ("pipeline", "streams") for path in (ROOT / package).rglob("*.*")]
+    sources = [
+        path for package in ("pipeline", "streams") for path in (ROOT / package).rglob("*.*")
+    ]
     assert {str(p.relative_to(ROOT)) for p in sources if p.suffix != ".pyc"} <= shipped
     site.env["PYTHONPATH"] = str(built)
     assert "placed" in site.run("demo", "--no-serve").stdout

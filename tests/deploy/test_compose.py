@@ -43,9 +43,16 @@ def test_services_are_pinned_checked_and_published_on_loopback_only(project):
 def test_the_image_copies_only_what_exists_and_is_let_in():
     allowed = (ROOT / ".dockerignore").read_text().split()
     lines = (COMPOSE / "Dockerfile").read_text().splitlines()
-    copied = [x for line in lines if line.startswith("COPY") and "--from" not in line for x in line.split()[1:-1]]
+    copied = [
+        x
+        for line in lines
+        if line.startswith("COPY") and "--from" not in line
+        for x in line.split()[1:-1]
+    ]
     assert copied
-    assert [name for name in copied if not (ROOT / name).exists() or f"!{name}" not in allowed] == []
+    assert [
+        name for name in copied if not (ROOT / name).exists() or f"!{name}" not in allowed
+    ] == []
 
 
 class Containers:
@@ -108,17 +115,24 @@ class Containers:
         self.mount_secrets("mosquitto")
         self.local |= {"/tmp/passwords": f"{folder}/passwords", "/mosquitto/config": str(folder)}
         conf = (COMPOSE / "mosquitto.conf").read_text().replace("/mosquitto/data", str(folder))
-        conf = self.localise(conf, "mosquitto").replace("listener 1883", f"listener {port} 127.0.0.1")
+        conf = self.localise(conf, "mosquitto").replace(
+            "listener 1883", f"listener {port} 127.0.0.1"
+        )
         (folder / "mosquitto.conf").write_text(f"{conf}user root\n")
         self.local["mosquitto:mosquitto"] = str(os.getuid())
         self.spawn("mosquitto", self.services["mosquitto"]["command"])
-        wait_for(lambda: listening(port) and self.healthy("mosquitto", "-E", f"-p {port} -E"), "MQTT")
+        wait_for(
+            lambda: listening(port) and self.healthy("mosquitto", "-E", f"-p {port} -E"), "MQTT"
+        )
 
     def start_gridtide(self, name):
         port = self.ports[name] = free_port()
         local = {"GRIDTIDE_WEB__PORT": str(port)}
         if "GRIDTIDE_MQTT__HOST" in self.services[name]["environment"]:
-            local |= {"GRIDTIDE_MQTT__HOST": "127.0.0.1", "GRIDTIDE_MQTT__PORT": str(self.ports["mosquitto"])}
+            local |= {
+                "GRIDTIDE_MQTT__HOST": "127.0.0.1",
+                "GRIDTIDE_MQTT__PORT": str(self.ports["mosquitto"]),
+            }
         process = self.spawn(name, [GRIDTIDE, *self.services[name]["command"]], **local)
         wait_for(lambda: process.poll() is not None or self.healthy(name, "8080", str(port)), name)
         assert process.poll() is None, name
@@ -132,7 +146,9 @@ class Containers:
 def test_each_service_runs_with_its_own_command_and_environment(project, postgres, tmp_path):
     with ExitStack() as stack:
         containers = Containers(project, tmp_path, stack)
-        containers.local["postgresql://gridtide@postgres:5432/gridtide"] = url = postgres.new_database()
+        containers.local["postgresql://gridtide@postgres:5432/gridtide"] = url = (
+            postgres.new_database()
+        )
         containers.start_kafka()
         containers.start_mosquitto()
         ours = [name for name, service in project["services"].items() if "build" in service]
@@ -140,8 +156,24 @@ def test_each_service_runs_with_its_own_command_and_environment(project, postgre
             containers.start_gridtide(name)
 
         job = {"cluster": "alpha", "job_id": "1", "ended_ms": 1_700_000_000_000}
-        login = ["-p", str(containers.ports["mosquitto"]), "-u", "gridtide", "-P", containers.secrets["mqtt_password"]]
-        publish = ["mosquitto_pub", *login, "-q", "1", "-t", "gridtide/accounting.jobs", "-m", json.dumps(job)]
+        login = [
+            "-p",
+            str(containers.ports["mosquitto"]),
+            "-u",
+            "gridtide",
+            "-P",
+            containers.secrets["mqtt_password"],
+        ]
+        publish = [
+            "mosquitto_pub",
+            *login,
+            "-q",
+            "1",
+            "-t",
+            "gridtide/accounting.jobs",
+            "-m",
+            json.dumps(job),
+        ]
         web = containers.api("web")
 
         def counted():

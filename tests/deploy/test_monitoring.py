@@ -29,13 +29,21 @@ def test_prometheus_turns_our_alert_into_one_of_its_own(tmp_path):
 
 
 def test_prometheus_and_alertmanager_accept_their_files():
-    check = [require("promtool", "prometheus"), "check", "config", "--syntax-only", "prometheus.yml"]
+    check = [
+        require("promtool", "prometheus"),
+        "check",
+        "config",
+        "--syntax-only",
+        "prometheus.yml",
+    ]
     subprocess.run(check, cwd=COMPOSE, check=True)
     check = [require("amtool", "prometheus-alertmanager"), "check-config", "alertmanager.yml"]
     subprocess.run(check, cwd=COMPOSE, check=True)
 
 
-@pytest.mark.parametrize("unit", sorted((COMPOSE / "systemd").glob("*.service")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "unit", sorted((COMPOSE / "systemd").glob("*.service")), ids=lambda p: p.stem
+)
 def test_a_units_command_exists(site, unit):
     _, *arguments = shlex.split(re.search(r"ExecStart=(.*)", unit.read_text())[1])
     assert "Usage" in site.run(*arguments, "--help").stdout
