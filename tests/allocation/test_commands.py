@@ -1,4 +1,5 @@
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -11,6 +12,7 @@ from streams.clock import now_ms
 from streams.errors import Unreachable
 from streams.topic import Parcel
 from tests.allocation.ledgers import cluster
+from tests.services.servers import require
 
 CORES = ("--ram", "1GiB", "--cpu")
 
@@ -85,3 +87,15 @@ def test_a_lost_store_gets_its_placements_back_from_the_log(site):
     assert site.json("allocations") == before
     site.run("release", "x")
     assert site.json("allocations", "--status", "waiting") == []
+
+
+def test_a_request_that_kcat_wrote_is_answered(kafka_site):
+    site, kafka = kafka_site, kafka_site.settings["kafka"]
+    site.configure(clusters={"a": cluster()})
+    site.settle()
+    topic = kafka["topic_prefix"] + "allocation.requests"
+    command = [require("kcat", "kcat"), "-P", "-b", kafka["bootstrap_servers"], "-t", topic]
+    subprocess.run(command, input=b'{"id": "x", "count": 2, "cpu": 8}\n', check=True)
+    site.settle()
+    [answer] = site.events("allocations")
+    assert [one["host"] for one in answer["placements"]] == ["n1", "n2"]
