@@ -50,6 +50,8 @@ class Hints:
         """Take turns among what no hint can announce: bits that stay set, and mute ports."""
         chart, routes = self._chart, self._chart.routes()
         ports = list(islice((port for port in chart.mute if port[0] in routes), MUTE_PER_POLL))
+        for port in ports:
+            chart.put_mute(port)  # to the back of the queue, whatever comes of this turn
         for guid in list(islice(filter(routes.__contains__, self._raised), STUCK_PER_POLL)):
             self._raised[guid] = self._raised.pop(guid)
             ports += chart.exits(guid)

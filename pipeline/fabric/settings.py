@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, TypeAdapter
 
 from pipeline.site.units import Duration, Size
 from streams.settings import ConfigPath, Secret, Section
@@ -41,11 +41,16 @@ class Collector(Section):
     retries: int = Field(2, ge=0, le=10)
 
 
+def _switched(value: object) -> object:
+    """In place of a mapping, true stands for its defaults and false for none."""
+    if isinstance(value, bool | str):
+        return {} if TypeAdapter(bool).validate_python(value) else None
+    return value
+
+
 def _one_or_many(value: object) -> object:
-    """`true` stands for one collector with the defaults, and a mapping for a list of one."""
-    if value is True or isinstance(value, dict):
-        return [{} if value is True else value]
-    return value or []
+    value = _switched(value)
+    return [value] if isinstance(value, dict) else value or []
 
 
 class LocalPorts(Section):
@@ -56,10 +61,7 @@ class LocalPorts(Section):
 
 class FabricSettings(Section):
     discovery: Annotated[list[Collector], BeforeValidator(_one_or_many)] = []
-    local_ports: Annotated[
-        LocalPorts | None,
-        BeforeValidator(lambda value: {} if value is True else None if value is False else value),
-    ] = None
+    local_ports: Annotated[LocalPorts | None, BeforeValidator(_switched)] = None
 
 
 PerHour = Annotated[float, Field(ge=0, le=1e15)] | None

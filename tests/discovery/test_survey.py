@@ -33,8 +33,7 @@ def believed(chart):
     return {
         (name[port[0]], port[1]): (name[far[0]], far[1])
         for guid in chart.routes()
-        for port in chart.exits(guid)
-        if (far := chart.cables.get(port)) and port not in chart.mute
+        for port, far in chart.working(guid)
     }
 
 
@@ -88,7 +87,7 @@ def test_silence_takes_nothing_off_the_chart_and_costs_few_time_outs():
 def test_a_quiet_poll_costs_one_question_a_switch():
     fake = FakeFabric(fat_tree(40))
     chart = charted(fake)
-    fake.asked, chart.changed = 0, False
+    fake.asked, chart.changed = 0, set()
     converse(Hints(chart).poll(NO_KEYS), fake)
     assert fake.asked == (3 + 18 + 18) + 2
     assert not chart.changed
