@@ -66,11 +66,11 @@ class Evaluation:
         self._overlay = {name.lower(): column for name, column in (overlay or {}).items()}
         self._entered: set[tuple[int, str | int]] = set()
 
+    @np.errstate(all="ignore")
     def column(self, node: Node) -> Column:
         """Raises TooCostly. The result is good until the table next changes."""
         try:
-            with np.errstate(all="ignore"):
-                return self.of(node, self.ad)
+            return self.of(node, self.ad)
         except RecursionError:  # A deep ad turned into text, at the end of a deep evaluation.
             raise TooCostly("the expression nests too deep") from None
 

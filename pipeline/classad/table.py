@@ -119,12 +119,13 @@ class AdTable:
         return sum([len(pool.values) for pool in cells.pools.values()]) > 2 * len(self._ads) + 64
 
     def _lowered(self, ad: Mapping[str, Any]) -> dict[str, Any]:
+        lower = self._spellings
         try:
-            return dict(zip(map(self._spellings.__getitem__, ad), ad.values(), strict=True))
+            return {lower[name]: value for name, value in ad.items()}
         except KeyError:
-            if len(self._spellings) > _MAX_SPELLINGS:
-                self._spellings.clear()
-            self._spellings.update({name: name.lower() for name in ad})
+            if len(lower) > _MAX_SPELLINGS:
+                lower.clear()
+            lower.update({name: name.lower() for name in ad})
             return self._lowered(ad)
 
     def _write(self, row: int, ad: dict[str, Any]) -> None:

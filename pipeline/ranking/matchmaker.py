@@ -67,8 +67,9 @@ def match(
     for ce in excluded or ():
         suits[table.rows_of(ce)] = False
     for clause in job.clauses:
-        if np.count_nonzero(suits):
-            suits &= truth(evaluation.column(clause.node)).true
+        if not np.count_nonzero(suits):
+            break
+        suits &= truth(evaluation.column(clause.node)).true
     if not np.count_nonzero(suits):
         return Matches([], [], np.zeros(0, np.intp))
 

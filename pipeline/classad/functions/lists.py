@@ -72,7 +72,8 @@ def _sum(numbers: list[Value]) -> Value:
 
 
 def _average(numbers: list[Value]) -> Value:
-    return float(_sum(numbers)) / len(numbers) if numbers else 0
+    mean = float(_sum(numbers)) / len(numbers) if numbers else 0
+    return ERROR if mean == math.inf else mean
 
 
 def _extreme(pick: Callable[[list[Value]], Value], numbers: list[Value]) -> Value:
