@@ -55,21 +55,21 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     start = upload.stream.peek(1024)[:1024]  # type: ignore[attr-defined]
     if b"\0" in start and b"<" not in start[:4]:
         raise BadInput("this is LoadLeveler's binary history file, which needs converting to XML")
-    steps: list[str] = []
+    steps: list[pl.Series] = []
     lines: list[int | None] = []
     size = 0
     try:
         for batch in record_batches(upload, "JobStep"):
             sources = _sources(batch)
-            steps += sources
+            steps.append(pl.Series("raw", sources, pl.String))
             lines += [step.sourceline for step in batch]
             size += sum(map(len, sources))
-            if size > BLOCK_CHARS or len(steps) > BLOCK_LINES:
+            if size > BLOCK_CHARS or len(lines) > BLOCK_LINES:
                 full, steps, lines, size = (steps, lines), [], [], 0
                 yield _frame(upload, *full)
     except BadInput as error:
         upload.reject(error.line, str(error))
-    if steps:
+    if lines:
         yield _frame(upload, steps, lines)
 
 
@@ -103,8 +103,8 @@ def _has_steps(element: Element) -> bool:
     return next(element.iter("{*}JobStep"), None) is not None
 
 
-def _frame(upload: Upload, steps: list[str], lines: list[int | None]) -> pl.DataFrame:
-    frame = pl.DataFrame({"line": lines, "raw": steps}, {"line": pl.Int64, "raw": pl.String})
+def _frame(upload: Upload, steps: list[pl.Series], lines: list[int | None]) -> pl.DataFrame:
+    frame = pl.DataFrame([pl.Series("line", lines, pl.Int64), pl.concat(steps, rechunk=True)])
     fields = _fields(frame["raw"])
     if others := [tag for tag in fields.columns if tag not in COLUMNS]:
         facts = fields.select(others)
@@ -127,7 +127,7 @@ def _fields(sources: pl.Series) -> pl.DataFrame:
     """
     pieces = sources.str.split(">")
     tokens = pieces.explode()
-    closing = ~tokens.str.starts_with("<") & (tokens != "")  # each of these is `text</Tag`
+    closing = ~tokens.str.starts_with("<")  # each of these is `text</Tag`, or empty
     rows = np.repeat(np.arange(len(sources)), pieces.list.len().to_numpy())[closing.to_numpy()]
     texts, tags = tokens.filter(closing).str.split_exact("</", 1).struct.unnest()
     tags = tags.fill_null("")

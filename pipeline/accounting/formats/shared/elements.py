@@ -10,7 +10,7 @@ from streams.errors import BadInput
 
 Element = etree._Element
 
-FEED_BYTES = 2**16
+FEED_BYTES = 2**18
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_SIBLINGS_HELD = 200
 

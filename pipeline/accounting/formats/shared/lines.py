@@ -17,8 +17,8 @@ Record = dict[str, Any]
 PIECE_CHARS = 2**20
 MAX_LINE_CHARS = 16 * 2**20
 """A line may name each core of a large job, or hold a batch script."""
-BLOCK_LINES = 40_000
-BLOCK_CHARS = 12 * 2**20
+BLOCK_LINES = 30_000
+BLOCK_CHARS = 8 * 2**20
 FRAME_RECORDS = 20_000
 CUT_SHORT = "the file ends in the middle of this record"
 

@@ -128,6 +128,8 @@ def table_frames(
         )
         rows = list(mender.feed(block.filter(odd).drop("last").iter_rows()))
         rows += mender.rest() if is_last else []
+        if rows and rows[-1].open and not _resolve(layout, rows[-1])[1]:
+            note(upload, "the last line has no end, so its last value may be cut", 1, rows[-1].line)
         frame = pl.concat([mended(rows), plain.filter(~odd)], rechunk=False)
         frame = frame if frame["line"].is_sorted() else frame.sort("line")
         yield frame.with_columns(last=is_last)
