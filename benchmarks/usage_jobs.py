@@ -3,6 +3,7 @@
 import os
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 
 import numpy as np
@@ -100,6 +101,9 @@ def consume(site):
 
 def tree_cpu_s(pid):
     """The CPU time of a process and its children, alive or ended."""
-    with open(f"/proc/{pid}/stat") as stat, open(f"/proc/{pid}/task/{pid}/children") as children:  # noqa: PTH123
-        ticks = sum(map(int, stat.read().rpartition(")")[2].split()[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK") + sum(map(tree_cpu_s, children.read().split()))
+    own = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    try:
+        return sum(map(int, own)) / os.sysconf("SC_CLK_TCK") + sum(map(tree_cpu_s, children))
+    except (FileNotFoundError, ProcessLookupError):  # a child ended meanwhile
+        return tree_cpu_s(pid)

@@ -30,7 +30,9 @@ def tally(
     jobs: pl.DataFrame, zone: str, sign: int = 1, window_ms: tuple[int, int] = ALWAYS
 ) -> Iterator[pl.DataFrame]:
     """Yield what the jobs add to, or with `sign` -1 take from, each group's day."""
-    runs = _measure(jobs.lazy().filter(pl.col("subjob").ne_missing(True)), sign).collect(engine="in-memory")
+    runs = _measure(jobs.lazy().filter(pl.col("subjob").ne_missing(True)), sign).collect(
+        engine="in-memory"
+    )
     if runs.is_empty():
         return
     starts, ends = (np.clip(runs[name].to_numpy(), *window_ms) for name in ("start", "end"))

@@ -230,6 +230,12 @@ def test_only_the_latest_finished_jobs_of_a_large_batch_are_passed_on(usage):
     assert finished.ended_ms == list(range(10**12 - MAX_FINISHED + 1, 10**12 + 1))
 
 
+def test_a_day_with_many_users_is_published_whole_in_bounded_events(usage):
+    usage.feed(*(job(str(n), user=f"u{n}", allocation_id=f"a{n}") for n in range(2100)))
+    assert len({row.user for event in usage.told(DailyUsage) for row in event.rows}) == 2100
+    assert sum(len(event.ended_allocations) for event in usage.told(AccountCharges)) == 2100
+
+
 def test_forget_takes_back_what_came_before_it_in_its_range(each_store):
     usage = Usage(each_store).feed(job("1", "2026-03-01"), job("2", "2026-03-02"), job(cluster="b"))
     forget = {"kind": "forget", "cluster": "a"}
