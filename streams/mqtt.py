@@ -65,6 +65,9 @@ async def _connected(settings: MqttSettings, *, bridge: bool) -> AsyncIterator[a
     except aiomqtt.MqttError as error:
         reason = error.__cause__ or error
         raise Unreachable(f"cannot use the MQTT broker at {host}:{port}: {reason}") from None
+    finally:
+        # Otherwise asyncio logs it as an exception that nobody retrieved.
+        client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
 
 
 async def bridge(settings: MqttSettings, topics: Sequence[Topic[Any]], feed: Feed) -> None:

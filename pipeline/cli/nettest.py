@@ -67,8 +67,7 @@ def agent(
         every_s = site.nettest.every or REPORT_EVERY_S
         reporter = partial(report_over_mqtt, site.nettest, site.mqtt, cluster, every_s)
     server = Agent(site.nettest)
-    say(f"The agent listens on {server.endpoint}.")
-    server.serve(reporter)
+    server.serve(partial(say, f"The agent listens on {server.endpoint}."), reporter)
 
 
 @nettest.command()

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pipeline.nettest import fit
-from pipeline.nettest.events import OWN_TOOL
+from pipeline.nettest.events import OWN_TOOL, PINGPONG
 from pipeline.nettest.figures import format_rate, format_time
 from pipeline.site.aliases import Host
 from pipeline.site.units import format_size
@@ -89,6 +89,9 @@ def judge(
     names = [hosts[number] for number in numbers.tolist()]
     sources, targets = ends.reshape(-1, 2).T
     cells = _current(fit.Cells(sources, targets, table[:, 3]), table[:, 2], len(names))
+    if (kind.tool, kind.test) == (OWN_TOOL, PINGPONG):
+        # A sweep measures each round trip from both ends, and noise only ever slows one.
+        cells = fit.better_way(cells, len(names))
     may_be_far = False
     if kind.metric == "latency":
         distances = _distances(cells, [switches(*name) for name in names])

@@ -62,6 +62,13 @@ def quantiles(groups: Ints, values: Floats, size: int, *shares: float) -> list[F
     ]
 
 
+def better_way(cells: Cells, size: int) -> Cells:
+    """Give both ways between two hosts the cost of the better one."""
+    pairs = np.minimum(cells.sources, cells.targets) * size + np.maximum(*cells[:2])
+    distinct, groups = np.unique(pairs, return_inverse=True)
+    return cells._replace(costs=quantiles(groups, cells.costs, len(distinct), 0)[0][groups])
+
+
 def without_distance(cells: Cells, distances: Ints) -> Cells:
     """Take out what is usual for each number of switch tiers."""
     (usual,) = quantiles(distances, cells.costs, int(distances.max()) + 1, 0.5)

@@ -94,4 +94,4 @@ def _cell(microseconds: float | None, bytes_per_s: float | None) -> str:
     for unit, power, decimals in (("GB", 3, 2), ("MB", 2, 1), ("KB", 1, 1)):
         if rate >= 1024**power:
             return f"{time}, {rate / 1024**power:.{decimals}f} {unit}/S"
-    return f"{time}, {int(rate)}  B/S"
+    return f"{time}, {int(rate):4}  B/S"

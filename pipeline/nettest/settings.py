@@ -79,8 +79,8 @@ class NettestSettings(Section):
     def _consistent(self) -> Self:
         if self.key and len(self.key.get_secret_value()) < MIN_KEY_CHARS:
             raise ValueError(f"the key needs at least {MIN_KEY_CHARS} characters")
-        if self.every and len(self.endpoints()) < 2:
-            raise ValueError("`every` needs at least two hosts under `peers`")
+        if self.every and not self.peers:
+            raise ValueError("`every` needs `peers`, the agents to test")
         return self
 
     def endpoints(self) -> list[str]:

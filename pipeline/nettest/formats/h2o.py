@@ -50,19 +50,23 @@ def h2o_samples(document: Any) -> list[Sample]:
             )
         ]
         everyone = {"test": BCAST_REDUCE, "participants": len(reply.nodes)}
-        results.append((everyone, collective_us[row], collective_rates[row]))
+        if reply.microseconds_collective:
+            results.append((everyone, collective_us[row], collective_rates[row]))
         samples += [
-            Sample(
-                **shared | subject,
-                size_bytes=size_bytes,
-                rtt_us=us,
-                rtt_mean_us=us,
-                bandwidth_bytes_per_s=rate,
-            )
+            Sample(**shared | subject | _result(us, rate), size_bytes=size_bytes)
             for subject, us, rate in results
-            if us is not None and isfinite(us)
         ]
     return samples
+
+
+def _result(microseconds: float | None, bytes_per_s: float | None) -> dict[str, Any]:
+    if microseconds is None or not isfinite(microseconds):
+        return {"error": "the reply has no time for this test"}
+    return {
+        "rtt_us": microseconds,
+        "rtt_mean_us": microseconds,
+        "bandwidth_bytes_per_s": bytes_per_s,
+    }
 
 
 def _sizes(reply: _Reply, table: _Table) -> list[int | None]:

@@ -17,9 +17,10 @@ from streams.topic import Parcel
 MAX_SAMPLES = 500_000
 PARCEL_SAMPLES = 5000
 
-_ROW = re.compile(r"\d[\d.]*(?:\s+[\d.]+(?:\s|$)|$)")
+_FIGURE = re.compile(r"-?\d[\d.,;]*")
 _HOSTS = re.compile(r"#\s*hosts:\s*([^\s,]+)[\s,]+([^\s,]+)", re.IGNORECASE)
-_RANK_LABEL = re.compile(r"\s*(?:\d+: |\[\d+,\d+\]<stdout>:)")  # srun --label, mpirun --tag-output
+# What `srun --label` and `mpirun --tag-output` put before a line, and a terminal's colours
+_DECORATION = re.compile(r"^\s*(?:\d+: |\[\d+,\d+\]<stdout>:)|\x1b\[[\d;]*[mK]")
 
 
 class Table(Protocol):
@@ -65,15 +66,13 @@ def table_samples(upload: Upload, table: Table) -> Iterator[Sample]:
     ends: dict[str, str] = {}
     decimals = 2
     for number, raw in _lines(upload):
-        label = _RANK_LABEL.match(raw)
-        line = raw[label.end() if label else 0 :].strip()
+        line = _DECORATION.sub("", raw).strip()
         try:
             if hosts := _HOSTS.fullmatch(line):
                 ends = {"source": hosts[1], "target": hosts[2]}
-            elif not (table.columns and _ROW.match(line)):
+            elif not _is_row(cells := line.split(), table.columns):
                 table.note(line)
             else:
-                cells = line.split()
                 if len(cells) < len(table.columns):
                     raise ValueError(f"the row has {len(cells)} of {len(table.columns)} columns")
                 if not raw.endswith("\n") and _is_cut(cells, table.columns, decimals):
@@ -90,6 +89,13 @@ def _lines(upload: Upload) -> Iterator[tuple[int, str]]:
         yield from upload.lines()
     except BadInput as error:
         upload.reject(error.line, str(error))
+
+
+def _is_row(cells: Sequence[str], columns: Sequence[str]) -> bool:
+    """A damaged row is one too, but not chatter such as `3 more processes have sent a message`."""
+    if not (columns and cells and _FIGURE.fullmatch(cells[0])):
+        return False
+    return len(cells) <= len(columns) or cells[1][0].isdigit()
 
 
 def _is_cut(cells: Sequence[str], columns: Sequence[str], decimals: int) -> bool:

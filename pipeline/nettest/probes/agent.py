@@ -15,6 +15,7 @@ from pipeline.nettest.settings import NettestSettings
 from streams.errors import BadConfig
 
 HANDSHAKE_S = 3
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def peer_guard(settings: NettestSettings) -> Callable[[str], bool]:
@@ -29,6 +30,7 @@ def peer_guard(settings: NettestSettings) -> Callable[[str], bool]:
 class Agent(socketserver.ForkingTCPServer):
     allow_reuse_address = True
     request_queue_size = 128
+    timeout = 0.25
 
     def __init__(self, settings: NettestSettings) -> None:
         if not settings.key and not is_loopback(settings.listen):
@@ -49,21 +51,30 @@ class Agent(socketserver.ForkingTCPServer):
             raise BadConfig(f"cannot listen on {where}: {describe(error)}") from None
         self.endpoint = join_endpoint(settings.listen, self.server_address[1])
 
-    def serve(self, beside: Callable[[], object] | None = None) -> None:
+    def serve(
+        self, on_ready: Callable[[], None] = lambda: None, beside: Callable[[], None] | None = None
+    ) -> None:
         """Until SIGTERM or Ctrl-C. `beside` runs meanwhile, in a process of its own."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         companion = beside and (os.fork() or self._live_as_child(beside))
-        with suppress(KeyboardInterrupt):
-            self.serve_forever()
+        stops = []
+        for number in STOP_SIGNALS:  # an exception raised here could be swallowed by a fork's hooks
+            signal.signal(number, lambda number, frame: stops.append(number))
+        on_ready()
+        while not stops:
+            self.handle_request()
         for child in filter(None, [companion, *(self.active_children or ())]):
             with suppress(ProcessLookupError):
                 os.kill(child, signal.SIGKILL)
         self.server_close()
 
-    def _live_as_child(self, work: Callable[[], object]) -> NoReturn:
+    def _become_child(self) -> None:
         self.socket.close()
-        with suppress(KeyboardInterrupt):
-            work()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    def _live_as_child(self, work: Callable[[], None]) -> NoReturn:
+        self._become_child()
+        work()
         os._exit(0)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
@@ -71,7 +82,7 @@ class Agent(socketserver.ForkingTCPServer):
         return len(self.active_children or ()) < self._most
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        self.socket.close()
+        self._become_child()
         with suppress(*FAILURES), deadline(HANDSHAKE_S):
             wire = Wire(request, self._prober.key, calling=False)
             self._answer(wire)
