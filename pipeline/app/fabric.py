@@ -180,11 +180,10 @@ async def impact(
 
     spells = await app.query(HEALTH_ROLE, queries.spell_rows, since_ms, until_ms)
     exposure = Exposure(spells, cluster, since_ms, until_ms)
-    if not exposure.ranges():
+    if not (ranges := exposure.ranges()):
         return []
     await app.query(
-        USAGE_ROLE,
-        lambda db: [exposure.check(jobs_during(db, *range_)) for range_ in exposure.ranges()],
+        USAGE_ROLE, lambda db: exposure.check(job for r in ranges for job in jobs_during(db, *r))
     )
     running = await app.query(RANK_ROLE, running_jobs, cluster)
     exposure.check(job | {"state": "running", "ended_ms": None} for job in running)

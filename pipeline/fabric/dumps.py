@@ -83,19 +83,22 @@ class Dump:
         if missing := self.peers.keys() - self.nodes.keys():
             first = self.peers[min(missing)].name
             return f"{len(missing):,} of its nodes have no record, such as {first}"
-        if not self._lists_its_cables(self.last) or not (self.links or self.origin in self.nodes):
+        # An adapter whose own cable is out sees only itself.
+        alone = self.origin in self.nodes and self.nodes[self.origin].kind != "switch"
+        if self.last in self.one_sided() or not (self.links or alone):
             return "its last node lacks its ports"
         return None
 
-    def _lists_its_cables(self, guid: str | None) -> bool:
-        return all(far in self.listed for far in self.listed.values() if far.guid == guid)
+    def one_sided(self) -> set[str]:
+        """The nodes that do not list a cable which another lists to them."""
+        return {far.guid for far in self.listed.values() if far not in self.listed}
 
     def observation(self, at_ms: int) -> Observation:
         silent = [self._end_of(route) for route in self.time_outs]
         doubtful = self.damaged or None in silent or bool(self.lacks())
         whole = set() if doubtful else set(self.nodes)
-        if self.as_rows and not all(far in self.listed for far in self.listed.values()):
-            whole -= {self.last, *(f.guid for f in self.listed.values() if f not in self.listed)}
+        if self.as_rows and (unsure := self.one_sided()):
+            whole -= {self.last, *unsure}
         return Observation(
             at_ms,
             nodes=list((self.peers | self.nodes).values()),
@@ -157,10 +160,8 @@ def read_dumps(lines: Iterable[tuple[int, str]], reject: Reject) -> Iterator[Dum
                 _take_row(dump, row)
             elif time_out := _TIME_OUT.search(line):
                 dump.time_outs.append([int(hop) for hop in time_out[1].split(",")[1:]])
-            elif not raw.endswith("\n") and (dump.as_rows or _RECORD.match(line)):
-                dump.unfinished = (
-                    dump.unfinished or line[:2].upper() in "SW CA RT" or line[0] == "["
-                )
+            elif not raw.endswith("\n"):
+                dump.unfinished |= bool(_RECORD.match(line)) or line[:2] in ("SW", "CA", "RT")
             elif _RECORD.match(line):
                 dump.last = dump.last if line[0] == "[" else None
                 raise ValueError("this is not a node or a port as ibnetdiscover prints them")

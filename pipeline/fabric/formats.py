@@ -41,6 +41,8 @@ async def _read(upload: Upload) -> AsyncIterator[Parcel]:
             upload.reject(None, f"the dump is cut short: {lack}; {kept}")
         elif dump.time_outs:
             upload.notes["ibnetdiscover got no answer, so what lies there is unknown"] += 1
+        elif dump.as_rows and dump.one_sided():
+            upload.notes["some nodes lack rows, so their other ports are left as they were"] += 1
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
         for parcel in parcels(records):
             yield parcel

@@ -8,6 +8,8 @@ from pipeline.fabric.parts import Outage
 from pipeline.fabric.topology import Topology
 from pipeline.fabric.tree import components, reach
 
+_SILENT: Outage = "silent"
+
 
 def outages_after(
     known: Topology, answered: set[str], mute: set[str], recabled: bool, cut_short: bool
@@ -15,7 +17,8 @@ def outages_after(
     """What is unreachable, given who answered and who did not.
 
     A switch that the links no longer join to one that answered is cut off. One that they join
-    only through a silent switch is silent too: nothing says that it has stopped working.
+    only through a silent switch is silent too: nothing says that it has stopped working. So is a
+    part larger than what is left, since then it is the observer who has been cut off.
     """
     before = {guid: why for guid, why in known.unreachable.items() if guid not in answered}
     if cut_short:
@@ -34,6 +37,8 @@ def outages_after(
         onward = {guid: linked(guid) for guid in switches}
         heard = reach(roots, lambda near: onward[near] - quiet)
         joined = reach(heard, onward.__getitem__)
+        parts = components(switches - joined, onward.__getitem__)
+        joined = joined.union(*(part for part in parts if len(part) > len(joined)))
         outages = dict.fromkeys(quiet - switches, _SILENT)
         outages |= {guid: "silent" if guid in joined else "cut_off" for guid in switches - heard}
 
@@ -42,9 +47,6 @@ def outages_after(
         return any(link.up and link.far(adapter).guid not in outages for link in links)
 
     return {guid: why for guid, why in outages.items() if guid in switches or stands_alone(guid)}
-
-
-_SILENT: Outage = "silent"
 
 
 def regions(known: Topology, guids: Iterable[str]) -> list[set[str]]:

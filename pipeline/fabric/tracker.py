@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
 from pipeline.fabric.accepting import accept
@@ -78,9 +79,14 @@ class Tracker:
 
     def check_related(self, seen: Observation) -> None:
         known = self.topology.nodes
-        switches = [node.guid for node in seen.nodes if node.kind == "switch"]
-        ours = {guid for guid in (*switches, *seen.whole) if guid in known}
-        if known and switches and not any(known[guid].kind == "switch" for guid in ours):
+        walked = any(node.kind == "switch" for node in seen.nodes)
+        guids = chain(
+            (node.guid for node in seen.nodes),
+            seen.whole,
+            (p.guid for k in seen.links for p in k.ends),
+        )
+        shared = (g for g in guids if g in known and (known[g].kind == "switch" or not walked))
+        if known and seen.nodes and not any(shared):
             raise BadInput(
                 f"it shares no switch with fabric {self.fabric}, so it is another fabric; "
                 "give it a cluster of its own with --cluster"

@@ -68,7 +68,8 @@ class Conditions:
             case LinkChange():
                 guids = [record.a.guid, record.b.guid]
             case NodeChange():
-                guids = [record.guid]
+                links = self.kept.topology.links_of(record.guid)
+                guids = [record.guid, *(link.far(record.guid).guid for link in links)]
             case RegionChange():
                 guids = record.nodes
                 self._trunks_stale = True
@@ -82,11 +83,13 @@ class Conditions:
 
     def _doubt(self, guid: str) -> None:
         self._stale.add(self.kept.topology.nodes[guid].host or guid)
-        self._stale.update(self._reporters[port] for port in self.kept.local_ports(guid))
+        self._stale.update(filter(None, map(self._reporters.get, self.kept.local_ports(guid))))
 
     def _add_report(self, port: Port) -> None:
         """A host's report goes under the fabric's name for it, if the fabric has one."""
         node = self.kept.topology.nodes.get(port.guid)
+        if node and node.kind == "switch":
+            return
         name = self._reporters[port] = (node and node.host) or self.kept.local[port].host
         self._reported[name].add(port)
         self._stale.update((name, port.guid))

@@ -64,7 +64,7 @@ def drawings(db: sa.Connection) -> list[dict[str, Any]]:
         for row in db.execute(sa.select(table).where(table.c.until_ms.is_(None)))
     ]
     drawn = []
-    for fabric, layout in sorted(db.execute(sa.select(LAYOUTS)).tuples()):
+    for fabric, layout in sorted(db.execute(sa.select(LAYOUTS)), key=lambda row: row.fabric):
         index = {switch["guid"]: place for place, switch in enumerate(layout["switches"])}
         faults = [
             {

@@ -70,7 +70,7 @@ def _change_row(event: bytes, aliases: Aliases) -> Row:
     names = [change.host] if isinstance(change, PortChange) else change.hosts
     hosts = {host for name in names for _, host in aliases.on_fabric(change.fabric, name)}
     first = {"at_ms": change.at_ms, "fabric": change.fabric, "kind": change.kind}
-    return first | {"summary": describe(change)} | orjson.loads(event) | {"hosts": sorted(hosts)}
+    return {**first, "summary": describe(change), **orjson.loads(event), "hosts": sorted(hosts)}
 
 
 def spell_rows(db: sa.Connection, since_ms: int | None, until_ms: int | None) -> list[Row]:

@@ -53,7 +53,11 @@ def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[st
     of_link = {}
     for ends in topology.ailing:
         guids = ends[0].guid, ends[1].guid
-        if all(guid in tree.switches and lost.get(guid) != "cut_off" for guid in guids):
+        if not all(guid in tree.switches for guid in guids):
+            continue
+        if gone := [guid for guid in guids if guid in lost]:
+            of_link[ends] = of_switch[gone[0]]
+        else:
             kind, words = ailment(topology.links[ends])
             summary = f"{cable_text(topology, ends)} {words}"
             of_link[ends] = Fault(link_id(fabric, ends), kind, summary, fabric, guids)
@@ -62,7 +66,7 @@ def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[st
         guid: Footing(float(why == "silent"), frozenset([of_switch[guid]]), why)
         for guid, why in lost.items()
     }
-    hit = {guid for ends in of_link for guid in tree.lower(ends)}
+    hit = {guid for ends in of_link for guid in tree.lower(ends) if guid not in lost}
     hit.update(guid for guid, why in lost.items() if why == "cut_off")
     for guid in sorted(tree.downwards(hit) - lost.keys(), key=lambda guid: -tree.levels[guid]):
         if (footing := _footing(topology, guid, footings, of_link)) != SOUND:
