@@ -125,30 +125,34 @@ def _fields(sources: pl.Series) -> pl.DataFrame:
     Visiting each element from Python costs more than parsing it. In lxml's own spelling, `<` and
     `>` stand only around tags, so whole columns can be split at them.
     """
-    pieces = sources.str.split(">")
-    tokens = pieces.explode()
-    closing = ~tokens.str.starts_with("<")  # each of these is `text</Tag`, or empty
-    rows = np.repeat(np.arange(len(sources)), pieces.list.len().to_numpy())[closing.to_numpy()]
-    texts, tags = tokens.filter(closing).str.split_exact("</", 1).struct.unnest()
-    tags = tags.fill_null("")
-    if sources.str.contains("&", literal=True).any():
-        texts = texts.str.replace_many(_ESCAPES)
-    spelt = tags.unique().sort().to_list()
-    if len(spelt) > MAX_TAGS:
+    pieces = sources.str.split("<")
+    tokens = pieces.explode()  # `Tag>text` and then `/Tag>`
+    closing = tokens.str.starts_with("/").arg_true()
+    tags = tokens.gather(closing)
+    if not tags.str.ends_with(">").all():
+        tags = tags.str.replace("(?s)>.*", ">")  # text between fields belongs to none
+    if len(spelt := tags.unique().sort()) > MAX_TAGS:
         raise BadInput(f"the steps have more than {MAX_TAGS:,} different fields")
-    names = {tag: _name(tag) for tag in spelt}
-    order = sorted({name for name in names.values() if name.startswith("LL_")})
-    column_of = np.array([order.index(n) if n in order else -1 for n in names.values()], np.intp)
-    places = np.full((len(order) + 1, len(sources)), len(texts), np.uint32)
-    codes = tags.cast(pl.Enum(spelt)).to_physical().to_numpy()
-    places[column_of[codes], rows] = np.arange(len(texts))
-    texts = texts.extend_constant(None, 1).rechunk()
-    return pl.DataFrame({name: texts.gather(places[at]) for at, name in enumerate(order)})
+    rows = np.repeat(np.arange(len(sources)), pieces.list.len().to_numpy())[closing.to_numpy()]
+    places = np.zeros((len(spelt), len(sources)), np.uint32)  # the very first token is empty
+    places[tags.cast(pl.Enum(spelt)).to_physical().to_numpy(), rows] = closing.to_numpy() - 1
+    has_escapes = sources.str.contains("&", literal=True).any()
+    columns: dict[str, pl.Series] = {}
+    for token, openings in zip(spelt, places, strict=True):
+        tag = token[1:-1]
+        name = _OTHER_SPELLINGS.get(name := tag.rpartition(":")[2], name)
+        if name.startswith("LL_"):
+            texts = _after_tag(tokens.gather(openings), tag)
+            texts = texts.str.replace_many(_ESCAPES) if has_escapes else texts
+            columns[name] = texts.fill_null(columns[name]) if name in columns else texts
+    return pl.DataFrame(columns)
 
 
-def _name(tag: str) -> str:
-    name = tag.rpartition(":")[2]
-    return _OTHER_SPELLINGS.get(name, name)
+def _after_tag(tokens: pl.Series, tag: str) -> pl.Series:
+    if tokens.str.starts_with(f"{tag}>").all():
+        return tokens.str.strip_prefix(f"{tag}>")
+    texts = tokens.str.splitn(">", 2).struct[1]  # some have attributes, or are missing
+    return texts.set(texts.str.strip_chars() == "", None)
 
 
 def _derived(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:

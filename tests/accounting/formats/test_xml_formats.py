@@ -27,6 +27,16 @@ def test_a_step_inherits_from_its_own_job_only_wherever_the_fields_stand():
     assert [job["name"] for job in found] == ["before", "own", None, "after"] * 300
 
 
+def test_stray_text_between_fields_is_ignored():
+    steps = (loadleveler(n, f"<LL_JobName>sim</LL_JobName>remark {n}") for n in range(1100))
+    assert [job["name"] for job in read(f"<a>{''.join(steps)}</a>").jobs] == ["sim"] * 1100
+
+
+def test_malformed_xml_keeps_the_records_before_it_and_names_its_line():
+    reading = read(file_of("loadleveler").replace("<LL_StepID>3", "<LL_StepID>a & b;"))
+    assert (reading.ids, reading.letters[0].origin) == (["1", "2"], "f:5")
+
+
 def test_both_spellings_of_the_blue_gene_fields_are_read():
     more = "<LLStepBgJobId>x</LLStepBgJobId><LLStepBgSizAllocated>64</LLStepBgSizAllocated>"
     has(
