@@ -1,6 +1,6 @@
 """The site as the configuration describes it."""
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pipeline.site.attributes import Attributes
 from pipeline.site.hostlists import HostList, expand_hosts
@@ -58,6 +58,14 @@ class Cluster(Terms):
                 raise ValueError(f"host {min(twice)} is listed twice")
             seen.update(names)
         return self
+
+    @field_validator("aliases")
+    @classmethod
+    def _aliases_pair_up(cls, aliases: dict[str, str]) -> dict[str, str]:
+        for others, own in aliases.items():
+            if (given := len(expand_hosts(others))) != (needed := len(expand_hosts(own))):
+                raise ValueError(f"{others} has {given:,} names, but {own} has {needed:,}")
+        return aliases
 
     def capacities(self) -> dict[str, Resource]:
         offers = ((group.resource(), expand_hosts(group.names)) for group in self.hosts)
