@@ -29,11 +29,13 @@ def print_results(rows: Sequence[Row]) -> None:
 def _sections(rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
     for results in _grouped(rows, "cluster", "tool", "transport", "test", "document"):
         first = results[0]
-        test = " ".join(filter(None, (first["tool"], first["transport"], first["test"])))
-        title = f"{first['cluster']}: {test or 'samples'}"
+        words = dict.fromkeys(filter(None, (first["tool"], first["transport"], first["test"])))
+        title = f"{first['cluster']}: {' '.join(words) or 'samples'}"
+        if first["document"] and first["file"]:
+            title += f" in {first['file']}"
         pairs = [row for row in results if row["source"] and row["target"]]
         sources, targets = ({row[end] for row in pairs} for end in ("source", "target"))
-        if len(sources) < 2 and (len(targets) < 2 or len(targets) > WIDEST_MATRIX):
+        if len(sources) < 2:
             pairs = []
         for same in _grouped(pairs, "size_bytes"):
             size = same[0]["size_bytes"]

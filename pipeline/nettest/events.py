@@ -10,6 +10,8 @@ OWN_TOOL = "gridtide"
 PINGPONG = "pingpong"
 STREAM = "stream"
 BCAST_REDUCE = "bcast_reduce"
+GREETING = "greeting"
+"""The test that an agent fails by not answering."""
 MAX_ERROR_CHARS = 500
 BULK_BYTES = 64 * 2**10
 """A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
@@ -56,6 +58,8 @@ class Sample(Event):
     """It failed because the path did not carry it in time."""
     document: Name | None = None
     """A hash of the result file, if that has no time of its own."""
+    file: Name | None = None
+    """The result file's name, which is no part of a sample's identity."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

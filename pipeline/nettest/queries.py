@@ -5,7 +5,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from pipeline.nettest.endpoints import natural_order, split_endpoint
-from pipeline.nettest.events import OWN_TOOL
+from pipeline.nettest.events import GREETING, OWN_TOOL
 from pipeline.nettest.tables import SERIES
 from streams.topic import DAY_MS
 
@@ -24,11 +24,24 @@ def report(
     query = (
         sa.select(*columns)
         .where(*(_matches(name, value) for name, value in wanted.items() if value is not None))
+        .where(_still_matters())
         .order_by(*(SERIES.c[name].nulls_first() for name in order), SERIES.c.id)
     )
     names = [str(column.name) for column in columns]
     rows = db.execute(query.limit(limit).offset(offset))
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _still_matters() -> sa.ColumnElement[bool]:
+    """An agent's failure to answer does not, once it has answered a later test."""
+    failed, later = SERIES.alias(), SERIES.alias()
+    mended = sa.select(failed.c.id).where(
+        failed.c.test == GREETING,
+        later.c.target == failed.c.target,
+        later.c.at_ms > failed.c.at_ms,
+        later.c.error.is_(None),
+    )
+    return SERIES.c.test.is_distinct_from(GREETING) | SERIES.c.id.not_in(mended)
 
 
 def _matches(name: str, value: Any) -> sa.ColumnElement[bool]:

@@ -107,7 +107,7 @@ def _add(series: Series, sample: Sample, now_ms: int) -> bool:
     series["samples"] += 1
     series["failures"] += sample.error is not None
     if recent[-1] is entry:
-        series.update(zip(RESULT, _result(sample), strict=True), at_ms=at_ms)
+        series.update(zip(RESULT, _result(sample), strict=True), at_ms=at_ms, file=sample.file)
     return True
 
 

@@ -29,6 +29,7 @@ SERIES = sa.Table(
     sa.Column("bus_bandwidth_bytes_per_s", sa.Double),
     sa.Column("error", sa.Text),
     sa.Column("timed_out", sa.Boolean, nullable=False),
+    sa.Column("file", sa.Text),
     # Over time
     sa.Column("samples", sa.BigInteger, nullable=False),
     sa.Column("failures", sa.BigInteger, nullable=False),

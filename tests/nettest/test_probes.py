@@ -73,6 +73,10 @@ def test_dead_and_hung_agents_are_failed_samples_and_the_rest_finish(site, agent
     }
     assert "Connection refused" in site.run("nettest", "run", dead, status=3).stderr
 
+    agents.processes[hung].send_signal(signal.SIGCONT)
+    site.run("nettest", "run", hung)
+    assert [row["target"] for row in site.json("nettest", "report") if row["error"]] == [dead]
+
 
 async def test_an_agent_that_hangs_in_a_sweep_is_dropped_and_its_paths_are_not_blamed(agents):
     hung, *alive = agents.start(4)

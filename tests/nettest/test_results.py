@@ -29,12 +29,13 @@ def test_an_h2o_reply_is_reported_and_loading_it_again_changes_nothing(each_site
 def test_files_that_name_no_hosts_are_kept_apart(site):
     (site.folder / "a").write_text(OSU)
     (site.folder / "b").write_text(OSU.replace("1.25", "3.25"))
-    site.ingest("a", "b")
+    (site.folder / "copy").write_text(OSU)
+    site.ingest("a", "b", "copy")
     assert sorted(row["rtt_us"] for row in site.json("nettest", "report", "--size", 8)) == [
         2.5,
         6.5,
     ]
-    assert "6.5 µs" in site.run("nettest", "report").stdout
+    assert "osu mpi pingpong in b\n" in site.run("nettest", "report").stdout
     assert "known origin" in site.run("nettest", "report", "--as", "h2o", status=1).stderr
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
+from pathlib import PurePath
 from typing import Any, Protocol
 
 from pydantic import ValidationError
@@ -46,15 +47,14 @@ def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample
         if not samples and not upload.rejected:
             raise BadInput(f"it holds no {name} results")
         cluster = upload.cluster_for()
+        origin = {"cluster": cluster, "file": PurePath(upload.name).name[-255:] or None}
         # The hash is of the results, so that other line ends do not make another document.
         document = blake2b(b"".join(SAMPLES.parcel(samples).values), digest_size=8).hexdigest()
         for start in range(0, len(samples), PARCEL_SAMPLES):
             part = samples[start : start + PARCEL_SAMPLES]
             upload.count(cluster, len(part), *(sample.at_ms for sample in part))
             yield SAMPLES.parcel(
-                one.model_copy(
-                    update={"cluster": cluster, "document": None if one.at_ms else document}
-                )
+                one.model_copy(update=origin | {"document": None if one.at_ms else document})
                 for one in part
             )
 

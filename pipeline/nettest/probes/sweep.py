@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.nettest.events import (
     BCAST_REDUCE,
+    GREETING,
     MAX_ERROR_CHARS,
     OWN_TOOL,
     PINGPONG,
@@ -132,7 +133,7 @@ class Sweep:
             key, timeout_s = self._settings.secret(), self._settings.timeout
             reply = await ask(agent, Request(part="greet"), key, timeout_s)
         if reply.error:
-            self._absent[agent] = self._stamped(reply, test="greeting", target=agent)
+            self._absent[agent] = self._stamped(reply, test=GREETING, target=agent)
         return not reply.error
 
     def _sample(self, source: str, request: Request, reply: Reply) -> Sample:
