@@ -154,9 +154,7 @@ async def accept(
     tracker = await Tracker.load(app.log, await _one_fabric(app, cluster))
     topology = tracker.topology
     names = _names_of(Aliases(app.config), tracker.fabric, topology, hosts) if hosts else None
-    # With only dumps to go by, today's date would shut out the next dump that is older.
-    at_ms = topology.at_ms if topology.dumps and topology.at_ms else now_ms()
-    records = tracker.accept(at_ms, names and set(names))
+    records = tracker.accept(max(now_ms(), topology.at_ms or 0), names and set(names))
     if not dry_run:
         await app.log.publish(*parcels(records))
         if app.embedded:

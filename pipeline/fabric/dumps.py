@@ -210,7 +210,7 @@ def _take_cable(dump: Dump, match: re.Match[str], *, ended: bool) -> None:
     port, kind, guid, far_port, lid, description, rate = match.groups()
     if dump.last is None:
         raise ValueError("this port has no node above it")
-    if not ended and (rate or "").lower() not in _RATES:
+    if not ended and Port(guid.lower(), int(far_port)) not in dump.listed:
         dump.unfinished = True
         return
     far = Port(guid.lower(), int(far_port))

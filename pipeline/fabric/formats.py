@@ -9,7 +9,7 @@ import orjson
 
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
-from pipeline.fabric.events import MAX_DIGESTS, Details, Record
+from pipeline.fabric.events import MAX_DIGESTS, Details, Record, announced
 from pipeline.fabric.tracker import Tracker, parcels
 from pipeline.site.aliases import fabric_of
 from pipeline.site.units import format_moment
@@ -43,6 +43,7 @@ async def _read(upload: Upload) -> AsyncIterator[Parcel]:
             upload.notes["ibnetdiscover got no answer, so what lies there is unknown"] += 1
         elif dump.as_rows and dump.one_sided():
             upload.notes["some nodes lack rows, so their other ports are left as they were"] += 1
+        upload.notes.update(f"the fabric changed: {change.kind}" for change in announced(records))
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
         for parcel in parcels(records):
             yield parcel

@@ -39,7 +39,8 @@ async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) 
 
 async def fabric_names(log: Log) -> list[str]:
     held = (await log.bounds(CHANGES))[0]
-    return sorted({h.fabric async for h, _ in _backwards(log, held) if h.kind == "checkpoint"})
+    heads = _backwards(log, held, containing=b"checkpoint")
+    return sorted({head.fabric async for head, _ in heads if head.kind == "checkpoint"})
 
 
 def _fold(backwards: list[Record]) -> Topology:
@@ -49,13 +50,17 @@ def _fold(backwards: list[Record]) -> Topology:
     return topology
 
 
-async def _backwards(log: Log, held: range) -> AsyncIterator[tuple[_Head, bytes]]:
+async def _backwards(
+    log: Log, held: range, containing: bytes = b""
+) -> AsyncIterator[tuple[_Head, bytes]]:
     heads = TypeAdapter(_Head)
     stop, size = held.stop, FIRST_WINDOW
     while stop > held.start:
         window = range(max(held.start, stop - size), stop)
         values = [value async for chunk in scan(log, CHANGES, window) for value in chunk.values]
         for value in reversed(values):
+            if containing not in value:
+                continue
             try:
                 head = heads.validate_json(value)
             except ValidationError:

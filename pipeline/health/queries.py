@@ -16,6 +16,7 @@ from pipeline.health.tables import (
     LOCAL_PORTS,
     MEASURED_SPELLS,
 )
+from pipeline.site.alerts import Alert
 from pipeline.site.aliases import Aliases, Host
 
 Row = dict[str, Any]
@@ -30,7 +31,7 @@ def host_rows(db: sa.Connection, cluster: str | None = None) -> dict[Host, Row]:
 
 def alert_rows(db: sa.Connection, table: sa.Table, status: str | None) -> list[Row]:
     query = sa.select(table).where(table.c.status == status) if status else sa.select(table)
-    return [dict(row) for row in db.execute(query).mappings()]
+    return [Alert.model_validate(dict(row)).model_dump() for row in db.execute(query).mappings()]
 
 
 def change_rows(

@@ -27,7 +27,7 @@ def short_name(name: str) -> str:
 
 
 class Aliases:
-    """Letter case never matters, and neither does a domain unless it tells two hosts apart."""
+    """A configured name matches in any letter case, and with or without a domain."""
 
     def __init__(self, site: Site) -> None:
         self._site = site

@@ -188,7 +188,7 @@ def test_a_dump_cut_at_any_byte_takes_nothing_away(form):
     fabric, tracker = FatTree(4, radix=4, rate="4xFDR10"), Tracker("ib")
     tracker.observe(fabric.observation())
     text = form(fabric)
-    for size in range(200, len(text) - 4):
+    for size in range(200, len(text) - len(text.splitlines()[-1])):
         lines = enumerate(text[:size].splitlines(keepends=True), 1)
         [dump] = read_dumps(lines, lambda *rejected: None)
         assert announced(tracker.observe(dump.observation(0))) == [], text[:size]

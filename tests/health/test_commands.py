@@ -1,0 +1,113 @@
+import time
+
+import pytest
+
+from pipeline.accounting.events import JOBS, Job
+from pipeline.app import fabric as fabric_app
+from pipeline.app.health import unmatched_hosts
+from pipeline.health.impact import Exposure
+from tests.fabric.synthetic import START_S, FatTree
+
+HOUR_MS = 3_600_000
+FIRST_MS = START_S * 1000 + HOUR_MS
+ALPHA = {
+    "hosts": [{"names": "cn[1-7],cn9", "cpu": 4, "ram": "8G"}],
+    "aliases": {"n[0001-0007]": "cn[1-7]"},
+}
+
+
+@pytest.fixture
+def fabric():
+    return FatTree(8, radix=8)
+
+
+def load(site, fabric, **options):
+    return site.ingest("-", stdin=fabric.dump(), **options)
+
+
+def test_a_cable_fails_and_returns(each_site, fabric):
+    site = each_site
+    site.configure(clusters={"alpha": ALPHA})
+    old = fabric.dump()
+    site.ingest("-", stdin=old)
+    far = fabric.unplug("n0002 HCA-1")
+    load(site, fabric)
+    unwell = site.json("hosts", "--status", "down,unknown")
+    assert [(row["host"], row["status"]) for row in unwell] == [("cn2", "down"), ("cn9", "unknown")]
+    assert "older" in site.run("ingest", "-", stdin=old, status=1).stderr
+    fabric.plug(("n0002 HCA-1", 1), far)
+    load(site, fabric)
+    changes = [(row["kind"], row["hosts"]) for row in site.json("fabric", "changes")]
+    assert changes == [("link_down", ["cn2"]), ("link_up", ["cn2"])]
+    assert [(a["kind"], a["status"]) for a in site.json("alerts")] == [("host_down", "resolved")]
+    assert site.json("fabric", "show", "--at", FIRST_MS + HOUR_MS)["links"] == 15
+    assert site.json("fabric", "show")["links"] == 16
+    site.run("replay", "--verify")
+
+
+async def test_impact_lists_the_jobs_that_met_a_fault_on_a_host(site, fabric):
+    site.configure(clusters={"alpha": ALPHA})
+    text = fabric.dump()
+    far = fabric.unplug("leaf1", 5)
+    text += fabric.dump()
+    fabric.plug(("leaf1", 5), far)
+    site.ingest("-", stdin=text + fabric.dump())
+    since_ms, until_ms = FIRST_MS + HOUR_MS, FIRST_MS + 2 * HOUR_MS
+    runs = {
+        "before": ("cn1", FIRST_MS, since_ms),
+        "during": ("cn[3-6]", FIRST_MS, since_ms + 1),
+        "elsewhere": ("cn[5-6]", since_ms, until_ms),
+        "after": ("cn1", until_ms, until_ms + HOUR_MS),
+    }
+    jobs = [
+        Job(cluster="alpha", job_id=name, hosts=hosts, started_ms=start, ended_ms=end)
+        for name, (hosts, start, end) in runs.items()
+    ]
+    async with site.open() as app:
+        await app.log.publish(JOBS.parcel(jobs))
+        assert await fabric_app.impact(app, since_ms=until_ms) == []
+    [row] = site.json("fabric", "impact")
+    assert (row["job_id"], row["hosts"], row["kind"]) == ("during", "cn[3-4]", "link_down")
+    assert (row["since_ms"], row["until_ms"]) == (since_ms, until_ms)
+
+
+def test_a_job_that_is_known_as_finished_and_as_running_counts_once():
+    spell = {"id": "f", "kind": "host_down", "summary": "", "since_ms": 10, "until_ms": None}
+    exposure = Exposure([spell | {"hosts": [["a", "n1"]]}], None, None, None)
+    job = dict.fromkeys(("name", "user", "account")) | {"cluster": "a", "hosts": "n[1-2]"}
+    running = job | {"state": "running", "started_ms": 5, "ended_ms": None}
+    exposure.check([running | {"job_id": "1", "state": "failed", "ended_ms": 20}])
+    exposure.check([running | {"job_id": "1"}, running | {"job_id": "2"}])
+    assert [row["state"] for row in exposure.rows()] == ["failed", "running"]
+
+
+async def test_names_that_match_nothing_are_listed_and_left_out_of_topology_conf(site, fabric):
+    site.configure(clusters={"alpha": ALPHA})
+    load(site, fabric)
+    async with site.open() as app:
+        unmatched = {row["source"]: row["hosts"] for row in await unmatched_hosts(app)}
+    assert unmatched == {"cluster alpha": "cn9", "fabric alpha": "n0008"}
+    assert site.run("fabric", "export", "--as", "slurm").stdout.splitlines() == [
+        "SwitchName=leaf1 Nodes=cn[1-4]",
+        "SwitchName=leaf2 Nodes=cn[5-7]",
+        "SwitchName=spine1 Switches=leaf1,leaf2",
+    ]
+    assert site.json("hosts", "n0005")[0]["switches"] == ["leaf2", "spine1"]
+    assert site.run("fabric", "export", "--as", "xml", "CN2").stdout.count("<Network ") == 1
+    assert "no host called x" in site.run("fabric", "export", "--as", "xml", "x", status=1).stderr
+
+
+def test_what_an_operator_accepts_stops_being_a_fault(site, fabric):
+    load(site, fabric)
+    fabric.unplug("n0001 HCA-1")
+    fabric.narrow("leaf2", 5, "4xSDR")
+    load(site, fabric)
+    assert len(site.json("fabric", "accept")) == 3
+    accepted = site.json("fabric", "accept", "n0001", "--yes")
+    assert [row["kind"] for row in accepted] == ["link_removed", "node_removed"]
+    assert [row["kind"] for row in site.json("alerts", "--status", "firing")] == ["link_degraded"]
+    site.run("fabric", "accept", "--yes")
+    fabric.at_s = int(time.time())
+    load(site, fabric)
+    assert site.json("alerts", "--status", "firing") == []
+    assert site.json("fabric", "show")["adapters"] == 7
