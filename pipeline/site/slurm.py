@@ -117,7 +117,7 @@ def json_number(value: Any) -> float | None:
     if isinstance(value, dict):
         is_set = value.get("set", True) and not value.get("infinite")
         value = value.get("number") if is_set else None
-    known = type(value) in (int, float) and 0 <= value < math.inf and value not in _UNSET
+    known = type(value) in (int, float) and 0 <= value < 2**64 and value not in _UNSET
     return value if known else None
 
 

@@ -78,7 +78,10 @@ _CUT_BY_WIDTH = "sacct cut it to its column's width, which --parsable2 avoids"
 
 
 def recognise(head: str) -> bool:
-    return bool(header_of(head) or _HEADLESS.match(head) or _xdmod_layout(head))
+    layout = headed(head, _KNOWN)
+    named = _KNOWN.intersection(layout.columns if layout else ())
+    is_sacct = len(named) >= 4 or named & {"jobid", "jobidraw"}
+    return bool(is_sacct or _HEADLESS.match(head) or _xdmod_layout(head))
 
 
 def header_of(head: str) -> tuple[str, ...]:

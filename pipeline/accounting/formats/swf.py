@@ -17,7 +17,9 @@ FIELDS = (
 STATES = {0: "failed", 1: "completed", 5: "cancelled"}
 PARTIAL_RUNS = (2, 3, 4)
 
-_ORIGIN = re.compile(r"^[ \t]*;\s*UnixStartTime\s*:\s*(\d{1,10})\b", re.MULTILINE | re.IGNORECASE)
+_ORIGIN = re.compile(
+    r"^[ \t]*;\s*UnixStartTime\s*:\s*([0-9]{1,10})\b", re.MULTILINE | re.IGNORECASE
+)
 _ROW = re.compile(r"^[ \t]*\d+(?:[ \t]+-?[\d.]+){17}[ \t]*$", re.MULTILINE)
 
 

@@ -126,6 +126,15 @@ def test_a_step_whose_id_a_spreadsheet_rounded_is_still_a_step():
     has(job, cpus=8, extra={"max_rss_bytes": 1024})
 
 
+def test_a_name_with_a_quote_and_line_breaks_is_read_with_any_delimiter():
+    job = read(f'JobID;End;JobName\n7;{WHEN};a 5" disk\nb\nc\n').job
+    has(job, name='a 5" disk\nb\nc')
+
+
+def test_some_other_table_is_not_taken_for_sacct():
+    assert "not recognised" in read("user,group,shell\nalice,phys,sh\n").reasons[0]
+
+
 def test_joined_files_repeat_their_header():
     reading = read(SACCT_HEADER + sacct(1) + SACCT_HEADER + sacct(2))
     assert (reading.ids, reading.reasons) == (["1", "2"], [])
@@ -217,6 +226,11 @@ def test_json_nested_without_end_is_refused():
 def test_jobcomp_leaves_the_wall_time_to_sacct_which_knows_of_suspension():
     has(read(jobcomp()).job, wall_s=None, started_ms=START * 1000)
     has(read(jobcomp(**{"@start": None})).job, wall_s=3600)
+
+
+def test_a_deeply_nested_value_costs_only_its_own_line():
+    reading = read(jobcomp(1).replace('"sim"', "[" * 1010 + "]" * 1010) + jobcomp(2))
+    assert (reading.ids, reading.reasons) == (["2"], ["f:1: it is nested too deeply"])
 
 
 def test_jobcomp_start_events_are_passed_over():

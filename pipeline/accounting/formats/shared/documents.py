@@ -26,6 +26,10 @@ def in_lines(head: str) -> bool:
 def object_in(line: str) -> dict[str, Any]:
     try:
         value = orjson.loads(line)
+        if line.count("[") + line.count("{") > 100:
+            orjson.dumps(value)  # which refuses a depth that Python could not print
+    except orjson.JSONEncodeError:
+        raise ValueError("it is nested too deeply") from None
     except orjson.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error.msg} at column {error.colno}") from None
     if not isinstance(value, dict):

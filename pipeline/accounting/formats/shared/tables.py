@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -40,7 +41,8 @@ class Layout:
             raw = text.encode()
             return [raw[span].decode(errors="replace").strip() for span in self.spans]
         if self.quoted and '"' in text:
-            return next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
+            with suppress(csv.Error):  # a line break outside quotes: sacct's own, unquoted
+                return next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
         return text.split(self.separator)
 
     def fits(self, cells: Sequence[str]) -> bool:
@@ -199,10 +201,7 @@ def _in_quotes(layout: Layout, text: str) -> bool:
 
 def _resolve(layout: Layout, row: _Row) -> tuple[list[str], str | None]:
     """A row's cells, or why it has none."""
-    try:
-        cells = layout.cells(row.text)
-    except csv.Error as error:
-        return [], str(error)
+    cells = layout.cells(row.text)
     surplus = len(cells) - len(layout.columns)
     if row.open and (surplus < 0 or _cut(layout, row.text, cells)):
         return [], CUT_SHORT
