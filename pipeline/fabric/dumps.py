@@ -37,6 +37,7 @@ _CABLE = re.compile(
 _ROW = re.compile(
     rf"{_HALF}([^'-]{{0,99}})(?:-\s+{_HALF}\(\s*'{_TEXT}'\s+-\s+'{_TEXT}'\s*\)|'{_TEXT}')$", _FLAGS
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _RECORD = re.compile(r"\[\d+\]|(?:Switch|Ca|Rt|SW)\s+\d+\s", _FLAGS)
 _TIME_OUT = re.compile(r"\(DR path slid \d+; dlid \d+; 0((?:,\d{1,3}){0,64})[ )]", _FLAGS)
 _RATES = {f"{w}x{speed}".lower(): f"{w}x{speed}" for w in (1, 2, 4, 8, 12) for speed in LANE_GBPS}
@@ -49,8 +50,13 @@ _SIGN = re.compile(
 Reject = Callable[[int, str, str], None]
 
 
+def _plain(text: str) -> str:
+    """Without what a terminal or a web page adds to text that is copied from it."""
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
+
+
 def is_dump(head: str) -> bool:
-    return bool(_SIGN.search(head))
+    return bool(_SIGN.search(_plain(head)))
 
 
 @dataclass
@@ -136,7 +142,7 @@ def read_dumps(lines: Iterable[tuple[int, str]], reject: Reject) -> Iterator[Dum
     dump = Dump()
     maker: dict[str, int] = {}
     for number, raw in lines:
-        line = raw.strip()
+        line = _plain(raw).strip()
         try:
             if not line:
                 continue

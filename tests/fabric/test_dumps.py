@@ -123,6 +123,7 @@ def test_the_grouped_form_is_read_with_odd_descriptions():
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "[root@admin ~]# ibnetdiscover\n" + text + "[root@admin ~]# ",
+        lambda text: text.replace(" ", "\xa0").replace("\n", "\x1b[0m\n"),
         lambda text: text.expandtabs().rstrip("\n"),
         lambda text: "".join(f"  {line}  \n\n" for line in text.splitlines()),
     ],
