@@ -1,5 +1,8 @@
 """Every error that a user is meant to read, with the exit status that it causes."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from pydantic import ValidationError
 
 
@@ -38,8 +41,11 @@ class Unreachable(GridtideError):
 
 
 def explain(error: ValidationError) -> str:
+    return summarise(error.errors(include_url=False, include_input=False))
+
+
+def summarise(faults: Sequence[Mapping[str, Any]]) -> str:
     """Say on one line which fields failed validation, and why."""
-    faults = error.errors(include_url=False, include_input=False)
     reasons = []
     for fault in faults[:3]:
         field = ".".join(str(part)[:80] for part in fault["loc"])

@@ -17,14 +17,18 @@ class Lag(NamedTuple):
     unread: int
 
 
-async def lag(log: Log, store: Store, role: Role) -> list[Lag]:
+async def stored_progress(store: Store, role: Role) -> dict[int, Progress]:
     def read() -> dict[int, Progress]:
         with store.read(role.name) as db:
             query = sa.select(PROGRESS.c.partition, PROGRESS.c.progress)
             rows = db.execute(query.where(PROGRESS.c.consumer == role.name))
             return {row.partition: Progress.model_validate_json(row.progress) for row in rows}
 
-    stored = await asyncio.to_thread(read)
+    return await asyncio.to_thread(read)
+
+
+async def lag(log: Log, store: Store, role: Role) -> list[Lag]:
+    stored = await stored_progress(store, role)
     bounds = {topic.name: await log.bounds(topic) for topic in role.inputs}
     lags = []
     for partition in role.partitions(log.width):

@@ -9,6 +9,13 @@ from pipeline.app.wiring import INPUTS, ROLES
 from streams.log import Chunk, scan
 from streams.topic import Topic
 
+# In JSON a control character can only be white space.
+_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+
+
+def on_one_line(value: bytes) -> bytes:
+    return value.translate(_SPACES)
+
 
 async def tail(
     app: App, topic: Topic[Any], *, from_start: bool, follow: bool

@@ -35,7 +35,7 @@ def tail(
             chunks = tailing.tail(app, wanted, from_start=from_start or not follow, follow=follow)
             async with aclosing(chunks):
                 async for chunk in chunks:
-                    lines = (value.translate(_ONE_LINE) + b"\n" for value in chunk.values)
+                    lines = (tailing.on_one_line(value) + b"\n" for value in chunk.values)
                     sys.stdout.buffer.writelines(lines)
                     sys.stdout.flush()
 
@@ -89,7 +89,3 @@ def import_log(
     except BadInput as error:
         raise BadInput(f"{file.name}:{f'{error.line}:' if error.line else ''} {error}") from None
     show(rows, output, empty="The file holds no input events.")
-
-
-# In JSON a control character can only be white space.
-_ONE_LINE = bytes.maketrans(bytes(range(32)), b" " * 32)

@@ -1,0 +1,138 @@
+"""What the dashboard's panels show. Every open dashboard shares one computation of each."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from time import monotonic
+
+import orjson
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from pipeline.accounting.days import midnight_ms
+from pipeline.accounting.queries import Selection
+from pipeline.accounting.role import USAGE_ROLE
+from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.app import allocation, fabric, health, nettest, ranking
+from pipeline.app import usage as accounting
+from pipeline.app.app import App
+from pipeline.app.dead_letters import DeadLetterBox
+from pipeline.app.status import pipeline_status
+from pipeline.health.role import HEALTH_ROLE
+from pipeline.ranking.role import RANK_ROLE
+from pipeline.site.units import format_moment
+from pipeline.web.parameters import Letters, Row, Site
+from streams.clock import now_ms
+from streams.consumer import Role
+from streams.lag import stored_progress
+
+USAGE_DAYS = 30
+SHOWN = 50
+STALE_S = 60
+REST_FACTOR = 10
+"""A panel is not worked out again until this many times its own cost has passed."""
+
+router = APIRouter(include_in_schema=False)
+
+
+async def _ranking(app: App, _: DeadLetterBox) -> object:
+    return await ranking.rank(app, explain=True, limit=SHOWN)
+
+
+async def _usage(app: App, _: DeadLetterBox) -> object:
+    """The days up to the latest job's end, so that an old log shows too."""
+    if not (latest := await accounting.jobs(app, limit=1)):
+        return {"days": [], "rows": []}
+    zone = app.config.timezone
+    last = date.fromisoformat(format_moment(min(latest[0]["ended_ms"], now_ms()), zone)[:10])
+    days = [last - timedelta(back) for back in reversed(range(USAGE_DAYS))]
+    since = Selection(since_ms=midnight_ms(days[0], zone))
+    return {"days": days, "rows": await accounting.usage(app, ("day", "cluster"), since)}
+
+
+async def _budgets(app: App, _: DeadLetterBox) -> object:
+    today = format_moment(now_ms(), app.config.timezone)[:10]
+    rows = await allocation.budgets(app)
+    current = [row for row in rows if (row["since"] or "") <= today < (row["until"] or "9")]
+    return sorted(current, key=lambda row: row["left"] / (row["granted"] or 1))[:SHOWN]
+
+
+async def _latency(app: App, _: DeadLetterBox) -> object:
+    clusters = [*app.config.clusters][:SHOWN]
+    maps = [await nettest.heat_map(app, cluster=cluster) for cluster in (*clusters, None)]
+    return list({one["cluster"]: one for one in maps if one["hosts"]}.values())
+
+
+async def _hosts(app: App, _: DeadLetterBox) -> object:
+    keys = ("host", "status", "cpu", "cpu_allocated", "cpu_other")
+    clusters: dict[str, list[object]] = defaultdict(list)
+    for row in await allocation.host_loads(app):
+        clusters[row["cluster"]].append([*(row[key] for key in keys), row["allocations"][:5]])
+    return list(clusters.items())
+
+
+async def _state(app: App, letters: DeadLetterBox) -> Row:
+    alerts = await health.alerts(app)
+    return {
+        "timezone": app.config.timezone,
+        "hosts": await health.host_counts(app),
+        "firing": len(alerts),
+        "alerts": alerts[:SHOWN],
+        "parts": await pipeline_status(app, letters),
+        "letters": [{"origin": x.origin, "reason": x.reason} for x in await letters.letters(limit=3)],
+    }
+
+
+PANELS: dict[str, tuple[Role | None, Callable[[App, DeadLetterBox], Awaitable[object]]]] = {
+    "ranking": (RANK_ROLE, _ranking),
+    "usage": (USAGE_ROLE, _usage),
+    "budgets": (ALLOCATE_ROLE, _budgets),
+    "fabric": (HEALTH_ROLE, lambda app, _: fabric.drawings(app)),
+    "latency": (HEALTH_ROLE, _latency),
+    "hosts": (ALLOCATE_ROLE, _hosts),
+    "state": (None, _state),
+}
+"""Each panel's content, and the consumer whose batches change it."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    body: bytes
+    tag: str
+    batches: int | None
+    at: float
+    cost_s: float
+
+
+class Panels:
+    def __init__(self) -> None:
+        self._drawn: dict[str, Drawn] = {}
+        self._drawing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def get(self, name: str, app: App, letters: DeadLetterBox) -> Drawn:
+        role, content = PANELS[name]
+        async with self._drawing[name]:
+            began, old = monotonic(), self._drawn.get(name)
+            if old and began - old.at < min(REST_FACTOR * old.cost_s, STALE_S):
+                return old
+            progress = role and await stored_progress(app.store, role)
+            batches = sum(one.batch for one in progress.values()) if progress else None
+            if old and batches and batches == old.batches and began - old.at < STALE_S:
+                return old
+            body = orjson.dumps(await content(app, letters))
+            tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
+            # The first drawing pays for imports too, so its cost says little.
+            self._drawn[name] = Drawn(body, tag, batches, began, monotonic() - began if old else 0)
+            return self._drawn[name]
+
+
+@router.get("/board/{name}")
+async def panel(app: Site, letters: Letters, request: Request, name: str) -> Response:
+    if name not in PANELS:
+        raise HTTPException(404)
+    drawn = await request.app.state.panels.get(name, app, letters)
+    if request.headers.get("if-none-match") == drawn.tag:
+        return Response(status_code=304, headers={"ETag": drawn.tag})
+    return Response(drawn.body, headers={"ETag": drawn.tag}, media_type="application/json")
