@@ -1,10 +1,14 @@
 """How the pipeline itself is doing."""
 
-from typing import Any
+from collections import Counter
+from dataclasses import replace
+from typing import Any, get_args
 
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
+from pipeline.app.health import hosts, unmatched_hosts
 from pipeline.app.wiring import ROLES, sources
+from pipeline.health.events import HostHealth
 from streams.clock import now_ms
 from streams.consumer import Role
 from streams.errors import BadConfig, Damaged
@@ -35,7 +39,23 @@ def _row(
 
 
 async def status(app: App, letters: DeadLetterBox | None = None) -> list[dict[str, Any]]:
-    """A row for each consumer and source, the dead letters, and host names that match nothing."""
+    """The pipeline's rows, and one for each set of host names that match nothing."""
+    rows = await pipeline_status(app, letters)
+    for odd in await unmatched_hosts(replace(app, serving=True)):
+        detail = f"{odd['reason']}: {odd['hosts']}"
+        rows.append(_row("names", odd["source"], "unmatched", count=odd["count"], detail=detail))
+    return rows
+
+
+async def host_counts(app: App) -> list[dict[str, Any]]:
+    counts = Counter((row["cluster"], row["status"]) for row in await hosts(app))
+    clusters = sorted({cluster for cluster, _ in counts})
+    statuses = get_args(HostHealth.model_fields["status"].annotation)
+    return [{"cluster": c, "status": s, "hosts": counts[c, s]} for c in clusters for s in statuses]
+
+
+async def pipeline_status(app: App, letters: DeadLetterBox | None) -> list[dict[str, Any]]:
+    """A row for each consumer and source, and for the dead letters."""
     rows = [await _consumer(app, role) for role in ROLES]
     states = await source_states(app.log)
     configured = {source.name for source in sources(app.config)}

@@ -56,10 +56,11 @@ class Simulation:
         yield await self._ranking("Where a job would start soonest, from the waits seen so far")
         placing, answer = await self._placement("A job asks for room", "first")
         yield placing
-
         machine = next(machine for machine in MACHINES if machine.name == answer["cluster"])
-        taken = {placement["host"] for placement in answer["placements"]}
-        host = next(host for host in machine.hosts if host not in taken)
+        host = answer["placements"][0]["host"]
+        released = await submit(self._app, Request(id="first", action="release"))
+        yield Scene("It ends", "release first", [_only(released, "id", "status")])
+
         await self._dump(machine, unplugged=[host])
         firing = [_only(alert, "kind", "summary") for alert in await alerts(self._app)]
         yield Scene(f"The cable of {host} fails, and the next dump shows it", "alerts", firing)

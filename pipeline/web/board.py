@@ -5,13 +5,13 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from time import monotonic
 
 import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from pipeline.accounting.days import midnight_ms
+from pipeline.accounting.days import day_of, midnight_ms
 from pipeline.accounting.queries import Selection
 from pipeline.accounting.role import USAGE_ROLE
 from pipeline.allocation.role import ALLOCATE_ROLE
@@ -19,10 +19,9 @@ from pipeline.app import allocation, fabric, health, nettest, ranking
 from pipeline.app import usage as accounting
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
-from pipeline.app.status import pipeline_status
+from pipeline.app.status import host_counts, pipeline_status
 from pipeline.health.role import HEALTH_ROLE
 from pipeline.ranking.role import RANK_ROLE
-from pipeline.site.units import format_moment
 from pipeline.web.parameters import Letters, Row, Site
 from streams.clock import now_ms
 from streams.consumer import Role
@@ -46,14 +45,14 @@ async def _usage(app: App, _: DeadLetterBox) -> object:
     if not (latest := await accounting.jobs(app, limit=1)):
         return {"days": [], "rows": []}
     zone = app.config.timezone
-    last = date.fromisoformat(format_moment(min(latest[0]["ended_ms"], now_ms()), zone)[:10])
+    last = day_of(min(latest[0]["ended_ms"], now_ms()), zone)
     days = [last - timedelta(back) for back in reversed(range(USAGE_DAYS))]
     since = Selection(since_ms=midnight_ms(days[0], zone))
     return {"days": days, "rows": await accounting.usage(app, ("day", "cluster"), since)}
 
 
 async def _budgets(app: App, _: DeadLetterBox) -> object:
-    today = format_moment(now_ms(), app.config.timezone)[:10]
+    today = str(day_of(now_ms(), app.config.timezone))
     rows = await allocation.budgets(app)
     current = [row for row in rows if (row["since"] or "") <= today < (row["until"] or "9")]
     return sorted(current, key=lambda row: row["left"] / (row["granted"] or 1))[:SHOWN]
@@ -74,14 +73,16 @@ async def _hosts(app: App, _: DeadLetterBox) -> object:
 
 
 async def _state(app: App, letters: DeadLetterBox) -> Row:
-    alerts = await health.alerts(app)
+    alerts = await health.alerts(app, "firing")
     return {
         "timezone": app.config.timezone,
-        "hosts": await health.host_counts(app),
+        "hosts": await host_counts(app),
         "firing": len(alerts),
         "alerts": alerts[:SHOWN],
         "parts": await pipeline_status(app, letters),
-        "letters": [{"origin": x.origin, "reason": x.reason} for x in await letters.letters(limit=3)],
+        "letters": [
+            {"origin": x.origin, "reason": x.reason} for x in await letters.letters(limit=3)
+        ],
     }
 
 
@@ -89,7 +90,7 @@ PANELS: dict[str, tuple[Role | None, Callable[[App, DeadLetterBox], Awaitable[ob
     "ranking": (RANK_ROLE, _ranking),
     "usage": (USAGE_ROLE, _usage),
     "budgets": (ALLOCATE_ROLE, _budgets),
-    "fabric": (HEALTH_ROLE, lambda app, _: fabric.drawings(app)),
+    "fabric": (HEALTH_ROLE, lambda app, _: fabric.drawing(app)),
     "latency": (HEALTH_ROLE, _latency),
     "hosts": (ALLOCATE_ROLE, _hosts),
     "state": (None, _state),

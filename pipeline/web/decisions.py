@@ -51,7 +51,9 @@ async def rank_jdl(app: Site, page: Page, job: Job) -> Response:
 
 
 @router.get("/allocations", response_model=list[Allocation])
-async def allocations(app: Site, page: Page, status: Named = None, account: Named = None) -> Response:
+async def allocations(
+    app: Site, page: Page, status: Named = None, account: Named = None
+) -> Response:
     """The newest first. `status` may list several, with commas."""
     return page.of(await allocation.allocations(app, listed(status), account, **page.ask))
 

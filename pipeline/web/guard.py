@@ -72,4 +72,6 @@ class Guard:
             return True
         scheme, _, given = headers.get("authorization", "").partition(" ")
         expected = token.get_secret_value().encode()
-        return scheme.lower() == "bearer" and secrets.compare_digest(given.encode("latin-1"), expected)
+        return scheme.lower() == "bearer" and secrets.compare_digest(
+            given.encode("latin-1"), expected
+        )

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from pipeline.app import allocation, health, ranking
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
-from pipeline.app.status import pipeline_status
+from pipeline.app.status import host_counts, pipeline_status
 from pipeline.app.status import status as site_status
 from pipeline.web.parameters import Letters, Row, Site
 from pipeline.web.replies import reply
@@ -47,7 +47,9 @@ async def status(app: Site, letters: Letters) -> Response:
 class Gauges(Collector):
     families: list[Metric] = field(default_factory=list)
 
-    def add(self, name: str, text: str, labels: Sequence[str], rows: Iterable[Row], key: str) -> None:
+    def add(
+        self, name: str, text: str, labels: Sequence[str], rows: Iterable[Row], key: str
+    ) -> None:
         family = GaugeMetricFamily(f"gridtide_{name}", text, labels=labels)
         for row in rows:
             if row[key] is not None:
@@ -74,7 +76,11 @@ async def metrics(app: Site, letters: Letters) -> Response:
 async def _measure(app: App, letters: DeadLetterBox, gauges: Gauges) -> None:
     parts = await pipeline_status(app, letters)
     consumers, sources, dead = (
-        [row | {kind: row["name"], "up": row["state"] == "ok"} for row in parts if row["kind"] == kind]
+        [
+            row | {kind: row["name"], "up": row["state"] == "ok"}
+            for row in parts
+            if row["kind"] == kind
+        ]
         for kind in ("consumer", "source", "dead_letters")
     )
     gauges.add("consumer_lag", "Events not yet read", ["consumer"], consumers, "lag")
@@ -83,9 +89,11 @@ async def _measure(app: App, letters: DeadLetterBox, gauges: Gauges) -> None:
     gauges.add("source_age_seconds", "Since it last had events", ["source"], sources, "age_s")
     gauges.add("dead_letters", "Rejected records that nobody has dealt with", (), dead, "count")
 
-    firing = [alert | {"firing": 1} for alert in await health.alerts(app)]
-    gauges.add("alert_firing", "An alert that is firing", ["id", "kind", "summary"], firing, "firing")
-    counts = await health.host_counts(app)
+    firing = [alert | {"firing": 1} for alert in await health.alerts(app, "firing")]
+    gauges.add(
+        "alert_firing", "An alert that is firing", ["id", "kind", "summary"], firing, "firing"
+    )
+    counts = await host_counts(app)
     gauges.add("hosts", "Hosts by their health", ["cluster", "status"], counts, "hosts")
     best = await ranking.rank(app, limit=RANKED_CES)
     gauges.add("ce_rank", f"The default profile's best {RANKED_CES} CEs", ["ce"], best, "rank")

@@ -96,7 +96,9 @@ async def fabric_impact(app: Site, page: Page, since: Time = None, until: Time =
 
 
 @router.get("/fabric/counters", response_model=list[Row])
-async def fabric_counters(app: Site, page: Page, node: Named = None, cluster: Named = None) -> Response:
+async def fabric_counters(
+    app: Site, page: Page, node: Named = None, cluster: Named = None
+) -> Response:
     """The latest rates of the ports that have not always been quiet."""
     return page.of(await discovery.counters(app, node, cluster, **page.ask))
 

@@ -19,7 +19,7 @@ from streams.topic import Topic
 
 MAX_STREAMS = 200
 KEEP_ALIVE_S = 15
-EVENT_ID = r"^\d{1,18}(-\d{1,18}){0,300}$"
+EVENT_ID = r"^[0-9]{1,18}(-[0-9]{1,18})*$"
 
 router = APIRouter()
 

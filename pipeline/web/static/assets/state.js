@@ -4,7 +4,7 @@ const alerts = new Panel("alerts");
 const pipeline = new Panel("pipeline");
 
 export const severity = (kind) =>
-  /down|removed|unreachable|exhausted|spent/.test(kind) ? "down" : "degraded";
+  /down|removed|unreachable|budget_100/.test(kind) ? "down" : "degraded";
 
 function figures({ hosts, firing, parts }) {
   const having = (status) => sum(hosts, (row) => (row.status === status ? row.hosts : 0));
