@@ -83,6 +83,9 @@ class KafkaLog:
                 max_partition_fetch_bytes=4 * 2**20,
                 value_deserializer=as_parsed,
             )
+        # While we work on one input, aiokafka would long-poll the idle ones, and the busy one's
+        # next fetch would queue behind that. So it fetches nothing until we have taken all.
+        consumer._fetcher._prefetch_backoff = 3600
         try:
             yield KafkaReader(self._broker, consumer, dict(positions))
         finally:

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from pipeline.app.app import open_app
-from pipeline.app.config import Config
+from pipeline.app.config_file import load_config
 from tests.services.servers import free_port, stop
 
 ROOT = Path(__file__).parent.parent
@@ -40,7 +40,7 @@ class Site:
 
     def open(self):
         """The application, in the test's own process: `async with site.open() as app`."""
-        return open_app(Config.model_validate(self.settings))
+        return open_app(load_config(self.folder / "config.yaml"))
 
     def run(self, *arguments, status=0, stdin=None):
         done = subprocess.run(
@@ -52,7 +52,7 @@ class Site:
             text=True,
         )
         assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     def json(self, *arguments, **options):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core.core_schema import ModelSchema
+from pydantic_core.core_schema import ModelSchema, TaggedUnionSchema
 
 from pipeline.app.version import VERSION
 from pipeline.app.wiring import INPUTS, TOPICS
@@ -51,6 +51,17 @@ class _Described(GenerateJsonSchema):
                         field.setdefault("description", inspect.cleandoc(text))
         return described
 
+    def tagged_union_schema(self, schema: TaggedUnionSchema) -> Json:
+        """Every class but the default one needs its `kind`."""
+        choose = schema["discriminator"]
+        default = choose({}) if callable(choose) else None
+        choices: dict[str, Json] = {}
+        for tag, choice in schema["choices"].items():
+            described = self.generate_inner(choice)
+            tagged = described if tag == default else {"allOf": [described], "required": ["kind"]}
+            choices[str(described)] = tagged
+        return {"anyOf": list(choices.values())}
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -78,13 +89,13 @@ def asyncapi(kafka: KafkaSettings) -> Json:
         "servers": {"kafka": {"host": host, "protocol": "kafka-secure" if kafka.tls else "kafka"}},
         "channels": {t.name: _channel(t, kafka, payloads[t.name, "validation"]) for t in TOPICS},
         "operations": {topic.name: _operation(topic) for topic in TOPICS},
-        "components": {"schemas": _plain(shared["$defs"])},
+        "components": {"schemas": shared["$defs"]},
     }
 
 
 def _channel(topic: Topic[Any], kafka: KafkaSettings, payload: Json) -> Json:
     key = {"type": "string", "description": "/".join(topic.key)}
-    message = {"payload": _plain(payload), "bindings": {"kafka": {"key": key}}}
+    message = {"payload": payload, "bindings": {"kafka": {"key": key}}}
     if topic not in INPUTS:
         message["headers"] = CLOUD_EVENTS
     retention = {
@@ -105,12 +116,3 @@ def _operation(topic: Topic[Any]) -> Json:
         "action": "receive" if topic in INPUTS else "send",
         "channel": {"$ref": f"#/channels/{topic.name}"},
     }
-
-
-def _plain(schema: Any) -> Any:
-    """Drop OpenAPI's form of `discriminator`, which means something else in AsyncAPI."""
-    if isinstance(schema, list):
-        return [_plain(part) for part in schema]
-    if isinstance(schema, dict):
-        return {key: _plain(part) for key, part in schema.items() if key != "discriminator"}
-    return schema

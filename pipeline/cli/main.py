@@ -85,6 +85,8 @@ def main() -> None:
     # Batches allocate many objects and no cycles; frequent collections would only cost time.
     gc.set_threshold(200_000, 20, 20)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # polars' allocator would keep freed pages in an arena for each thread.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     logging.basicConfig(format="gridtide: %(message)s")
     try:
         cli(_config_first(sys.argv[1:]), prog_name="gridtide")

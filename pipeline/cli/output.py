@@ -68,7 +68,7 @@ def show(
 def _print_json(first: object, rest: Iterator[Row]) -> None:
     import orjson
 
-    option = orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0
+    option = orjson.OPT_NON_STR_KEYS | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
     text = orjson.dumps(first, option=option)
     while more := list(islice(rest, ROWS_AT_ONCE)):
         sys.stdout.buffer.write(text[:-1].rstrip())

@@ -32,7 +32,7 @@ def run(
     from pipeline.cli.logs import log_as_a_service
 
     # polars would hand memory back between two batches, only to fault it in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,muzzy_decay_ms:0")
+    os.environ["_RJEM_MALLOC_CONF"] += ",dirty_decay_ms:5000"
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:

@@ -33,8 +33,8 @@ class Machine:
         return [f"{self.name}{number:02}" for number in range(1, self.size + 1)]
 
 
-BIRCH = Machine("birch", 16, 64, 0, 20, "4xHDR", 2.2, 23e9)
-CEDAR = Machine("cedar", 48, 48, 0, 110, "4xEDR", 2.8, 11.5e9)
+BIRCH = Machine("birch", 32, 64, 0, 20, "4xHDR", 2.2, 23e9)
+CEDAR = Machine("cedar", 48, 48, 0, 50, "4xEDR", 2.8, 11.5e9)
 MAPLE = Machine("maple", 16, 96, 4, 900, "4xNDR", 2.0, 46e9)
 MACHINES = (BIRCH, CEDAR, MAPLE)
 BUDGETS = {"astro": 1_500_000, "climate": 1_100_000, "genomics": 800_000, "materials": 2_400_000}

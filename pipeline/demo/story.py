@@ -23,7 +23,7 @@ from streams.clock import now_ms
 from streams.errors import BadInput
 
 HISTORY_S = 30 * 86_400
-JOBS_PER_HOST = 280
+JOBS_PER_HOST = 230
 SLOW_HOST = "cedar29"
 TICK_S = 4
 
@@ -73,14 +73,14 @@ class Simulation:
             await asyncio.sleep(TICK_S)
             machine = self._random.choice(MACHINES)
             await self._jobs(machine, [now_ms() // 1000], "latest")
-            if tick % 3 == 0:
+            if tick % 2 == 0:
                 shape = {
                     "count": self._random.randint(1, 6),
                     "cpu": self._random.choice((8, 24, 48)),
                 }
                 account = self._random.choice(list(BUDGETS))
                 await submit(
-                    self._app, _request(f"job{tick}", **shape, account=account, lease_s=120)
+                    self._app, _request(f"job{tick}", **shape, account=account, lease_s=180)
                 )
             if tick % 12 == 0:
                 await self._dump(

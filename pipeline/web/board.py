@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from time import monotonic
 
-import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from pipeline.accounting.days import day_of, midnight_ms
@@ -23,6 +22,7 @@ from pipeline.app.status import host_counts, pipeline_status
 from pipeline.health.role import HEALTH_ROLE
 from pipeline.ranking.role import RANK_ROLE
 from pipeline.web.parameters import Letters, Row, Site
+from pipeline.web.replies import to_json
 from streams.clock import now_ms
 from streams.consumer import Role
 from streams.lag import stored_progress
@@ -122,7 +122,7 @@ class Panels:
             batches = sum(one.batch for one in progress.values()) if progress else None
             if old and batches and batches == old.batches and began - old.at < STALE_S:
                 return old
-            body = orjson.dumps(await content(app, letters))
+            body = to_json(await content(app, letters))
             tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
             # The first drawing pays for imports too, so its cost says little.
             self._drawn[name] = Drawn(body, tag, batches, began, monotonic() - began if old else 0)

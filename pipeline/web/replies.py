@@ -10,8 +10,12 @@ from starlette.exceptions import HTTPException
 from streams.errors import BadConfig, BadInput, GridtideError, Unreachable, summarise
 
 
+def to_json(content: object) -> bytes:
+    return orjson.dumps(content, option=orjson.OPT_NON_STR_KEYS)  # a column's name is no plain str
+
+
 def reply(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(content), status, headers, "application/json")
+    return Response(to_json(content), status, headers, "application/json")
 
 
 def refusal(status: int, reason: str, **details: object) -> Response:

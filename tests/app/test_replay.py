@@ -99,7 +99,8 @@ async def test_a_lost_store_comes_back_even_after_the_samples_have_expired(origi
 def test_a_store_of_the_past_answers_as_of_then(lived):
     first = min(event["at_ms"] for event in lived.events("allocations"))
     lived.run("replay", "--into", "past", "--until", first)
-    assert lived.json("rank", "--at", first)[0]["ce"] != lived.json("rank")[0]["ce"]
+    then, now = (lived.json("rank", "--explain", *when) for when in (["--at", first], []))
+    assert [sum(ce["hosts_down"] for ce in ranking) for ranking in (then, now)] == [0, 1]
     lived.configure(store={"folder": "past"})
     assert [row["id"] for row in lived.json("allocations")] == ["first"]
     assert "takes no new events" in lived.run("run", "--once", status=1).stderr

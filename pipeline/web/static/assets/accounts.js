@@ -11,13 +11,14 @@ export function drawUsage({ days, rows }) {
   if (!rows.length) return usage.show(empty("No jobs yet. Ingest an accounting log."));
   const clusters = [...new Set(rows.map((row) => row.cluster))].sort();
   const colour = (cluster) => COLOURS[clusters.indexOf(cluster) % COLOURS.length];
-  const key = (name) => html("span", {}, html("span", { style: { color: colour(name) } }, "■ "), name);
+  const key = (name) =>
+    html("span", {}, html("span", { style: { color: colour(name) } }, "■ "), name);
   usage.nav(clusters.map(key));
 
   const hours = (row) => (row.core_s ?? 0) / 3600;
   const stacks = days.map((day) => rows.filter((row) => row.day === day));
   const most = Math.max(1, ...stacks.map((stack) => sum(stack, hours)));
-  const unit = 10 ** Math.floor(Math.log10(most));
+  const unit = 10 ** Math.floor(Math.log10(most)) / 5;
   const top = Math.ceil(most / unit) * unit;
   const { width, height } = usage.size;
   const [left, base] = [44, height - 20];
@@ -74,7 +75,10 @@ function cluster(name, members, step) {
     const [x, y] = grid.at(index).map((place) => place + 1);
     const level = (cores, look) => {
       const height = grid.side * Math.min(1, cores / cpu);
-      return cores > 0 && svg("rect", { class: look, x, y: y + grid.side - height, width: grid.side, height });
+      return (
+        cores > 0 &&
+        svg("rect", { class: look, x, y: y + grid.side - height, width: grid.side, height })
+      );
     };
     return svg(
       "g",
@@ -85,7 +89,10 @@ function cluster(name, members, step) {
       level(ours, "ours"),
     );
   });
-  const [cores, taken] = [sum(members, (host) => host[2]), sum(members, (host) => host[3] + host[4])];
+  const [cores, taken] = [
+    sum(members, (host) => host[2]),
+    sum(members, (host) => host[3] + host[4]),
+  ];
   return html(
     "div",
     { class: "item" },

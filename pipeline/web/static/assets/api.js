@@ -11,7 +11,11 @@ export async function ask(path, body) {
   const { token } = sessionStorage;
   if (token) headers.Authorization = `Bearer ${token}`;
   const sent = body && { method: "POST", body: JSON.stringify(body) };
-  const reply = await fetch(`api/${path}`, { headers, signal: AbortSignal.timeout(60000), ...sent });
+  const reply = await fetch(`api/${path}`, {
+    headers,
+    signal: AbortSignal.timeout(60000),
+    ...sent,
+  });
   if (reply.status === 401 && !login.open && token === sessionStorage.token) login.showModal();
   if (!reply.ok) throw new Refusal((await reply.json()).error);
   return reply;

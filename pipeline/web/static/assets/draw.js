@@ -21,10 +21,15 @@ export const sum = (items, value) => items.reduce((total, item) => total + value
 export const number = (value) => (value + 0).toLocaleString("en", { maximumFractionDigits: 1 });
 export const brief = (value) =>
   value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+export const clip = (text, length) =>
+  text.length > length ? `${text.slice(0, length - 1)}…` : text;
 
 export function duration(seconds) {
-  const units = [["d", 86400], ["h", 3600], ["min", 60]];
+  const units = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ];
   const [unit, size] = units.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
   return `${Math.round(seconds / size)} ${unit}`;
 }

@@ -6,6 +6,7 @@ import { severity } from "./state.js";
 
 const panel = new Panel("fabric");
 const MOST_BLOCKS = 12;
+const MOST_HALOS = 40;
 const NAMED_FAULTS = 6;
 
 // The switches of one tier, as runs that keep each pod together where there is room.
@@ -25,7 +26,13 @@ function runs(members) {
 // Give each member a square in a box that is centred on x, and return the box.
 function block(members, x, y, width, height, most) {
   const grid = cells(members.length, width - 8, height - 8, most);
-  const box = { x: x - grid.width / 2 - 3, y, width: grid.width + 5, height: grid.height + 5, members };
+  const box = {
+    x: x - grid.width / 2 - 3,
+    y,
+    width: grid.width + 5,
+    height: grid.height + 5,
+    members,
+  };
   members.forEach((member, index) => {
     const [right, down] = grid.at(index);
     Object.assign(member, { x: box.x + 4 + right, y: y + 4 + down, side: grid.side, box });
@@ -35,13 +42,20 @@ function block(members, x, y, width, height, most) {
 
 function lay(switches, hosts, { width, height }) {
   const levels = [...new Set(switches.map((one) => one.level))].sort((one, other) => other - one);
-  const floor = height * 0.7;
+  const floor = height * (hosts.length > 100 ? 0.72 : 0.8);
   const pitch = (floor - 70) / Math.max(1, levels.length - 1);
   const boxes = levels.flatMap((level, tier) => {
     const tierRuns = runs(switches.filter((one) => one.level === level));
     const room = width / tierRuns.length;
     return tierRuns.map((run, at) => {
-      const box = block(run, (at + 0.5) * room, 18 + tier * pitch, room - 6, Math.min(48, pitch * 0.5), run.length > 1 ? 12 : 28);
+      const box = block(
+        run,
+        (at + 0.5) * room,
+        18 + tier * pitch,
+        room - 6,
+        Math.min(48, pitch * 0.5),
+        run.length > 1 ? 12 : 28,
+      );
       return Object.assign(box, { room, top: tier === 0 });
     });
   });
@@ -50,11 +64,13 @@ function lay(switches, hosts, { width, height }) {
   const homes = boxes.map((box) => [box, hosts.filter((host) => first(host) === box)]);
   const used = homes.filter(([, members]) => members.length);
   const spare = width - 24 * used.length;
+  const depth = height - floor - 44;
+  const { step } = cells(hosts.length, spare, depth - 8, 22);
   let x = 0;
   const pens = used.map(([home, members]) => {
     const room = 24 + (spare * members.length) / hosts.length;
     x += room;
-    const pen = block(members, x - room / 2, floor + 24, Math.min(room - 6, Math.max(110, room * 0.9)), height - floor - 44, 24);
+    const pen = block(members, x - room / 2, floor + 24, room - 6, depth, step);
     return Object.assign(pen, { home });
   });
   return { boxes, pens };
@@ -91,11 +107,15 @@ function halo(member, look, name, width, named) {
   const r = member.side * 0.7 + 4;
   const x = Math.min(Math.max(cx, 60), width - 60);
   const y = member.box.y + member.box.height + 16;
-  const free = named.length < NAMED_FAULTS && named.every(([x0, y0]) => Math.abs(x - x0) > 120 || Math.abs(y - y0) > 14);
+  const free =
+    named.length < NAMED_FAULTS &&
+    named.every(([x0, y0]) => Math.abs(x - x0) > 120 || Math.abs(y - y0) > 14);
   if (name && free) named.push([x, y]);
   return [
     svg("circle", { class: `halo ${look}`, cx, cy, r }),
-    name && free && svg("text", { class: `named ${look}`, x, y, "text-anchor": "middle" }, clip(name, 18)),
+    name &&
+      free &&
+      svg("text", { class: `named ${look}`, x, y, "text-anchor": "middle" }, clip(name, 18)),
   ];
 }
 
@@ -108,18 +128,34 @@ function label(box) {
 
 function draw({ switches, trunks, hosts, faults }) {
   const { width, height } = panel.size;
-  const counts = [[switches, "switches"], [hosts, "hosts"], [faults, faults.length === 1 ? "fault" : "faults"]];
+  const counts = [
+    [switches, "switches"],
+    [hosts, "hosts"],
+    [faults, faults.length === 1 ? "fault" : "faults"],
+  ];
   panel.caption(counts.map(([list, name]) => `${number(list.length)} ${name}`).join(" · "));
   const { boxes, pens } = lay(switches, hosts, panel.size);
 
   const hurt = new Map();
   const broken = faults.map(({ kind, summary, switches: ends }) => {
     const look = kind.startsWith("link") ? "degraded" : severity(kind);
+    if (kind.includes("host")) return false; // the host itself shows it
     for (const end of ends) hurt.set(switches[end], { look, summary });
-    const dashed = { class: `cable ${severity(kind)}`, "stroke-width": 2.5, "stroke-dasharray": "6 4" };
-    return kind.startsWith("link") && ends.length === 2 && cable(...ends.map((end) => switches[end]), dashed);
+    const dashed = {
+      class: `cable ${severity(kind)}`,
+      "stroke-width": 2.5,
+      "stroke-dasharray": "6 4",
+    };
+    return (
+      kind.startsWith("link") &&
+      ends.length === 2 &&
+      cable(...ends.map((end) => switches[end]), dashed)
+    );
   });
-  const unwell = hosts.filter(({ status }) => status === "down" || status === "degraded");
+  const unwell = ["down", "degraded"]
+    .map((status) => hosts.filter((host) => host.status === status))
+    .filter((some) => some.length <= MOST_HALOS)
+    .flat();
   const named = [];
   const frames = [...boxes, ...pens].map(({ x, y, width, height }) =>
     svg("rect", { class: "block", x, y, width, height, rx: 5 }),
@@ -133,19 +169,27 @@ function draw({ switches, trunks, hosts, faults }) {
       frames,
       switches.map((one) => {
         const fault = hurt.get(one);
-        return square(one, fault?.look ?? "switch", fault ? `${one.name}\n${fault.summary}` : one.name);
+        return square(
+          one,
+          fault?.look ?? "switch",
+          fault ? `${one.name}\n${fault.summary}` : one.name,
+        );
       }),
       hosts.map((host) => square(host, host.status, `${host.host}: ${host.status}`)),
       broken,
       boxes.map(label),
-      unwell.length <= 40 && unwell.map((host) => halo(host, host.status, host.host, width, named)),
-      [...hurt].slice(0, 40).map(([one, { look }]) => one.box.members.length > 1 && halo(one, look, one.name, width, named)),
+      unwell.map((host) => halo(host, host.status, host.host, width, named)),
+      [...hurt]
+        .filter(([one]) => one.box.members.length > 1)
+        .slice(0, MOST_HALOS)
+        .map(([one, { look }]) => halo(one, look, one.name, width, named)),
     ),
   );
 }
 
 export function drawFabrics(fabrics) {
   if (!fabrics.length) return panel.show(empty("No fabric yet. Ingest an ibnetdiscover dump."));
-  const worst = ({ faults }) => faults.length + 1000 * faults.some(({ kind }) => severity(kind) === "down");
+  const worst = ({ faults }) =>
+    faults.length + 1000 * faults.some(({ kind }) => severity(kind) === "down");
   panel.tabs(fabrics, (one) => one.fabric, worst, draw);
 }

@@ -3,7 +3,13 @@ import { clip, empty, number, Panel, svg, tip } from "./draw.js";
 const panel = new Panel("latency");
 const SLOW = 1.5;
 // Colours stand for multiples of the median, so that a sound network looks calm.
-const SCALE = [[0.7, [20, 48, 84]], [1, [36, 104, 150]], [1.3, [76, 190, 200]], [1.7, [242, 177, 52]], [3, [255, 93, 98]]];
+const SCALE = [
+  [0.7, [20, 48, 84]],
+  [1, [36, 104, 150]],
+  [1.3, [76, 190, 200]],
+  [1.7, [242, 177, 52]],
+  [3, [255, 93, 98]],
+];
 
 function colour(ratio) {
   const upper = SCALE.findIndex(([stop]) => stop >= ratio);
@@ -45,12 +51,19 @@ function draw(map) {
     const look = slow.includes(index) ? "named degraded" : "";
     return svg("text", { ...place, class: look }, clip(hosts[index], 11));
   });
-  const caption = [`median ${number(usual)} µs`, map.tool, map.transport].filter(Boolean).join(" · ");
+  const caption = [`median ${number(usual)} µs`, map.tool, map.transport]
+    .filter(Boolean)
+    .join(" · ");
   const below = svg("text", { x: left, y: side + 18 }, caption);
   panel.show(svg("svg", { width, height }, squares, labels, below));
 }
 
 export function drawLatency(maps) {
   if (!maps.length) return panel.show(empty("No round trips yet. See gridtide nettest."));
-  panel.tabs(maps, (map) => map.cluster, (map) => slowRows(map).length, draw);
+  panel.tabs(
+    maps,
+    (map) => map.cluster,
+    (map) => slowRows(map).length,
+    draw,
+  );
 }

@@ -12,7 +12,7 @@ function evidence(row) {
     wait_bound_s: (bound) => `9 in 10 start within ${duration(bound)}`,
     healthy_share: (share) => `${percent(share)} of hosts healthy`,
     failure_rate: (rate) => `${percent(rate)} of jobs fail`,
-    rtt_us: (us) => `${number(us)} µs`,
+    rtt_us: (us) => `${number(us)}\u00a0µs`,
   };
   const known = Object.entries(wordings).filter(([key]) => row[key] !== null);
   return known.map(([key, word]) => word(row[key])).join(" · ");
@@ -44,7 +44,9 @@ async function draw() {
   try {
     const rows = jdl ? await (await ask("rank?limit=50", { jdl, explain: true })).json() : standing;
     if (jdl !== tried) return;
-    panel.show(rows.length ? rows.map(item) : empty("No CE yet. List hosts, or ingest an LDIF file."));
+    panel.show(
+      rows.length ? rows.map(item) : empty("No CE yet. List hosts, or ingest an LDIF file."),
+    );
   } catch (error) {
     panel.show(html("p", { class: "error" }, error.message));
   }
