@@ -31,18 +31,18 @@ from tests.services.ibsim import Ibsim
 from tests.sites import ROOT, Site
 
 
-def children_cpu_s(work):
+def children_cpu_s(work, *arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    result = work()
+    result = work(*arguments)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, result
 
 
-def collector_steps(mode):
+def collector_steps():
     """Runs attached to the simulator. Each step ends with its reports ready for the pipe."""
     gc.set_threshold(200_000, 20, 20)
     # The simulator carries no traffic, so a threshold below zero stands in for a busy fabric.
-    settings = Collector.model_construct(**({"quiet_bytes_per_s": -1e15} if mode == "busy" else {}))
+    settings = Collector.model_construct(quiet_bytes_per_s=-1e15)
     with closing(UmadPort(settings)) as port:
         watcher = Watcher(settings, "bench", port, port.guids())
 
@@ -53,15 +53,13 @@ def collector_steps(mode):
             spent = time.process_time() - cpu_s, time.monotonic() - wall_s
             return *spent, port.ask([]).asked - asked
 
-        figures = step(lambda: [watcher.discover()])
-        if mode != "discovery":
-            step(watcher.count)
-            figures = step(watcher.count)
-    print(json.dumps(figures))
+        discovery = step(lambda: [watcher.discover()])
+        step(watcher.count)
+        print(json.dumps([discovery, step(watcher.count)]))
 
 
-def in_collector(sim, mode):
-    command = [sys.executable, "-m", "benchmarks.discovery", "--inside", mode]
+def in_collector(sim):
+    command = [sys.executable, "-m", "benchmarks.discovery", "--inside"]
     env = os.environ | sim.env | {"PYTHONPATH": str(ROOT)}
     return json.loads(
         subprocess.run(command, cwd=sim.folder, env=env, capture_output=True, check=True).stdout
@@ -76,45 +74,35 @@ def new_site(sim, name):
 
 
 def report(rows):
-    """The first row is the peer."""
-    peer_s = None
+    """Medians. The first row is the peer, and each ratio is taken within its round."""
+    peer = next(iter(rows.values()))
     for name, runs in rows.items():
-        cpu_s, wall_s, mads = (column[0] and median(column) for column in zip(*runs, strict=True))
-        peer_s = peer_s or cpu_s
-        rest = f"{mads:9,.0f} MADs" * bool(mads) + (
-            f"  {wall_s:5.1f} s at the cap" if wall_s else ""
-        )
-        print(
-            f"  {name:36} {cpu_s:6.2f} s CPU  {cpu_s / peer_s:5.2f} of the peer {rest}", flush=True
-        )
+        cpu_s, wall_s, mads = map(median, zip(*runs, strict=True))
+        ratios = [run[0] / theirs[0] for run, theirs in zip(runs, peer, strict=True)]
+        ratio = f"{median(ratios):.2f} of the peer ({min(ratios):.2f} to {max(ratios):.2f})"
+        rest = f"{mads:9,.0f} MADs" * bool(mads) + f" in {wall_s:.1f} s" * bool(wall_s)
+        print(f"  {name:36} {cpu_s:5.2f} s CPU  {ratio} {rest}", flush=True)
 
 
-def time_discovery(sim, rounds, adapters):
-    rows = defaultdict(list)
+def time_sweeps(sim, rounds, adapters):
+    walks, sweeps = defaultdict(list), defaultdict(list)
     for number in range(rounds):
         for options in ((), ("-o", "8")):
-            cpu_s, text = children_cpu_s(lambda o=options: sim.run("ibnetdiscover", "-m", *o))
-            mads = int(re.search(r"Total MADs used: (\d+)", text)[1])
-            rows[" ".join(["ibnetdiscover", *options])].append((cpu_s, 0, mads))
-        rows["collector, one discovery"].append(in_collector(sim, "discovery"))
-        site = new_site(sim, f"discover{number}")
-        cpu_s, (found,) = children_cpu_s(lambda site=site: site.json("fabric", "discover"))
-        assert found["adapters"] == adapters == text.count("\nCa\t")
-        assert found["links"] == text.count("\n[") // 2
-        rows["fabric discover, start to published"].append((cpu_s, 0, 0))
-    report(rows)
-
-
-def time_counters(sim, rounds, ports):
-    rows = defaultdict(list)
-    for _ in range(rounds):
+            cpu_s, dump = children_cpu_s(sim.run, "ibnetdiscover", "-m", *options)
+            mads = int(re.search(r"Total MADs used: (\d+)", dump)[1])
+            walks[" ".join(["ibnetdiscover", *options])].append((cpu_s, 0, mads))
+        walk, sweep = in_collector(sim)
         # Without --skip-sl it asks a subnet manager for paths; with none, it reads nothing.
-        cpu_s, text = children_cpu_s(lambda: sim.run("ibqueryerrors", "--counters", "--skip-sl"))
-        assert text.count("PortXmitData") >= ports
-        rows["ibqueryerrors --counters"].append((cpu_s, 0, 0))
-        for mode in ("quiet", "busy"):
-            rows[f"collector, counters, all ports {mode}"].append(in_collector(sim, mode))
-    report(rows)
+        cpu_s, listing = children_cpu_s(sim.run, "ibqueryerrors", "--counters", "--skip-sl")
+        sweeps["ibqueryerrors --counters"].append((cpu_s, 0, 0))
+        sweeps["collector, counters, all ports busy"].append(sweep)
+        walks["collector, one discovery"].append(walk)
+        cpu_s, (found,) = children_cpu_s(new_site(sim, f"site{number}").json, "fabric", "discover")
+        walks["fabric discover, start to published"].append((cpu_s, 0, 0))
+        assert found["adapters"] == adapters == dump.count("\nCa\t")
+        assert 2 * found["links"] == dump.count("\n[") <= listing.count("PortXmitData")
+    report(walks)
+    report(sweeps)
 
 
 async def time_pulls(sim, cabling, adapters, pulls):
@@ -135,7 +123,7 @@ async def time_pulls(sim, cabling, adapters, pulls):
         with site.running("--only", "sources,health"):
             await until(lambda: len(statuses) == adapters)
             for leaf in chance.sample(range(1, adapters // 18), pulls):
-                await asyncio.sleep(chance.uniform(0.5, 2.5))
+                await asyncio.sleep(chance.uniform(0.2, 1.2))
                 started = time.monotonic()
                 sim.console(f"Unlink {cabling.id(f'leaf{leaf}')}[1]")
                 await until(lambda leaf=leaf: statuses[f"n{leaf * 18:05}"] == "down")
@@ -149,23 +137,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--adapters", type=int, nargs="+", default=[2000, 10_000])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--pulls", type=int, default=20)
-    parser.add_argument("--discovery-only", action="store_true")
-    parser.add_argument("--inside", help=argparse.SUPPRESS)
+    parser.add_argument("--pulls", type=int, default=12)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.inside:
-        return collector_steps(options.inside)
+        return collector_steps()
     for adapters in options.adapters:
         cabling = fat_tree(adapters)
         print(f"{adapters:,} adapters, {len(cabling.guids) - adapters:,} switches (simulated)")
         with tempfile.TemporaryDirectory() as folder:
             sim = Ibsim(Path(folder), cabling.write(Path(folder, "fabric.txt")))
             try:
-                time_discovery(sim, options.rounds, adapters)
-                if not options.discovery_only:
-                    sim.manage("--routing_engine", "ftree")
-                    time_counters(sim, options.rounds, sum(map(len, cabling.cables.values())))
-                    asyncio.run(time_pulls(sim, cabling, adapters, options.pulls))
+                sim.manage("--routing_engine", "ftree")
+                time_sweeps(sim, options.rounds, adapters)
+                asyncio.run(time_pulls(sim, cabling, adapters, options.pulls))
             finally:
                 sim.stop()
     return None
