@@ -24,7 +24,11 @@ class Tree:
         self.neighbours: dict[str, set[str]] = {guid: set() for guid in self.switches}
         self.adapters: dict[str, list[str]] = defaultdict(list)
         """Each host's adapters."""
-        self._host_of = {guid: node.host for guid, node in nodes.items() if node.host}
+        self._host_of = {
+            guid: node.host
+            for guid, node in nodes.items()
+            if node.host and guid not in self.switches
+        }
         for guid, named in self._host_of.items():
             self.adapters[named].append(guid)
         for ends in cables:

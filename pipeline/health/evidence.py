@@ -12,6 +12,9 @@ from pipeline.health.trunks import cable_text, link_id
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.aliases import Host
 
+MAX_ID_CHARS = 600
+"""PostgreSQL indexes about 2,700 bytes."""
+
 
 @dataclass
 class Evidence:
@@ -45,7 +48,7 @@ def weigh(
     for verdict in watch.slow_paths:
         ends = sorted(filter(None, (verdict.host, verdict.target)))
         if not any(host in explained or ailing(host) for host in ends):
-            id_ = "/".join(("path", *(part for host in ends for part in host)))
+            id_ = "/".join(("path", *(part for host in ends for part in host)))[:MAX_ID_CHARS]
             evidence.add(Fault(id_, "slow_path", verdict.summary), ends)
     return evidence
 

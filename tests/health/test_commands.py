@@ -111,3 +111,17 @@ def test_what_an_operator_accepts_stops_being_a_fault(site, fabric):
     load(site, fabric)
     assert site.json("alerts", "--status", "firing") == []
     assert site.json("fabric", "show")["adapters"] == 7
+
+
+def test_a_host_that_is_down_lowers_its_ces_rank_and_takes_no_job(site, fabric):
+    site.configure(
+        clusters={"alpha": {"hosts": [{"names": "n[0001-0002]", "cpu": 4, "ram": "8G"}]}}
+    )
+    load(site, fabric)
+    [before] = site.json("rank")
+    fabric.unplug("n0001 HCA-1")
+    load(site, fabric)
+    [after] = site.json("rank")
+    assert after["rank"] < before["rank"]
+    placed = site.json("allocate", "job", "--cpu", 4, "--ram", "1G")
+    assert placed["placements"] == [{"host": "n0002", "count": 1}]
