@@ -16,6 +16,7 @@ from pipeline.ranking.view import CeView, Setup
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 from streams.errors import BadInput
+from streams.journal import digest
 from streams.store import upsert
 from streams.topic import MAX_EVENT_BYTES, Parcel
 
@@ -32,26 +33,24 @@ class RankConsumer:
             name: jobs_of(profile.jdl, profile.vo)[0]
             for name, profile in sorted(setup.ranking.standing().items())
         }
-        rows = db.execute(sa.select(PUBLISHED.c.profile, PUBLISHED.c.matches, PUBLISHED.c.matched))
-        self._published = {row.profile: (row.matches, row.matched) for row in rows}
+        self._published = {row.profile: row.digest for row in db.execute(sa.select(PUBLISHED))}
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         view = self._view
         view.apply(batch, db, batch.events(USAGE), batch.events(ALLOCATIONS))
-        changed = []
+        rows, keys, values = [], [], []
         # A profile that has left the configuration ends with an empty ranking.
         for name in sorted(self._jobs.keys() | self._published.keys()):
             matches = self._matches(name, job) if (job := self._jobs.get(name)) else NOTHING
-            listed = self._listed(matches), len(matches)
-            if listed != self._published.get(name):
-                self._published[name] = listed
-                stamp = {"profile": name, "version": batch.version, "at_ms": batch.at_ms}
-                changed.append(stamp | {"matches": listed[0], "matched": listed[1]})
-        upsert(db, PUBLISHED, changed)
-        keys = [str(row["profile"]).encode() for row in changed]
-        values = [
-            orjson.dumps(r | {"matches": orjson.Fragment(str(r["matches"]))}) for r in changed
-        ]
+            listed = self._listed(matches)
+            if (mark := digest([listed, b"%d" % len(matches)])) != self._published.get(name):
+                self._published[name] = mark
+                stamp = {"profile": name, "version": batch.version}
+                rows.append(stamp | {"digest": mark})
+                ranking = {"matches": orjson.Fragment(listed), "matched": len(matches)}
+                keys.append(name.encode())
+                values.append(orjson.dumps({**stamp, "at_ms": batch.at_ms, **ranking}))
+        upsert(db, PUBLISHED, rows)
         batch.emit_parcel(Parcel(RANKINGS, keys, values))
         return min(filter(None, (view.due_ms, view.fading_ms)), default=None)
 
@@ -62,10 +61,10 @@ class RankConsumer:
             logger.warning("profile %s cannot be ranked: %s", name, error)
             return NOTHING
 
-    def _listed(self, matches: Matches) -> str:
+    def _listed(self, matches: Matches) -> bytes:
         """The best matches as JSON: as many as are wanted, and fit in an event."""
         best = zip(matches.ces[: self._max_matches], matches.ranks, strict=False)
         rows = [{"ce": ce, "rank": rank} for ce, rank in best]
         while len(text := orjson.dumps(rows)) > MAX_EVENT_BYTES - 4096:
             rows = rows[: len(rows) * 3 // 4]
-        return text.decode()
+        return text

@@ -26,7 +26,6 @@ PUBLISHED = sa.Table(
     METADATA,
     sa.Column("profile", sa.Text, primary_key=True),
     sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("at_ms", sa.BigInteger, nullable=False),
-    sa.Column("matches", sa.Text, nullable=False),
-    sa.Column("matched", sa.BigInteger, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
 )
+"""Enough of each profile's last ranking to tell whether the next one differs."""
