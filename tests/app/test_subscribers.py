@@ -72,7 +72,7 @@ def test_real_events_conform_to_the_asyncapi_document_and_the_schemas(site):
         for schema in (payload | {"components": document["components"]}, json_schema(topic)):
             Draft202012Validator.check_schema(schema)
             validator = Draft202012Validator(schema)
-            assert not validator.is_valid({})
+            assert not validator.is_valid({field: [] for field in topic.key})
             for (name, _), some in events.items():
                 for event in some[:20] + some[-20:] if name == topic.name else ():
                     validator.validate(event)
