@@ -33,6 +33,10 @@ class _LastComplaint(logging.Handler):
 _complaint = _LastComplaint()
 logging.getLogger("aiokafka").addHandler(_complaint)
 logging.getLogger("aiokafka").propagate = False
+# A call that we gave up on may fail later, inside aiokafka. We have reported it already.
+logging.getLogger("asyncio").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
+)
 
 
 def as_parsed(value: bytes) -> bytes:

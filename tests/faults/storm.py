@@ -152,6 +152,9 @@ class Storm:
         assert due == self.heard.keys()
         letters = map(DeadLetter.model_validate_json, self.heard_on("dead-letters"))
         assert self.traffic.bad <= {letter.raw() for letter in letters}
+        assert {"down", "healthy"} <= {
+            json.loads(x)["status"] for x in self.heard_on("host.health")
+        }
         self.check_the_ledger()
 
     def heard_on(self, topic):

@@ -68,6 +68,7 @@ class Traffic:
             self._request: 6,
             self._ce: 6,
             self._sample: 10,
+            self._cable: 1,
             self._bad: 2,
         }
         return self._random.choices(list(kinds), list(kinds.values()))[0]()
@@ -139,6 +140,16 @@ class Traffic:
             "nettest.samples",
             None,
             sample | {"rtt_us": 9 if slow else 2, "at_ms": int(time.time() * 1000)},
+        )
+
+    def _cable(self):
+        host = self._random.randint(1, HOSTS)
+        port = {"fabric": "beta", "host": f"beta{host}", "device": "mlx5_0", "guid": f"{host:016x}"}
+        kind = self._random.choice(["port_down", "port_up", "port_up"])
+        yield (
+            "fabric.changes",
+            None,
+            port | {"kind": kind, "port": 1, "at_ms": int(time.time() * 1000)},
         )
 
     def _bad(self):
