@@ -137,6 +137,8 @@ def _brief(row: Row) -> Row:
         **{key: row[key] for key in ("count", "cpu", "ram_bytes")},
     }
     extras = {key: row[key] for key in ("gpus", "account", "expires_ms")}
+    if row["status"] == "released":
+        del extras["expires_ms"]
     if row["down_hosts"]:
         extras["down"] = _hosts([{"host": host, "count": 1} for host in row["down_hosts"]])
         extras["replacement"] = _hosts(row["replacement"]) or "no room"

@@ -220,7 +220,7 @@ class History(RuleBasedStateMachine):
 
     def nothing_leaks(self):
         """With all released, the whole site and all that is left of the budget can be had."""
-        self.step({REQUESTS: [{"id": id_, "action": "release"} for id_ in self.ids]})
+        self.step({REQUESTS: [{"id": id_, "action": "release"} for id_ in self.live.states]})
         self.run_other_jobs(0)
         for place in sorted(self.down):
             self.change_health(place, "healthy")
