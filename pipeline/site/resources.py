@@ -38,7 +38,7 @@ class Resource:
             self.disk_bytes and f"{format_size(self.disk_bytes)} disk",
             self.gpus and f"{self.gpus} GPU",
         )
-        return ", ".join(filter(None, parts)) or "nothing"
+        return ", ".join(part for part in parts if part) or "nothing"
 
 
 def millicores(cores: float) -> int:
