@@ -7,16 +7,19 @@ from time import monotonic
 from typing import Any
 
 from streams.consumer import Role
+from streams.errors import Unreachable
 from streams.lane import Lane
 from streams.log import Group, Log
 from streams.retry import Readiness, persist
 from streams.store import Store
+from streams.topic import Topic
 from streams.worker import Worker
 
 logger = logging.getLogger(__name__)
 
 OWNERSHIP_POLL_S = 0.25
 RECONFIGURE_S = 3.0
+STALLED_S = 14.0
 
 
 class Crew:
@@ -79,22 +82,34 @@ class Crew:
         until = {topic: await self._log.bounds(topic) for topic in self._role.inputs}
         workers = [self._worker(partition) for partition in self._role.partitions(self._log.width)]
         async with self._log.group(self._role.name, self._role.inputs, visiting=True) as group:
-            waiting_since = monotonic()
-            while not await group.owned():
-                if not all([await worker.reached(until) for worker in workers]):
-                    waiting_since = monotonic()
-                elif not any(worker.due() for worker in workers):
-                    return 0
-                elif monotonic() - waiting_since > RECONFIGURE_S:
-                    logger.warning(
-                        "a running gridtide has other settings for %s; restart it to apply these",
-                        self._role.name,
-                    )
-                    return 0
-                await asyncio.sleep(0.02)
+            if await self._done_elsewhere(group, workers, until):
+                return 0
             for worker in workers:
                 await worker.run(group, until)
         return sum(worker.batches for worker in workers)
+
+    async def _done_elsewhere(
+        self, group: Group, workers: list[Worker], until: dict[Topic[Any], list[range]]
+    ) -> bool:
+        """Wait until the owner of the partitions has caught up, or has left them to us."""
+        name = self._role.name
+        batches, moved_at = -1, monotonic()
+        while not await group.owned():
+            reached = all([await worker.reached(until) for worker in workers])
+            if (now := sum(worker.lane.progress.batch for worker in workers)) != batches:
+                batches, moved_at = now, monotonic()
+            if reached and not any(worker.due() for worker in workers):
+                return True
+            if reached and batches and monotonic() - moved_at > RECONFIGURE_S:
+                logger.warning("a running gridtide has other settings for %s; restart it", name)
+                return True
+            if monotonic() - moved_at > STALLED_S:
+                raise Unreachable(
+                    f"another gridtide holds {name}.lock in the data folder and has finished "
+                    f"nothing for {STALLED_S:.0f} s; it is suspended, or very busy"
+                )
+            await asyncio.sleep(0.02)
+        return False
 
 
 async def _stop(tasks: Iterable[asyncio.Task[None]]) -> None:

@@ -40,6 +40,7 @@ async def export_topics(log: Log, topics: Sequence[Topic[Any]], out: BinaryIO) -
             out.writelines(_line(chunk, row) for row in rows)
             count += len(rows)
     out.write(orjson.dumps({"records": count}) + b"\n")
+    out.flush()
     return count
 
 

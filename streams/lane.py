@@ -116,6 +116,11 @@ class Lane:
         self._consumer, self.progress, self.settings = consumer, progress, work.settings
         return entry, parcels
 
+    def moves(self, spans: Mapping[str, Span]) -> dict[str, Span]:
+        """The spans that read something, or that start elsewhere than the last batch stopped."""
+        offsets = self.progress.offsets
+        return {name: s for name, s in spans.items() if s != (offsets.get(name, 0),) * 2}
+
     def published(self) -> None:
         """Empty the outbox of the batches that this worker knows of."""
         with self.store.write(self.role.name) as db:
@@ -169,11 +174,7 @@ class Lane:
             batch=batch.version,
             at_ms=batch.at_ms,
             caught_up=batch.caught_up,
-            inputs={
-                name: span
-                for name, span in work.spans.items()
-                if span != (self.progress.offsets.get(name, 0),) * 2
-            },
+            inputs=self.moves(work.spans),
             # A dead letter names an offset, which changes when a log is moved.
             outputs={
                 p.topic.name: Outputs(len(p), "" if p.topic is DEAD_LETTERS else digest(p.values))

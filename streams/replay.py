@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
 import sqlalchemy as sa
 
+from streams.belonging import load_live
 from streams.consumer import Role
 from streams.errors import BadConfig
-from streams.journal import digest
-from streams.lane import Lane
+from streams.journal import JOURNAL, digest, entries
+from streams.lane import Lane, Stale
 from streams.log import Log
 from streams.progress import REPLAYED
 from streams.rerun import Outcome, Rerun
@@ -37,6 +39,8 @@ class Report:
     events: int = 0
     unfounded: int = 0
     """Batches whose decisions were taken as recorded, because measurements have expired."""
+    missing: int = 0
+    """Batches that the live store lacks."""
     codes: set[str] = field(default_factory=set)
     """The versions of the code that first ran the batches."""
     difference: Difference | None = None
@@ -71,13 +75,29 @@ class Replay:
         """Run what the store lacks, with decisions as recorded; or, given settings, a what-if."""
         report = Report(self.role.name)
         for lane in self._lanes(self.store):
-            await asyncio.to_thread(lane.load)
-            async with Rerun(self.log, lane, trusting=settings is None, settings=settings) as rerun:
-                async for outcome in rerun.run(until_ms=self.until_ms):
-                    self._count(outcome, report)
-                    if watch:
-                        await watch(rerun, outcome)
+            await self._rebuild(lane, report, settings, watch)
         return report
+
+    async def restore(self) -> Report:
+        """Rebuild the live store, on which workers may be doing the same."""
+        report = Report(self.role.name)
+        for lane in self._lanes(self.store):
+            await load_live(self.log, lane)
+            while True:
+                with suppress(Stale):
+                    await self._rebuild(lane, report, None, None)
+                    break
+        return report
+
+    async def _rebuild(
+        self, lane: Lane, report: Report, settings: dict[str, Any] | None, watch: Watcher | None
+    ) -> None:
+        await asyncio.to_thread(lane.load)
+        async with Rerun(self.log, lane, trusting=settings is None, settings=settings) as rerun:
+            async for outcome in rerun.run(until_ms=self.until_ms):
+                self._count(outcome, report)
+                if watch:
+                    await watch(rerun, outcome)
 
     async def verify(self, live: Store) -> Report:
         """Decide everything again; compare each output, and the tables where `live` stands."""
@@ -91,9 +111,15 @@ class Replay:
         reruns = [Rerun(self.log, lane, trusting=False) for lane in lanes]
         try:
             if self.until_ms is None:
+                journal = await self.log.bounds(JOURNAL)
                 with live.read(self.role.name) as db:
                     for theirs, ours, rerun in zip(self._lanes(live), lanes, reruns, strict=True):
                         unsent = theirs.load(db)
+                        held = journal[theirs.number]
+                        async for _ in entries(
+                            self.log, theirs.number, theirs.progress.batch, held
+                        ):
+                            report.missing += 1
                         await self._reach(theirs, ours, rerun, report, patient=bool(unsent))
                     await asyncio.to_thread(self._compare_tables, db, report)
             for rerun in reruns:

@@ -4,20 +4,25 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
+from streams import postgres
 from streams.embedded import locked
-from streams.errors import BadConfig, Damaged
+from streams.errors import Damaged
 from streams.log import PATIENCE_S
 from streams.outages import outages
 from streams.settings import StoreSettings
 
 MIGRATION_LOCK = 0x67726964
-JSON_CODEC: dict[str, Any] = {
+ENGINE_OPTIONS: dict[str, Any] = {
+    "max_overflow": -1,
+    "pool_use_lifo": True,
     "json_serializer": lambda value: orjson.dumps(value).decode(),
     "json_deserializer": orjson.loads,
 }
@@ -37,7 +42,7 @@ class Store:
         self._migrations = migrations
         self._engines: dict[str, sa.Engine] = {}
         self._opening = threading.Lock()
-        self._url = _postgresql_url(settings) if settings.url else None
+        self._url = postgres.postgresql_url(settings) if settings.url else None
 
     def close(self) -> None:
         for engine in self._engines.values():
@@ -69,20 +74,9 @@ class Store:
             yield db
 
     def evict_frozen(self, consumer: str) -> None:
-        """End the transactions of workers that froze in the middle of a statement.
-
-        PostgreSQL's idle time-out does not cover those, and they would hold their locks for ever.
-        """
         if self._url:
             with self._connect(consumer) as db:
-                db.exec_driver_sql(
-                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-                    " WHERE application_name = 'gridtide' AND datname = current_database()"
-                    " AND usename = current_user AND backend_xid IS NOT NULL"
-                    " AND wait_event_type = 'Client'"
-                    " AND state_change < now() - make_interval(secs => %s)",
-                    (self._settings.transaction_timeout_s,),
-                )
+                postgres.evict_frozen(db, self._settings.transaction_timeout_s)
 
     @contextmanager
     def _connect(self, consumer: str) -> Iterator[sa.Connection]:
@@ -96,7 +90,9 @@ class Store:
 
     def _open(self, place: str) -> sa.Engine:
         if self._url:
-            engine = _postgresql_engine(self._url, self._settings.transaction_timeout_s)
+            engine = postgres.postgresql_engine(
+                self._url, self._settings.transaction_timeout_s, **ENGINE_OPTIONS
+            )
             self._migrate(engine, place, f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
             return engine
         with locked(self._folder / "store.lock"):
@@ -136,9 +132,7 @@ def _sqlite_engine(path: str) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=path),
         connect_args={"isolation_level": None, "timeout": PATIENCE_S},
-        max_overflow=-1,
-        pool_use_lifo=True,
-        **JSON_CODEC,
+        **ENGINE_OPTIONS,
     )
 
     @sa.event.listens_for(engine, "connect")
@@ -152,47 +146,14 @@ def _sqlite_engine(path: str) -> sa.Engine:
     return engine
 
 
-def _postgresql_url(settings: StoreSettings) -> sa.URL:
-    assert settings.url
-    try:
-        url = sa.make_url(settings.url.get_secret_value()).set(drivername="postgresql+psycopg")
-    except (ValueError, sa.exc.ArgumentError):
-        raise BadConfig("store.url: expected postgresql://USER@HOST:PORT/DATABASE") from None
-    return url.set(password=settings.password.get_secret_value()) if settings.password else url
-
-
-def _postgresql_engine(url: sa.URL, timeout_s: float) -> sa.Engine:
-    timeout_ms = int(timeout_s * 1000)
-    options = (
-        f"-c idle_in_transaction_session_timeout={timeout_ms} -c lock_timeout={timeout_ms} "
-        f"{url.query.get('options', '')}"
-    )
-    return sa.create_engine(
-        url,
-        connect_args={
-            "application_name": "gridtide",
-            "connect_timeout": 5,
-            "tcp_user_timeout": int(PATIENCE_S * 1000),
-            "keepalives_idle": 5,
-            "options": options,
-        },
-        max_overflow=-1,
-        pool_use_lifo=True,
-        **JSON_CODEC,
-    )
-
-
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, replacing any with the same primary key."""
-    if not rows:
-        return
-    insert: Any
-    if db.dialect.name == "sqlite":
-        from sqlalchemy.dialects.sqlite import insert
-    else:
-        from sqlalchemy.dialects.postgresql import insert
-    statement = insert(table)
-    changes = {c.name: statement.excluded[c.name] for c in table.columns if c.name in rows[0]}
-    db.execute(
-        statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows
-    )
+    if rows:
+        db.execute(_upsert(db.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changes = {column: statement.excluded[column] for column in columns}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

@@ -10,14 +10,12 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
-import sqlalchemy as sa
-
+from streams.belonging import load_live
 from streams.clock import now_ms
-from streams.errors import Damaged, Detached, GridtideError
+from streams.errors import Damaged, GridtideError
 from streams.journal import JOURNAL, Span, digest
 from streams.lane import Lane, Stale, Work
 from streams.log import Group, Log, Reader, Slot, scan
-from streams.progress import REPLAYED
 from streams.rerun import Rerun
 from streams.topic import Parcel, Topic
 
@@ -91,21 +89,7 @@ class Worker:
     async def _resume(self) -> dict[Slot, int]:
         """Finish what the last worker began, catch up with the journal, and check the inputs."""
         lane = self.lane
-        # Taken before loading: whatever the journal holds by now, an intact store holds too.
-        journal = await self._log.bounds(JOURNAL)
-        held = journal[lane.number]
-        await asyncio.to_thread(self._attach, log_is_empty=not any(journal))
-        await asyncio.to_thread(lane.store.evict_frozen, lane.role.name)
-        unsent = await asyncio.to_thread(lane.load)
-        journalled = lane.progress.batch - sum(parcel.topic is JOURNAL for parcel in unsent)
-        if (
-            held.stop < journalled
-            and (await self._log.bounds(JOURNAL))[lane.number].stop < journalled
-        ):
-            raise Damaged(
-                f"{lane.store.place(lane.role.name)} is at batch {lane.progress.batch} of {lane}, "
-                "ahead of the journal: the store belongs to another log, or the journal was lost"
-            )
+        held, unsent = await load_live(self._log, lane)
         await self._publish(unsent)
         behind = lane.progress.batch
         async with Rerun(self._log, lane, trusting=True) as rerun:
@@ -117,18 +101,6 @@ class Worker:
             )
             await self._publish(await asyncio.to_thread(lane.load))
         return {self.slot(topic): await self._position(topic) for topic in lane.role.inputs}
-
-    def _attach(self, *, log_is_empty: bool) -> None:
-        """Make a replay's store the live one, if it can be."""
-        store, name = self.lane.store, self.lane.role.name
-        with store.read(name) as db:
-            mark = db.execute(sa.select(REPLAYED).where(REPLAYED.c.consumer == name)).first()
-        if mark and (mark.snapshot or log_is_empty):
-            kind = mark.snapshot or "a replay of another log"
-            raise Detached(f"this store holds {kind}, and takes no new events")
-        if mark:
-            with store.write(name) as db:
-                db.execute(sa.delete(REPLAYED).where(REPLAYED.c.consumer == name))
 
     async def _position(self, topic: Topic[Any]) -> int:
         partition = self.slot(topic)[1]
@@ -163,8 +135,7 @@ class Worker:
             last = until is not None and not _short(starts, until)
             chunks = await reader.read(self.lane.role.max_batch, 0 if last else self._wait_s())
             spans = {slot[0].name: Span(at, reader.positions[slot]) for slot, at in starts.items()}
-            offsets = self.lane.progress.offsets
-            if self.due() or any(span.stop != offsets.get(name, 0) for name, span in spans.items()):
+            if self.due() or self.lane.moves(spans):
                 caught_up = reader.caught_up or (last and not chunks)
                 by_topic = {chunk.topic: chunk for chunk in chunks}
                 work = Work(by_topic, spans, self._clock(), caught_up, self._settings)

@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from pipeline.app.config import Config
+from pipeline.app.config_file import remember_file
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
 from pipeline.app.wiring import ROLES, TOPICS
@@ -42,6 +43,7 @@ class App:
         return not self.config.kafka.bootstrap_servers
 
     def crew(self, role: Role, *, skip_lost: bool = False) -> Crew:
+        remember_file(self.config)
         settings = self.config.settings_of(role)
         return Crew(self.log, self.store, role, settings, code_version(), skip_lost=skip_lost)
 

@@ -1,7 +1,7 @@
 """Every key of the configuration."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -33,6 +33,15 @@ class Config(Site):
     health: HealthSettings = HealthSettings()
     ranking: RankingSettings = RankingSettings()
     allocation: AllocationSettings = AllocationSettings()
+    _file: Path | None = None
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    def read_from(self, file: Path | None) -> Self:
+        self._file = file
+        return self
 
     def settings_of(self, role: Role) -> dict[str, Any]:
         """The keys that a consumer reads, as the journal records them."""

@@ -1,21 +1,19 @@
 """What a valid configuration amounts to, without its secrets."""
 
-from pathlib import Path
-
 from pipeline.app.config import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.wiring import sources
 from streams.store import Store
 
 
-def summarise(config: Config, path: Path | None) -> list[dict[str, str]]:
+def summarise(config: Config) -> list[dict[str, str]]:
     kafka = config.kafka
     if kafka.tls:
         kafka.tls.context("kafka.tls")
     guards = [name for name, guard in (("TLS", kafka.tls), ("SASL", kafka.sasl)) if guard]
     on_kafka = [f"Kafka at {kafka.bootstrap_servers}", f"topics {kafka.topic_prefix}*", *guards]
     facts = [
-        ("file", str(path or "none")),
+        ("file", str(config.file or "none")),
         (
             "log",
             ", ".join(on_kafka) if kafka.bootstrap_servers else f"embedded, in {config.data_dir}",

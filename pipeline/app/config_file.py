@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +17,7 @@ from streams.errors import BadConfig
 from streams.settings import config_folder
 
 PREFIX = "GRIDTIDE_"
+LAST_USED = "last-config"
 FILE_VARIABLE = "GRIDTIDE_CONFIG"
 
 
@@ -44,10 +46,26 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
 
 
-def config_path() -> Path | None:
+def site_config() -> Config:
+    """From the named file, or ./config.yaml, or the file that the data folder was last used with.
+
+    Without the last, a query from cron would put the defaults into force: no hosts, no budgets.
+    """
     if named := os.environ.get(FILE_VARIABLE):
-        return Path(named)
-    return default if (default := Path("config.yaml")).exists() else None
+        return load_config(Path(named))
+    if (here := Path("config.yaml")).exists():
+        return load_config(here)
+    defaults = load_config(None)
+    last = defaults.data_dir / LAST_USED
+    return load_config(last.readlink()) if os.path.exists(last) else defaults  # noqa: PTH110
+
+
+def remember_file(config: Config) -> None:
+    link = config.data_dir / LAST_USED
+    with suppress(OSError):  # there is no data folder, or another command is doing the same
+        if config.file and link.resolve() != config.file.resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(config.file.absolute())
 
 
 def load_config(path: Path | None) -> Config:
@@ -62,7 +80,7 @@ def load_config(path: Path | None) -> Config:
         section[keys[-1]] = os.path.abspath(value) if keys == ("data_dir",) else value  # noqa: PTH100
     token = config_folder.set(path.parent if path else Path())
     try:
-        return Config.model_validate(values)
+        return Config.model_validate(values).read_from(path)
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)
         lines = (f"{_source(f['loc'], overridden, path, tree)}: {_explain(f)}" for f in faults[:10])

@@ -22,6 +22,7 @@ class DeadLetterBox:
     def __init__(self, app: App) -> None:
         self._app = app
         self._offsets: dict[str, int] = {}
+        self._closed: set[str] = set()
         self._position = 0
         self._reading = asyncio.Lock()
 
@@ -32,12 +33,17 @@ class DeadLetterBox:
             async for chunk in scan(self._app.log, DEAD_LETTERS, span):
                 for offset, value in zip(chunk.offsets, chunk.values, strict=True):
                     with suppress(ValidationError):
-                        letter = DEAD_LETTERS.decode(value)
-                        self._offsets.pop(letter.id, None)
-                        if letter.status == "rejected":
-                            self._offsets[letter.id] = offset
+                        self._note(DEAD_LETTERS.decode(value), offset)
             self._position = held.stop
         return len(self._offsets)
+
+    def _note(self, letter: DeadLetter, offset: int) -> None:
+        """A file can be rejected afresh. An event's letter that comes again is only a repeat."""
+        self._offsets.pop(letter.id, None)
+        if letter.status == "rejected" and letter.id not in self._closed:
+            self._offsets[letter.id] = offset
+        elif letter.topic:
+            self._closed.add(letter.id)
 
     async def letters(
         self, ids: Collection[str] = (), limit: int | None = None, offset: int = 0

@@ -95,7 +95,7 @@ async def rebuild(
 ) -> list[dict[str, Any]]:
     """Bring the live store up to date from the log, or build another beside it."""
     if into is None and until_ms is None:
-        return [_row(await one.rebuild()) for one in await replays(app, app.store, None, advance)]
+        return [_row(await one.restore()) for one in await replays(app, app.store, None, advance)]
     await settle(app)
     with other_store(app, into) as store:
         planned = await replays(app, store, until_ms, advance)
@@ -134,7 +134,7 @@ def _row(report: Report) -> dict[str, Any]:
 
 def _verdict(report: Report) -> dict[str, Any]:
     if not (difference := report.difference):
-        return {"result": "same"}
+        return {"result": "behind" if report.missing else "same"}
     others = sorted(report.codes - {code_version()})
     if others and not difference.damaged:
         result = "code changed"

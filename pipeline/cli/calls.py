@@ -16,9 +16,9 @@ T = TypeVar("T")
 
 @cache
 def config() -> "Config":
-    from pipeline.app.config_file import config_path, load_config
+    from pipeline.app.config_file import site_config
 
-    return load_config(config_path())
+    return site_config()
 
 
 def call(
@@ -27,29 +27,33 @@ def call(
     """Open the configured site, and run one of the application's functions on it."""
     import asyncio
 
+    return asyncio.run(opened(function, *args, **kwargs))
+
+
+async def opened(
+    function: Callable[Concatenate["App", P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+) -> T:
     from pipeline.app.app import open_app
 
-    async def opened() -> T:
-        async with open_app(config()) as app:
-            return await function(app, *args, **kwargs)
-
-    return asyncio.run(opened())
+    async with open_app(config()) as app:
+        return await function(app, *args, **kwargs)
 
 
-def until_stopped(work: Awaitable[object]) -> None:
+def until_stopped(work: Awaitable[T]) -> T | None:
     """Run until it ends, or until SIGTERM or Ctrl-C cancels it, which is no error."""
     import asyncio
     import signal
     from contextlib import suppress
 
-    async def stoppable() -> None:
+    async def stoppable() -> T | None:
         task = asyncio.ensure_future(work)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         with suppress(asyncio.CancelledError):
-            await task
+            return await task
+        return None
 
-    asyncio.run(stoppable())
+    return asyncio.run(stoppable())
 
 
 def parsed(option: str, parse: Callable[[str], T], text: str | None) -> T | None:

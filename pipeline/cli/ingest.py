@@ -1,6 +1,7 @@
 """The `ingest` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -96,6 +97,8 @@ def ingest(
                 faults += 1
         return faults
 
+    if "-" in files:  # asyncio's own handling would wait until the input gave something
+        signal.signal(signal.SIGINT, lambda *arguments: signal.default_int_handler(*arguments))
     faults = call(ingest_all)
     show(rows, output, empty="Nothing was loaded.")
     if dry_run:

@@ -90,6 +90,9 @@ def main() -> None:
     logging.basicConfig(format="gridtide: %(message)s")
     try:
         cli(_config_first(sys.argv[1:]), prog_name="gridtide")
+    except OSError as error:  # such as a full disk under the output
+        logging.error("%s", printable(str(error)))
+        os._exit(3)  # a normal exit would try to flush it again
     except Exception as error:
         from streams.errors import GridtideError
 

@@ -62,7 +62,9 @@ def replay(
     for row in differences:
         say(f"{row['consumer']}: the first difference is in {row['where']}; {row['cause']}.")
         say(*(f"  {side}: {_text(row[side])}" for side in ("recorded", "replayed")))
-    raise typer.Exit(1 if differences else 0)
+    if behind := [row["consumer"] for row in rows if row.get("result") == "behind"]:
+        say(f"The store lacks batches of {', '.join(behind)}; `gridtide replay` restores them.")
+    raise typer.Exit(1 if differences or behind else 0)
 
 
 def _brief(row: Row) -> Row:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.calls import call, config, listed, until_stopped
+from pipeline.cli.calls import call, config, listed, opened, until_stopped
 from pipeline.cli.output import Output, OutputOption, Row, show
 
 commands = typer.Typer()
@@ -36,7 +36,7 @@ def run(
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:
-        raise typer.Exit(call(run_once, roles, skip_lost=skip_lost))
+        raise typer.Exit(until_stopped(opened(run_once, roles, skip_lost=skip_lost)) or 0)
     log_as_a_service(config().log_format)
     services: list[Service] = []
     if "web" in roles:
@@ -72,6 +72,5 @@ def _status_line(row: Row) -> Row:
 def check(output: OutputOption = Output.table) -> None:
     """Validate the configuration and say what it amounts to. It contacts no server."""
     from pipeline.app.config_check import summarise
-    from pipeline.app.config_file import config_path
 
-    show(summarise(config(), config_path()), output)
+    show(summarise(config()), output)

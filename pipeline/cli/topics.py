@@ -1,12 +1,17 @@
 """Commands for the log itself."""
 
+import os
+import signal
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.calls import call, config, listed, until_stopped
+from pipeline.cli.calls import call, config, listed
 from pipeline.cli.output import Output, OutputOption, say, show
+
+if TYPE_CHECKING:
+    from pipeline.app.app import App
 
 commands = typer.Typer()
 log = typer.Typer(help="Export topics to JSON Lines, and import them.", no_args_is_help=True)
@@ -25,21 +30,21 @@ def tail(
     from contextlib import aclosing
 
     from pipeline.app import tail as tailing
-    from pipeline.app.app import open_app
     from pipeline.app.wiring import topic_named
 
     wanted = topic_named(topic, config().kafka.topic_prefix)
 
-    async def print_events() -> None:
-        async with open_app(config()) as app:
-            chunks = tailing.tail(app, wanted, from_start=from_start or not follow, follow=follow)
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    lines = (tailing.on_one_line(value) + b"\n" for value in chunk.values)
-                    sys.stdout.buffer.writelines(lines)
-                    sys.stdout.flush()
+    async def print_events(app: "App") -> None:
+        chunks = tailing.tail(app, wanted, from_start=from_start or not follow, follow=follow)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                sys.stdout.buffer.writelines(tailing.on_one_line(v) + b"\n" for v in chunk.values)
+                sys.stdout.flush()
 
-    until_stopped(print_events())
+    # At once, since it may be blocked on a full pipe, and has nothing to finish.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
+    call(print_events)
 
 
 @commands.command()

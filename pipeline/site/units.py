@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from streams.topic import LATEST_MS
+
 MAX_BYTES = 2**53
 MAX_DURATION_S = 10 * 366 * 86_400
 
@@ -39,8 +41,14 @@ def parse_duration(text: str) -> float:
 
 
 def parse_moment(text: str, zone: str, now_ms: int) -> int:
-    """Epoch milliseconds, from an ISO month, day or time, `now`, or an age like `2h ago`."""
-    text = text.strip()
+    """Epoch milliseconds, from an ISO month, day or time, `now`, or an age like `2h ago`.
+
+    A moment beyond those that an event can carry is moved to the nearest of them.
+    """
+    return min(max(_moment(text.strip(), zone, now_ms), 0), LATEST_MS - 1)
+
+
+def _moment(text: str, zone: str, now_ms: int) -> int:
     if text.lower() == "now":
         return now_ms
     if text.lower().endswith(" ago"):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -91,7 +92,9 @@ async def test_a_lost_store_comes_back_even_after_the_samples_have_expired(origi
     done = lived.run("replay", "--verify")
     assert "took host health as recorded" in done.stderr
     lose_the_store(lived)
-    lived.run("replay")
+    assert {row["result"] for row in verdicts(lived, status=1).values()} == {"behind"}
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lived.run, ["replay", "usage", "replay"]))
     assert ask(lived) == original.answers
     assert "degraded" in {host["status"] for host in original.answers[2]}
 
@@ -103,7 +106,8 @@ def test_a_store_of_the_past_answers_as_of_then(lived):
     assert [sum(ce["hosts_down"] for ce in ranking) for ranking in (then, now)] == [0, 1]
     lived.configure(store={"folder": "past"})
     assert [row["id"] for row in lived.json("allocations")] == ["first"]
-    assert "takes no new events" in lived.run("run", "--once", status=1).stderr
+    for command in (["run", "--once"], ["replay"]):
+        assert "takes no new events" in lived.run(*command, status=1).stderr
 
 
 def test_a_what_if_reports_the_differences_and_publishes_nothing(lived):
@@ -146,6 +150,7 @@ async def test_a_dead_letter_is_listed_until_it_is_mended_and_sent_again(site):
     assert [row["count"] for row in site.json("status") if row["kind"] == "dead_letters"] == [1]
 
     site.run("dead-letters", "resend", "--all")
+    lose_the_store(site)  # so that the first letter is published again
     [again] = site.json("dead-letters")
     mended = json.dumps(job | {"ended_ms": 1_700_000_000_000})
     site.run("dead-letters", "resend", again["id"], "--mended", "-", stdin=mended)

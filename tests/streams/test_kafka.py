@@ -88,7 +88,7 @@ async def test_unread_events_that_are_gone_stop_the_consumer_until_the_loss_is_a
     assert await toy.settle() == {"a": 101}
 
 
-async def test_a_recreated_topic_is_noticed_even_when_it_has_grown_longer(
+async def test_a_recreated_topic_is_noticed_even_when_it_is_as_long(
     toy, admin, kafka_settings, store
 ):
     await toy.add(1, 2)
@@ -97,9 +97,10 @@ async def test_a_recreated_topic_is_noticed_even_when_it_has_grown_longer(
     while f"{toy.prefix}adds" in await admin.list_topics():
         await asyncio.sleep(0.05)
     async with toy_on(kafka_settings, store) as again:
-        await again.add(5, 6, 7)
+        await again.add(10, 20)
         with pytest.raises(Damaged, match="re-created"):
             await again.settle()
+        assert await again.settle(skip_lost=True) == {"a": 33}
 
 
 async def test_another_partition_count_is_refused(toy, kafka_settings, store):
