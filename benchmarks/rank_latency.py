@@ -6,6 +6,7 @@ makes its CE the best, so the first match of a ranking tells which updates it ha
 
 import argparse
 import asyncio
+import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,7 +30,9 @@ async def latencies_ms(address, prefix, ces, rate, seconds):
     subscriber = AIOKafkaConsumer(
         f"{prefix}ce.rankings", bootstrap_servers=address, auto_offset_reset="earliest"
     )
-    async with AIOKafkaProducer(bootstrap_servers=address) as producer, subscriber:
+    # It lingers as Kafka's own producer does by default, and that time counts too.
+    producer = AIOKafkaProducer(bootstrap_servers=address, linger_ms=5)
+    async with producer, subscriber:
         await subscriber.getone()  # the consumer is up
 
         async def send():
@@ -77,7 +80,8 @@ def main():
             median, p99, worst = np.percentile(found, [50, 99, 100])
             print(
                 f"{ces:6,} CEs, {options.rate:,} updates a second: median {median:.1f} ms, "
-                f"99th percentile {p99:.1f} ms, worst {worst:.1f} ms",
+                f"99th percentile {p99:.1f} ms, worst {worst:.1f} ms "
+                f"(load average {os.getloadavg()[0]:.1f})",
                 flush=True,
             )
 

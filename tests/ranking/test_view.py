@@ -237,3 +237,16 @@ def test_a_bad_event_is_a_dead_letter_and_its_neighbours_go_on(bare, event):
     bare.report(event, {"ce": "good", "response_time_s": 0})
     assert len(bare.emitted(DEAD_LETTERS)) == 1
     assert bare.ranks() == {"good": 0}
+
+
+def test_a_reader_that_missed_purged_deletions_loads_afresh(bare, monkeypatch):
+    monkeypatch.setattr("pipeline.ranking.records.PURGE_EVERY", 1)
+    assert bare.report({"ce": "a", "response_time_s": 1}).ranks() == {"a": -1}
+    bare.report({"ce": "a", "removed": True}).send(after_s=7200)
+    assert bare.query(lambda db: db.execute(VIEW.select()).all()) == []
+    assert bare.ranks() == {}
+
+
+def test_aliases_must_pair_up():
+    with pytest.raises(ValueError, match=r"ib\[1-3\] has 3 names, but n\[1-4\] has 4"):
+        RankSetup(clusters={"alpha": cluster(aliases={"ib[1-3]": "n[1-4]"})})
