@@ -189,7 +189,12 @@ def test_other_ways_of_saving_a_file_give_the_very_same_samples(text):
         f"Monday's run\n\n{text}",
         text.strip(),
     ]
-    for variant in [*variants, labelled, text.replace("#", "\x1b[1m#"), text.replace("\n", "\n\n")]:
+    for variant in [
+        *variants,
+        labelled,
+        text.replace("\n", "\x1b[0m\n"),
+        text.replace("\n", "\n\n"),
+    ]:
         assert read(variant) == (clean, [])
 
 
