@@ -1,7 +1,7 @@
 """Judge one matrix of comparable measurements, and say in words who is slow."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -9,9 +9,7 @@ import numpy as np
 
 from pipeline.nettest import fit
 from pipeline.nettest.events import OWN_TOOL, PINGPONG
-from pipeline.nettest.figures import format_rate, format_time
 from pipeline.site.aliases import Host
-from pipeline.site.units import format_size
 
 Switches = Callable[[str, str], Sequence[str]]
 """A host's place in the switch tree, from its leaf upwards; empty if unknown."""
@@ -58,8 +56,6 @@ class Verdict(NamedTuple):
     metric: Metric
     factor: float
     """How many times slower than usual it is."""
-    reason: str
-    """With the figures, so it differs from one sample to the next."""
 
     @property
     def summary(self) -> str:
@@ -96,40 +92,22 @@ def judge(
     if kind.metric == "latency":
         distances = _distances(cells, [switches(*name) for name in names])
         cells, may_be_far = fit.without_distance(cells, distances), not distances.all()
-    verdicts = _verdicts(kind, cells, names, math.log(factor), may_be_far)
-    return [verdict for verdict in verdicts if verdict]
-
-
-def _verdicts(
-    kind: Kind, cells: fit.Cells, names: Sequence[Host], least: float, may_be_far: bool
-) -> Iterator[Verdict | None]:
-    blamed = np.zeros(len(names), bool)
-    for slow in fit.slow_hosts(cells, len(names), least, may_be_far=may_be_far):
-        blamed[slow.host] = True
-        way = {"both": "with", "out": "to", "in": "from"}[slow.direction]
-        yield _verdict(kind, names[slow.host], None, f"{way} {slow.partners} partners", slow)
+    least = math.log(factor)
+    slow = fit.slow_hosts(cells, len(names), least, may_be_far=may_be_far)
+    blamed = np.isin(np.arange(len(names)), [finding.source for finding in slow])
     others = cells.where(~blamed[cells.sources] & ~blamed[cells.targets])
-    for path in fit.slow_paths(others, len(names), least):
-        source, target = names[path.source], names[path.target]
-        yield _verdict(kind, source, target, f"from {source[1]} to {target[1]}", path)
-
-
-def _verdict(
-    kind: Kind, host: Host, target: Host | None, where: str, slow: fit.SlowHost | fit.SlowPath
-) -> Verdict | None:
-    usual, value = (value_of(kind.metric, slow.usual + more) for more in (0, slow.excess))
-    if kind.metric == "timeouts":
-        finding = f"probes {where} time out"
-    elif kind.metric == "bandwidth":
-        finding = f"bandwidth {where} is {format_rate(value)}, against {format_rate(usual)}"
-    elif (kind.tool, kind.transport) == (OWN_TOOL, "tcp") and value - usual < WAKE_UP_US:
-        return None
-    else:
-        finding = f"round trip {where} is {format_time(value)}, against {format_time(usual)}"
-    size = format_size(kind.size_bytes) if kind.size_bytes else ""
-    test = " ".join(filter(None, (kind.tool, kind.transport, kind.test, size)))
-    reason = f"{finding} ({test})" if test else finding
-    return Verdict(host, target, kind.metric, round(math.exp(slow.excess), 2), reason)
+    slow += fit.slow_paths(others, len(names), least)
+    if (kind.metric, kind.tool, kind.transport) == ("latency", OWN_TOOL, "tcp"):
+        slow = [one for one in slow if math.exp(one.usual) * math.expm1(one.excess) >= WAKE_UP_US]
+    return [
+        Verdict(
+            names[source],
+            None if target is None else names[target],
+            kind.metric,
+            round(math.exp(excess), 2),
+        )
+        for source, target, excess, _ in slow
+    ]
 
 
 def _current(cells: fit.Cells, times_ms: fit.Floats, size: int) -> fit.Cells:

@@ -8,14 +8,13 @@ on the order of the cells.
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Direction = Literal["both", "out", "in"]
 
 MIN_PARTNERS = 2
 MIN_HOSTS = 3
@@ -35,17 +34,11 @@ class Cells(NamedTuple):
         return Cells(self.sources[kept], self.targets[kept], self.costs[kept])
 
 
-class SlowHost(NamedTuple):
-    host: int
-    direction: Direction
-    excess: float
-    usual: float
-    partners: int
+class Slow(NamedTuple):
+    """A host, or with a target, a path."""
 
-
-class SlowPath(NamedTuple):
     source: int
-    target: int
+    target: int | None
     excess: float
     usual: float
 
@@ -76,16 +69,12 @@ def without_distance(cells: Cells, distances: Ints) -> Cells:
     return cells._replace(costs=cells.costs - effects[distances])
 
 
-def slow_hosts(cells: Cells, size: int, least: float, *, may_be_far: bool) -> list[SlowHost]:
+def slow_hosts(cells: Cells, size: int, least: float, *, may_be_far: bool) -> list[Slow]:
     """With `may_be_far`, a host that is as quick as any to its nearest partner is only far away."""
     sources, targets, costs = cells
-    views: dict[Direction, tuple[Ints, Ints, Floats]] = {
-        "both": (np.r_[sources, targets], np.r_[targets, sources], np.r_[costs, costs]),
-        "out": (sources, targets, costs),
-        "in": (targets, sources, costs),
-    }
-    found: dict[int, SlowHost] = {}
-    for direction, (own, others, values) in views.items():
+    both_ways = np.r_[sources, targets], np.r_[targets, sources], np.r_[costs, costs]
+    found: dict[int, Slow] = {}
+    for own, others, values in (both_ways, (sources, targets, costs), (targets, sources, costs)):
         pairs = np.sort(own * size + others)
         partners = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // size, minlength=size)
         known = partners >= MIN_PARTNERS
@@ -98,12 +87,11 @@ def slow_hosts(cells: Cells, size: int, least: float, *, may_be_far: bool) -> li
         if may_be_far:
             slow &= best - _middle(best[known]) >= least / 2
         for host in np.flatnonzero(slow).tolist():
-            verdict = SlowHost(host, direction, float(excess[host]), usual, int(partners[host]))
-            found.setdefault(host, verdict)
+            found.setdefault(host, Slow(host, None, float(excess[host]), usual))
     return list(found.values())
 
 
-def slow_paths(cells: Cells, size: int, least: float) -> list[SlowPath]:
+def slow_paths(cells: Cells, size: int, least: float) -> list[Slow]:
     """The cells that are slow even beside the other cells of their source and of their target."""
     sources, targets, costs = cells
     if len(costs) < MIN_CELLS:
@@ -116,7 +104,7 @@ def slow_paths(cells: Cells, size: int, least: float) -> list[SlowPath]:
     excess = costs - usual
     slow = excess >= max(least, PATH_SIGMAS * _sigma(excess))
     columns = (column[slow].tolist() for column in (sources, targets, excess, usual))
-    return [SlowPath(*row) for row in zip(*columns, strict=True)]
+    return [Slow(*row) for row in zip(*columns, strict=True)]
 
 
 def _middle(values: Floats) -> float:

@@ -200,7 +200,7 @@ class NetworkWatch:
             self._verdicts[kind] = judge(kind, cells, self._hosts, self._switches, self._factor)
         worst_first = sorted(
             (verdict for verdicts in self._verdicts.values() for verdict in verdicts),
-            key=lambda v: (METRICS.index(v.metric), -v.factor, v.host, v.target or (), v.reason),
+            key=lambda v: (METRICS.index(v.metric), -v.factor, v.host, v.target or ()),
         )
         hosts: dict[Host, dict[Metric, Verdict]] = defaultdict(dict)
         for verdict in worst_first:

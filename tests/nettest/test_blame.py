@@ -110,7 +110,7 @@ def test_a_slow_host_is_named_even_when_it_is_in_most_pairs(hosts):
     bench = Bench().send(slowed(matrix(hosts), RATE, "n1"))
     assert bench.blamed == ["n1"]
     (verdict,) = bench.watch.slow_hosts["default", "n1"]
-    assert verdict.reason.startswith(f"bandwidth with {hosts - 1} partners is 5.")
+    assert (verdict.metric, verdict.factor) == ("bandwidth", pytest.approx(2, rel=0.1))
 
 
 def test_two_hosts_cannot_tell_who_is_slow():
@@ -140,6 +140,13 @@ def test_unlike_tests_are_never_compared(field):
     other = {field: 4096 if field == "size_bytes" else "other"}
     apart = [one | other if "n1" in one.values() else one for one in samples]
     assert Bench().send(apart).blamed == []
+
+
+def test_our_own_tcp_probes_blame_no_host_for_the_time_it_takes_to_wake_a_process():
+    own = matrix(5, tool="gridtide", transport="tcp", test="pingpong")
+    assert Bench().send(slowed(own, RTT, "n1", by=10)).blamed == []
+    assert Bench().send(slowed(own, RTT, "n1", by=50)).blamed == ["n1"]
+    assert Bench().send(slowed(own, RTT, "n1", by=50, ends=["source"])).blamed == []
 
 
 def test_a_throttled_run_blames_nobody():
