@@ -43,6 +43,8 @@ async def _read(upload: Upload) -> AsyncIterator[Parcel]:
             upload.notes["ibnetdiscover got no answer, so what lies there is unknown"] += 1
         elif dump.as_rows and dump.one_sided():
             upload.notes["some nodes lack rows, so their other ports are left as they were"] += 1
+        elif dump.one_sided() and not dump.damaged:
+            upload.notes["a cable that only one of its ends lists is taken to be up"] += 1
         upload.notes.update(f"the fabric changed: {change.kind}" for change in announced(records))
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
         for parcel in parcels(records):

@@ -1,5 +1,6 @@
 """Rebuild a fabric from the topic alone, for any moment."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -23,31 +24,36 @@ class _Head(FabricEvent):
 async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) -> Topology:
     """Fold the latest whole checkpoint and what follows it, reading back no further than that."""
     later: list[Record] = []
+    undecoded: list[bytes] = []
+
+    def fold() -> Topology:
+        """This takes a thread: a large fabric would hold up a serving process."""
+        for value in undecoded:
+            with suppress(ValidationError):
+                later.append(CHANGES.decode(value))
+        undecoded.clear()
+        topology = Topology()
+        for record in reversed(later):
+            topology.apply(record)
+        return topology
+
     async for head, value in _backwards(log, held):
         if head.fabric != fabric or head.kind.startswith("port_"):
             continue
         if at_ms is not None and head.at_ms > at_ms:
             continue
-        with suppress(ValidationError):
-            later.append(CHANGES.decode(value))
-            if head.kind == "checkpoint" and head.part == 0:
-                topology = _fold(later)
-                if topology.checkpoints:
-                    return topology
-    return _fold(later)
+        undecoded.append(value)
+        if head.kind == "checkpoint" and head.part == 0:
+            topology = await asyncio.to_thread(fold)
+            if topology.checkpoints:
+                return topology
+    return await asyncio.to_thread(fold)
 
 
 async def fabric_names(log: Log) -> list[str]:
     held = (await log.bounds(CHANGES))[0]
     heads = _backwards(log, held, containing=b"checkpoint")
     return sorted({head.fabric async for head, _ in heads if head.kind == "checkpoint"})
-
-
-def _fold(backwards: list[Record]) -> Topology:
-    topology = Topology()
-    for record in reversed(backwards):
-        topology.apply(record)
-    return topology
 
 
 async def _backwards(

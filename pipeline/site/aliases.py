@@ -34,6 +34,8 @@ class Aliases:
         self._clusters: dict[str, list[str]] = defaultdict(list)
         self._listed: dict[str, frozenset[str]] = {}
         self._names: dict[str, dict[str, str]] = {}
+        self._unnamed = fabric_of(site)
+        self._unattached = [name for name, cluster in site.clusters.items() if not cluster.fabric]
         for name, cluster in sorted(site.clusters.items()):
             hosts = list(cluster.capacities())
             spelt = {host.lower(): host for host in hosts}
@@ -60,9 +62,13 @@ class Aliases:
         """What a fabric's host is called in each cluster that may have it.
 
         One that no cluster lists goes to those that list none: their schedulers know their hosts.
+        On a fabric that was loaded without a cluster, a host is that of the one cluster to list it.
         """
         clusters = self._clusters.get(fabric, [])
         if found := self._find(name, clusters):
+            return found
+        loose = not clusters and fabric == self._unnamed
+        if loose and len(found := self._find(name, self._unattached)) == 1:
             return found
         owners = [cluster for cluster in clusters if not self._listed[cluster]]
         owners = owners or (clusters if len(clusters) == 1 else [fabric])

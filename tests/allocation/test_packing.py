@@ -102,3 +102,11 @@ def test_the_command_numbers_items_in_the_files_order(site):
     assert result["lower_bound"] == 2
     assert site.json("pack", "-", stdin=json.dumps(given | {"tasks": []}))["bins"] == []
     assert "-:4: expected" in site.run("pack", "-", stdin="1\n5\n1\nx 1", status=1).stderr
+
+
+def test_sizes_may_be_plain_lists():
+    sizes, capacity = read_problem(b'{"capacity": [10, 9], "items": [[6, 2], [4, 7]]}')
+    assert (sizes.tolist(), capacity.tolist()) == ([[6, 2], [4, 7]], [10, 9])
+    for item in ("[1]", "[1, 10]", "[1, -1]"):
+        with pytest.raises(BadInput, match=r"(tasks|items)\.0"):
+            read_problem(f'{{"capacity": [10, 9], "items": [{item}]}}'.encode())

@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -125,3 +126,36 @@ def test_a_host_that_is_down_lowers_its_ces_rank_and_takes_no_job(site, fabric):
     assert after["rank"] < before["rank"]
     placed = site.json("allocate", "job", "--cpu", 4, "--ram", "1G")
     assert placed["placements"] == [{"host": "n0002", "count": 1}]
+
+
+def test_a_dump_loaded_without_a_cluster_speaks_of_the_clusters_that_list_its_hosts(site, fabric):
+    lists = {"alpha": "n[0001-0003]", "beta": "n[0003-0004]"}
+    hosts = {name: [{"names": names, "cpu": 4, "ram": "8G"}] for name, names in lists.items()}
+    site.configure(clusters={name: {"hosts": hosts[name]} for name in lists})
+    load(site, fabric)
+    for host in ("n0001", "n0003", "n0004"):
+        fabric.unplug(f"{host} HCA-1")
+    load(site, fabric)
+    down = [(row["cluster"], row["host"]) for row in site.json("hosts", "--status", "down")]
+    assert down == [("alpha", "n0001"), ("beta", "n0004"), ("default", "n0003")]
+    assert all(row["rank"] < 0 for row in site.json("rank"))
+
+
+def test_a_cable_that_only_one_end_lists_stays_and_is_remarked_on(site, fabric):
+    load(site, fabric)
+    lines = fabric.dump().splitlines(keepends=True)
+    text = "".join(line for line in lines if not (line[0] == "[" and "n0001" in line))
+    assert "only one of its ends" in site.run("ingest", "-", stdin=text).stderr
+    assert site.json("fabric", "changes") == []
+
+
+def test_impact_lists_a_job_that_the_scheduler_still_runs(site, fabric):
+    site.configure(clusters={"alpha": ALPHA})
+    load(site, fabric)
+    fabric.unplug("n0002 HCA-1")
+    load(site, fabric)
+    job = {"job_state": "RUNNING", "partition": "batch", "cpus": 2, "start_time": START_S}
+    jobs = [job | {"job_id": 1, "nodes": "cn[1-2]"}, job | {"job_id": 2, "nodes": "cn3"}]
+    site.ingest("-", "--format", "squeue", stdin=json.dumps({"jobs": jobs}))
+    rows = site.json("fabric", "impact")
+    assert [(r["job_id"], r["state"], r["hosts"]) for r in rows] == [("1", "running", "cn2")]

@@ -1,6 +1,7 @@
 """The tasks to pack, from JSON or from a `.vbp` file."""
 
 import re
+from operator import gt
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ MAX_TASKS = 100_000
 MAX_DIMENSIONS = 100
 MAX_CAPACITY = 2**48
 """Loads then stay exact in a float64."""
+HOST_KEYS = ("host", "capacity", "bin", "container")
+TASK_KEYS = ("tasks", "items")
 
 
 class Problem(NamedTuple):
@@ -44,8 +47,25 @@ class Shape(BaseModel):
 
 
 class Tasks(BaseModel):
-    host: Annotated[Shape, _either("host", "capacity")]
-    tasks: Annotated[list[Shape], _either("tasks", "items")]
+    host: Annotated[Shape, _either(*HOST_KEYS)]
+    tasks: Annotated[list[Shape], _either(*TASK_KEYS)]
+
+
+Vector = Annotated[
+    list[Annotated[int, Field(ge=0, le=MAX_CAPACITY)]],
+    Field(min_length=1, max_length=MAX_DIMENSIONS),
+]
+
+
+class Vectors(BaseModel):
+    """Sizes without names or units, as in a `.vbp` file."""
+
+    host: Annotated[Vector, _either(*HOST_KEYS)]
+    tasks: Annotated[list[Vector], _either(*TASK_KEYS)]
+
+
+class _Head(BaseModel):
+    host: Annotated[Any, _either(*HOST_KEYS)]
 
 
 def read_problem(data: bytes) -> Problem:
@@ -57,16 +77,25 @@ def read_problem(data: bytes) -> Problem:
 
 def _from_json(text: str) -> Problem:
     try:
+        if isinstance(_Head.model_validate_json(text).host, list):
+            return _from_vectors(Vectors.model_validate_json(text))
         given = Tasks.model_validate_json(text)
     except ValidationError as error:
         example = '{"host": {"cpu": 64, "ram": "256GiB"}, "tasks": [{"cpu": 4, "ram": "8GiB"}]}'
         raise BadInput(f"{explain(error)}. Write it like {example}") from None
     host, needs = given.host.resource(), [task.resource() for task in given.tasks]
     for number, need in enumerate(needs):
-        if any(a > b for a, b in zip(need.amounts(), host.amounts(), strict=True)):
+        if any(map(gt, need.amounts(), host.amounts())):
             raise BadInput(f"tasks.{number} needs {need}, and a host has only {host}")
     rows = zip(needs, given.tasks, strict=True)
     return _problem([[*need.amounts(), task.count] for need, task in rows], [*host.amounts()])
+
+
+def _from_vectors(given: Vectors) -> Problem:
+    for number, task in enumerate(given.tasks):
+        if len(task) != len(given.host) or any(map(gt, task, given.host)):
+            raise BadInput(f"tasks.{number} is {task}, which does not fit a host of {given.host}")
+    return _problem([[*task, 1] for task in given.tasks], given.host)
 
 
 def _from_vbp(text: str) -> Problem:
