@@ -9,10 +9,8 @@ import orjson
 import sqlalchemy as sa
 
 from pipeline.allocation.budgets import MICRO, charged, to_micro
-from pipeline.allocation.role import AllocateSetup
 from pipeline.allocation.settings import Grant
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
-from pipeline.allocation.tables import VIEW_TABLES
 
 Row = dict[str, Any]
 
@@ -82,33 +80,3 @@ def _runs_out(days: dict[str, int], left: int, today: date) -> date | None:
         return None
     lasts = left * ((today - start).days + 1) // recent
     return today + timedelta(lasts) if lasts < (date.max - today).days else None
-
-
-def host_loads(
-    db: sa.Connection, setup: AllocateSetup, cluster: str | None, limit: int | None, offset: int
-) -> list[Row]:
-    """For each host and resource: its capacity, what is allocated, used by others, and free."""
-    from pipeline.allocation.ledger import Ledger
-    from pipeline.ranking.view import CeView
-
-    view = CeView(setup, db, VIEW_TABLES)
-    hosts = Ledger(view, db).hosts
-    clusters = [name for name in sorted(hosts.pools) if cluster in (None, name)]
-    places = [(name, host) for name in clusters for host in hosts.pools[name].names]
-    rows = []
-    for place in places[offset:][:limit]:
-        pool = hosts.pools[place[0]]
-        at, booked = pool.column[place[1]], hosts.booked.get(place, [0] * 4)
-        amounts = {
-            "": pool.capacity[:, at].tolist(),
-            "_allocated": booked,
-            "_other": [t - b for t, b in zip(hosts.taken(place), booked, strict=True)],
-            "_free": pool.free[:, at].tolist(),
-        }
-        status = view.clusters[place[0]].hosts[place[1]].status
-        row: Row = {"cluster": place[0], "host": place[1], "status": status}
-        for part, (ram, disk, millicores, gpus) in amounts.items():
-            row[f"cpu{part}"], row[f"gpus{part}"] = millicores / 1000, gpus
-            row[f"ram{part}_bytes"], row[f"disk{part}_bytes"] = ram, disk
-        rows.append(row | {"allocations": sorted(hosts.holders.get(place, ()))})
-    return rows

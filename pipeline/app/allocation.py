@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
+from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
 
@@ -15,10 +16,16 @@ from pipeline.app.app import App
 from pipeline.site.placements import ALLOCATIONS, Status
 from streams.clock import now_ms
 from streams.errors import BadConfig, BadInput, Unreachable
+from streams.store import Store
+
+if TYPE_CHECKING:
+    from pipeline.allocation.loads import Loads
 
 Row = dict[str, Any]
 
 ANSWER_WITHIN_S = 15.0
+
+_LOADS: "WeakKeyDictionary[Store, Loads]" = WeakKeyDictionary()
 
 
 async def submit(app: App, request: Request) -> Row:
@@ -94,5 +101,9 @@ async def host_loads(
     app: App, cluster: str | None = None, limit: int | None = None, offset: int = 0
 ) -> list[Row]:
     """What each host has, and how much of that is allocated, used by other jobs, and free."""
-    setup = AllocateSetup.model_validate(app.config.settings_of(ALLOCATE_ROLE))
-    return await app.query(ALLOCATE_ROLE, queries.host_loads, setup, cluster, limit, offset)
+    from pipeline.allocation.loads import Loads
+
+    if app.store not in _LOADS:
+        setup = AllocateSetup.model_validate(app.config.settings_of(ALLOCATE_ROLE))
+        _LOADS[app.store] = Loads(setup)
+    return await app.query(ALLOCATE_ROLE, _LOADS[app.store].rows, cluster, limit, offset)

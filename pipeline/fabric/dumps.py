@@ -1,7 +1,7 @@
 """Read what ibnetdiscover prints: the standard form, the grouped one (`-g`) and `-p`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -98,6 +98,29 @@ class Dump:
     def one_sided(self) -> set[str]:
         """The nodes that do not list a cable which another lists to them."""
         return {far.guid for far in self.listed.values() if far not in self.listed}
+
+    def identify(self, known: Mapping[str, Node]) -> None:
+        """Rows give a port's GUID, which on many adapters is the node's plus the port's number."""
+        taken = self.peers | self.nodes
+        owners = {}
+        for port in {*self.listed, *self.listed.values()} if self.as_rows else ():
+            owner = known.get(f"{int(port.guid, 16) - port.number:016x}")
+            alike = owner and owner.kind == taken[port.guid].kind != "switch"
+            if owner and alike and port.guid not in known and owner.guid not in taken:
+                owners[port.guid] = owner.guid
+
+        def owned(port: Port) -> Port:
+            return Port(owners.get(port.guid, port.guid), port.number)
+
+        if not owners:
+            return
+        for nodes in (self.nodes, self.peers):
+            for guid in sorted(owners.keys() & nodes.keys()):
+                nodes.setdefault(owners[guid], nodes.pop(guid)._replace(guid=owners[guid]))
+        self.listed = {owned(near): owned(far) for near, far in self.listed.items()}
+        cables = (link(owned(old.a), owned(old.b), old.rate) for old in self.links.values())
+        self.links = {cable.ends: cable for cable in cables}
+        self.last = owners.get(self.last or "", self.last)
 
     def observation(self, at_ms: int) -> Observation:
         silent = [self._end_of(route) for route in self.time_outs]

@@ -30,6 +30,7 @@ async def _read(upload: Upload) -> AsyncIterator[Parcel]:
         if not dump.nodes:
             raise BadInput("the dump has no nodes; ibnetdiscover may have failed")
         dump.unfinished |= upload.damaged()
+        dump.identify(tracker.topology.nodes)
         seen = dump.observation(_time_of(dump.written, zone, upload.now_ms))
         try:
             records = _records(tracker, dump, seen, zone, upload.now_ms)

@@ -99,3 +99,13 @@ def test_a_request_that_kcat_wrote_is_answered(kafka_site):
     site.settle()
     [answer] = site.events("allocations")
     assert [one["host"] for one in answer["placements"]] == ["n1", "n2"]
+
+
+async def test_the_hosts_loads_that_a_process_keeps_follow_the_ledger(site):
+    site.configure(clusters={"a": {"hosts": [{"names": "n1", "cpu": 8, "ram": "8G"}]}})
+    free = []
+    async with site.open() as app:
+        for action in ("allocate", "renew", "release"):
+            await allocation.submit(app, Request(id="x", action=action, cpu=3))
+            free += [row["cpu_free"] for row in await allocation.host_loads(app)]
+    assert free == [5, 5, 8]

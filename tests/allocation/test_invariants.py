@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from pipeline.accounting.events import USAGE
-from pipeline.allocation import queries
 from pipeline.allocation.events import REQUESTS
+from pipeline.allocation.loads import Loads
 from pipeline.allocation.policies import POLICIES
 from pipeline.allocation.role import AllocateSetup
 from pipeline.app.migrations import MIGRATIONS
@@ -214,7 +214,7 @@ class History(RuleBasedStateMachine):
 
     @rule()
     def count_what_is_booked(self):
-        loads = self.live.query(queries.host_loads, AllocateSetup(**SETTINGS), None, None, 0)
+        loads = self.live.query(Loads(AllocateSetup(**SETTINGS)).rows, None, None, 0)
         keys = "cpu_allocated", "ram_allocated_bytes", "disk_allocated_bytes", "gpus_allocated"
         assert {(r["cluster"], r["host"]): [r[k] for k in keys] for r in loads} == self.booked()
 

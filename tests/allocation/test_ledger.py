@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.queries import host_loads
+from pipeline.allocation.loads import Loads
 from pipeline.allocation.role import AllocateSetup
 from pipeline.site.placements import ALLOCATIONS
 from tests.allocation.ledgers import GIB, cluster, hosts_of
@@ -28,7 +28,7 @@ def test_a_job_known_both_ways_counts_once(allocator):
     site = allocator(clusters=ONE)
     site.ask("x", cpu=4)
     site.scheduler([slurm_host(used=5)], [running("x", 4)])
-    [load] = site.query(host_loads, AllocateSetup(clusters=ONE), None, None, 0)
+    [load] = site.query(Loads(AllocateSetup(clusters=ONE)).rows, None, None, 0)
     parts = [load[f"cpu{part}"] for part in ("", "_allocated", "_other", "_free")]
     assert (parts, load["allocations"]) == ([8, 4, 1, 3], ["x"])
     assert (site.ask("y", cpu=3).status, site.ask("z", cpu=1).status) == ("placed", "waiting")

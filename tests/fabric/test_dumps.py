@@ -16,6 +16,7 @@ from pipeline.site.uploads import Upload
 from streams.embedded import EmbeddedLog
 from streams.errors import BadInput
 from tests.fabric.synthetic import START_S, FatTree, parsed
+from tests.services.ibsim import Ibsim
 from tests.sites import public_data
 
 GROUPED = """\
@@ -233,3 +234,18 @@ def test_no_damage_breaks_the_reader_or_gives_an_invalid_record(seed, junk):
         for dump in read_dumps(enumerate(io.StringIO(text), 1), lambda *rejected: None):
             records = tracker.observe(dump.observation(1)) + tracker.topology.checkpoint("ib")
             assert list(map(CHANGES.decode, CHANGES.parcel(records).values)) == records
+
+
+@pytest.mark.parametrize("name", ["loginoff.txt", "router-2x.txt"])
+def test_every_form_that_ibnetdiscover_prints_gives_the_same_fabric(tmp_path, name):
+    simulator = Ibsim(tmp_path, public_data(f"fabric/{name}"))
+    try:
+        forms = [[], ["-g"], ["-p"], ["-g", "-f"], ["-s"]]
+        dumps = [parsed(simulator.run("ibnetdiscover", *form)) for form in forms]
+    finally:
+        simulator.stop()
+    assert dumps[0].links
+    for dump in dumps:
+        dump.identify(dumps[0].nodes)
+        assert (dump.lacks(), dump.links) == (None, dumps[0].links)
+        assert {n[:3] for n in dump.nodes.values()} == {n[:3] for n in dumps[0].nodes.values()}

@@ -1,0 +1,57 @@
+"""For each host and resource: its capacity, what is allocated, used by others, and free."""
+
+import threading
+from typing import Any
+
+import sqlalchemy as sa
+
+from pipeline.allocation.hosts import Hosts, Place
+from pipeline.allocation.ledger import Ledger
+from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
+from pipeline.allocation.tables import VIEW_TABLES
+from pipeline.ranking.view import CeView
+from streams.progress import PROGRESS
+
+Row = dict[str, Any]
+
+_KEYS = [
+    (f"cpu{part}", f"gpus{part}", f"ram{part}_bytes", f"disk{part}_bytes")
+    for part in ("", "_allocated", "_other", "_free")
+]
+
+
+class Loads:
+    """Keeps the ledger between queries, until the consumer has stored another batch."""
+
+    def __init__(self, setup: AllocateSetup) -> None:
+        self._setup = setup
+        self._kept: tuple[object, CeView, Hosts] | None = None
+        self._lock = threading.Lock()
+
+    def rows(
+        self, db: sa.Connection, cluster: str | None, limit: int | None, offset: int
+    ) -> list[Row]:
+        ours = PROGRESS.c.consumer == ALLOCATE_ROLE.name
+        progress = db.scalar(sa.select(PROGRESS.c.progress).where(ours))
+        with self._lock:
+            if not self._kept or self._kept[0] != progress:
+                view = CeView(self._setup, db, VIEW_TABLES)
+                self._kept = progress, view, Ledger(view, db).hosts
+            _, view, hosts = self._kept
+            clusters = [name for name in sorted(hosts.pools) if cluster in (None, name)]
+            places = [(name, host) for name in clusters for host in hosts.pools[name].names]
+            return [_row(view, hosts, place) for place in places[offset:][:limit]]
+
+
+def _row(view: CeView, hosts: Hosts, place: Place) -> Row:
+    cluster, host = place
+    pool = hosts.pools[cluster]
+    at, booked = pool.column[host], hosts.booked.get(place, [0] * 4)
+    other = [t - b for t, b in zip(hosts.taken(place), booked, strict=True)]
+    parts = pool.capacity[:, at].tolist(), booked, other, pool.free[:, at].tolist()
+    status = view.clusters[cluster].hosts[host].status
+    row: Row = {"cluster": cluster, "host": host, "status": status}
+    for keys, (ram, disk, millicores, gpus) in zip(_KEYS, parts, strict=True):
+        row.update(zip(keys, (millicores / 1000, gpus, ram, disk), strict=True))
+    row["allocations"] = sorted(hosts.holders.get(place, ()))
+    return row
