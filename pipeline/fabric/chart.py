@@ -89,11 +89,11 @@ class Chart:
         orphans = []
         if self.cables.get(near) != far:
             for end, other in ((near, far), (far, near)):
-                if (orphan := self._unplug(end)) is not None:
+                if end in self.cables and (orphan := self._unplug(end)):
                     orphans.append(orphan)
                 self.cables[end] = other
                 self.down.discard(end)
-                if self.is_switch(other[0]):
+                if self.devices[other[0]].info.kind == SWITCH:
                     self._trunks.setdefault(end[0], {})[end[1]] = other[0]
                     self._routes = None
             self.changed.update((near[0], far[0]))

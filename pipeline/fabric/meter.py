@@ -143,19 +143,23 @@ def _fields(layout: Layout, old: Reading | None, new: Reading) -> dict[str, Any]
         if now == most:
             saturated.append(name)
         if now:
-            totals[name] = min(now * unit, MAX_COUNT)
-        if now > before:
-            counted[name] = min((now - before) * unit, MAX_COUNT)
-    interval_s = new.at_s - old.at_s if old else None
-
-    def rate(name: str) -> float | None:
-        known = interval_s and name not in saturated and name not in reset
-        return round(counted.get(name, 0) / interval_s, 1) if interval_s and known else None
-
+            total, rise = now * unit, (now - before) * unit
+            if total > MAX_COUNT:
+                total, rise = MAX_COUNT, min(rise, MAX_COUNT)
+            totals[name] = total
+            if rise:
+                counted[name] = rise
+    interval_s = send_rate = receive_rate = None
+    if old:
+        interval_s, unknown = new.at_s - old.at_s, saturated + reset
+        if "sent_bytes" not in unknown:
+            send_rate = round(counted.get("sent_bytes", 0) / interval_s)
+        if "received_bytes" not in unknown:
+            receive_rate = round(counted.get("received_bytes", 0) / interval_s)
     return {
-        "interval_s": interval_s and round(interval_s, 3),
-        "send_bytes_per_s": rate("sent_bytes"),
-        "receive_bytes_per_s": rate("received_bytes"),
+        "interval_s": interval_s and round(interval_s * 1000) / 1000,
+        "send_bytes_per_s": send_rate,
+        "receive_bytes_per_s": receive_rate,
         "counted": counted,
         "totals": totals,
         "saturated": saturated,

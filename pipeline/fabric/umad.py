@@ -22,6 +22,8 @@ GENERAL_QKEY = 0x80010000
 MAX_LOCAL_PORTS = 16
 BURST_S = 0.01
 """The rate cap holds over any stretch this long."""
+PERFORMANCE_WINDOW = 16
+"""Performance MADs travel on a data lane, which has flow control."""
 GRACE_MS = 1000
 """The kernel reports time-outs itself. This is how much longer to wait for that report."""
 
@@ -32,7 +34,7 @@ _TRANSACTION_AT = 12  # the kernel owns the upper half of the id
 
 
 class UmadPort:
-    """The local port. It keeps few questions outstanding, since VL15 has no flow control."""
+    """The local port. It keeps few SMPs outstanding, since VL15 has no flow control."""
 
     def __init__(self, settings: Collector) -> None:
         try:
@@ -99,6 +101,8 @@ class UmadPort:
         room = ctypes.byref(length)
         send, receive = self._lib.umad_send, self._lib.umad_recv
         window, retries = self._settings.outstanding, self._settings.retries
+        if questions and questions[0][0] != PERMISSIVE_LID:
+            window = PERFORMANCE_WINDOW
         timeout_ms = max(1, round(self._settings.timeout * 1000))
         patience_ms = timeout_ms * (retries + 1) + GRACE_MS
         waiting: set[int] = set()
