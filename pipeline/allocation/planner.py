@@ -130,7 +130,7 @@ class Planner:
     def _ranked(self, asked: Allocation, need: Resource) -> Iterator[tuple[Target, float]]:
         if not any(need.amounts()):
             raise Refusal("it asks for no CPU, RAM, disk or GPU")
-        cpus = cpus_per_task(need) * (asked.count or 1)
+        cpus = cpus_per_task(asked, need) * (asked.count or 1)
         targets = self._ledger.hosts.targets
         try:
             job, *others = jobs_of(asked.jdl)
@@ -178,7 +178,7 @@ class Planner:
         """What the job is charged if it runs, with the options that it is given, to its limit."""
         if asked.wall_s is None:
             return None
-        cpus, gpus = (each * (asked.count or 1) for each in (cpus_per_task(need), need.gpus))
+        cpus, gpus = (each * (asked.count or 1) for each in (cpus_per_task(asked, need), need.gpus))
         usage = self._setup.usage
         return float(usage.cost(target.cluster, target.queue, self.today, cpus, gpus, asked.wall_s))
 

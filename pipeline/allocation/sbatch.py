@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 from pipeline.site.hostlists import fold_hosts
 from pipeline.site.placements import Allocation, Placement
-from pipeline.site.resources import Resource
+from pipeline.site.resources import Resource, millicores
 from pipeline.site.slurm import COMMENT_PREFIX, MIB, format_duration
 
 LISTED_HOSTS = 32
 """Up to so many are spelt out, which needs no brackets and therefore no quotes."""
 
 
-def cpus_per_task(need: Resource) -> int:
-    return max(1, _whole(need.millicores, 1000))
+def cpus_per_task(asked: Allocation, need: Resource) -> int:
+    """Padding is rounded down: rounded up, a full host's tasks would ask for more than it has."""
+    return max(1, _whole(millicores(asked.cpu or 0), 1000), need.millicores // 1000)
 
 
 def sbatch_options(
@@ -21,7 +22,7 @@ def sbatch_options(
 ) -> str:
     hosts = [placement.host for placement in placements]
     counts = [placement.count for placement in placements]
-    most, cpus = max(counts), cpus_per_task(need)
+    most, cpus = max(counts), cpus_per_task(asked, need)
     even = min(counts) == most
     names = {
         "comment": COMMENT_PREFIX + asked.id,

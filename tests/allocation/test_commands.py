@@ -109,3 +109,9 @@ async def test_the_hosts_loads_that_a_process_keeps_follow_the_ledger(site):
             await allocation.submit(app, Request(id="x", action=action, cpu=3))
             free += [row["cpu_free"] for row in await allocation.host_loads(app)]
     assert free == [5, 5, 8]
+
+
+def test_padding_never_makes_the_options_ask_for_more_cores_than_a_host_has(site):
+    site.configure(clusters={"a": {"hosts": [{"names": "n1", "cpu": 8, "ram": "8G"}]}})
+    plan = site.json("allocate", "x", "--cpu", 2, "--ram", "1G", "--count", 3, "--padding", 0.1)
+    assert "--ntasks-per-node=3 --cpus-per-task=2 " in plan["sbatch"]

@@ -7,7 +7,7 @@ first one's decisions as recorded for a while, as a lost store does. All must pu
 from collections import Counter
 from contextlib import ExitStack, closing
 from fractions import Fraction
-from math import ceil
+from math import ceil, floor
 from pathlib import Path
 from shutil import copytree
 from tempfile import TemporaryDirectory
@@ -84,7 +84,8 @@ def need_of(state):
 
 
 def cost_of(state):
-    return ceil(need_of(state)[0]) * state.count * Fraction(state.wall_s) / 3600
+    cores = max(ceil(state.cpu), floor(need_of(state)[0]))
+    return cores * state.count * Fraction(state.wall_s) / 3600
 
 
 class History(RuleBasedStateMachine):
