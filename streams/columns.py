@@ -125,7 +125,7 @@ def without(frame: pl.DataFrame, found: Sequence[tuple[int, str]]) -> pl.DataFra
 
 
 def parcel_of(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> Parcel:
-    """Encode rows that have no faults."""
+    """Encode rows that have no faults. Those of one key stay in order, and come together."""
     frame = conform(frame, event)
     if frame.is_empty():
         return Parcel(topic, [], [])
@@ -133,13 +133,14 @@ def parcel_of(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> Par
     if (name := _object_of(event)) and frame[name].is_not_null().any():
         rest = pl.struct(pl.exclude(name)).struct.json_encode().str.strip_suffix("}")
         encoded = rest + f',"{name}":' + pl.col(name).fill_null("null") + "}"
-    values: list[bytes] = []
-    for part in frame.iter_slices(_SLICE_EVENTS):
-        values += part.select(encoded.cast(pl.Binary)).to_series().to_list()
     key = pl.concat_str([k for k in topic.key if k in frame], separator="/", ignore_nulls=True)
-    keys = frame.select(key.cast(pl.Binary)).to_series()
-    same = (keys == keys.head(1)).all()
-    return Parcel(topic, [keys[0]] * len(keys) if same else keys.to_list(), values)
+    keys: list[bytes] = []
+    values: list[bytes] = []
+    for (text,), group in frame.group_by(key.alias("_key"), maintain_order=True):
+        keys += [str(text).encode()] * group.height
+        for part in group.iter_slices(_SLICE_EVENTS):
+            values += part.select(encoded.cast(pl.Binary)).to_series().to_list()
+    return Parcel(topic, keys, values)
 
 
 @dataclass(frozen=True)

@@ -115,11 +115,17 @@ def _batches(producer: AIOKafkaProducer, parcel: Parcel) -> Iterator[Any]:
         ("content-type", b"application/json"),
     ]
     none: list[tuple[str, bytes]] = []
+    # Straight to the record builder, since the batch's own `append` would double the cost.
+    append, count = batch._builder.append, 0
     for key, value, id_ in zip(parcel.keys, parcel.values, ids, strict=True):
         headers = [("ce_id", id_), *shared] if id_ else none
-        while batch.append(timestamp=stamp, key=key or None, value=value, headers=headers) is None:
+        while append(count, stamp, key or None, value, headers) is None:
+            batch._relative_offset = count
             yield batch
             batch = producer.create_batch()
+            append, count = batch._builder.append, 0
+        count += 1
+    batch._relative_offset = count
     yield batch
 
 

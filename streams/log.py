@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import groupby
 from time import monotonic
 from typing import Any, Protocol
 
@@ -116,13 +117,11 @@ def route(parcels: Sequence[Parcel], width: int) -> Iterator[Parcel]:
             yield parcel
         elif not parcel.topic.partitioned:
             yield replace(parcel, partition=0)
-        elif len(keys := set(parcel.keys)) == 1:
-            yield replace(parcel, partition=partition_of(keys.pop(), width))
         else:
-            rows = defaultdict(list)
-            for row, key in enumerate(parcel.keys):
-                rows[partition_of(key, width)].append(row)
-            yield from (parcel.pick(picked, partition) for partition, picked in rows.items())
+            runs, start = defaultdict(list), 0
+            for key, run in groupby(parcel.keys):
+                runs[partition_of(key, width)].append(slice(start, start := start + len(list(run))))
+            yield from (parcel.pick(picked, partition) for partition, picked in runs.items())
 
 
 def too_large(size: int) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
@@ -80,7 +81,9 @@ class Parcel:
     def __len__(self) -> int:
         return len(self.values)
 
-    def pick(self, rows: Sequence[int], partition: int | None = None) -> "Parcel":
-        ids = self.ids and [self.ids[row] for row in rows]
-        keys = [self.keys[row] for row in rows]
-        return Parcel(self.topic, keys, [self.values[row] for row in rows], ids, partition)
+    def pick(self, runs: Sequence[slice], partition: int | None = None) -> "Parcel":
+        def picked(column: Sequence[bytes]) -> list[bytes]:
+            return reduce(iadd, (column[run] for run in runs), [])
+
+        ids = self.ids and picked(self.ids)
+        return Parcel(self.topic, picked(self.keys), picked(self.values), ids, partition)

@@ -33,6 +33,8 @@ def run(
 
     # polars would hand memory back between two batches, only to fault it in again.
     os.environ["_RJEM_MALLOC_CONF"] += ",dirty_decay_ms:5000"
+    # A batch is too small to share out: polars' threads would mostly wait for each other.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:
