@@ -22,15 +22,16 @@ def insert(db: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> None:
         return
     frame = frame.select(c.name for c in table.c if frame[c.name].null_count() < frame.height)
     target = f"{table.name} ({_names(frame.columns)})"
+    driver = cast(Any, db.connection.driver_connection)
     if db.dialect.name == "sqlite":
         # OR FAIL spares each statement its own undo log; an error ends the transaction anyway.
         for marks, values in _values(frame):
-            db.exec_driver_sql(f"INSERT OR FAIL INTO {target} VALUES {marks}", values)
+            driver.execute(f"INSERT OR FAIL INTO {target} VALUES {marks}", values)
         return
     text = io.BytesIO()
     frame.write_csv(text, include_header=False)
     with (
-        cast(Any, db.connection.driver_connection).cursor() as cursor,
+        driver.cursor() as cursor,
         cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy,
     ):
         copy.write(text.getbuffer())
@@ -72,7 +73,7 @@ def _names(columns: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in columns)
 
 
-def _values(frame: pl.DataFrame) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def _values(frame: pl.DataFrame) -> Iterator[tuple[str, list[Any]]]:
     """Placeholders and values for statements of many rows, which beat `executemany` by a third."""
     width = frame.width
     row = f"({','.join('?' * width)})"
@@ -81,7 +82,7 @@ def _values(frame: pl.DataFrame) -> Iterator[tuple[str, tuple[Any, ...]]]:
         for at, column in enumerate(part):
             flat[at::width] = column.to_list()
         for start in range(0, len(flat), _STATEMENT_ROWS * width):
-            values = tuple(flat[start : start + _STATEMENT_ROWS * width])
+            values = flat[start : start + _STATEMENT_ROWS * width]
             yield ",".join([row] * (len(values) // width)), values
 
 
@@ -95,7 +96,7 @@ def _matching(
     match = " AND ".join(f't."{name}" = k.column{number}' for number, name in numbered)
     if db.dialect.name == "sqlite":
         for marks, values in _values(keys):
-            yield f"(VALUES {marks}) k CROSS JOIN {table.name} t ON {match}", values
+            yield f"(VALUES {marks}) k CROSS JOIN {table.name} t ON {match}", tuple(values)
         return
     arrays = ", ".join(f"%b::{_ARRAYS[dtype.base_type()]}" for dtype in keys.dtypes)
     names = ", ".join(f"column{number}" for number, _ in numbered)

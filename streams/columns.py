@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Annotated, Any, Generic
 
 import msgspec
@@ -160,42 +161,58 @@ def decode(
     msgspec takes those whose fields have exactly their types, at a tenth of pydantic's cost. The
     declaration itself decides on every other: it may convert it, or say what is wrong.
     """
-    parse, astuple, name = _parser(event), msgspec.structs.astuple, _object_of(event)
-    schema = schema_of(event)
+    schema, name = schema_of(event), _object_of(event)
     width = len(schema) + 1
     frames = [pl.DataFrame(schema=schema)]
     others: list[tuple[int, E]] = []
     rejected: list[tuple[int, str]] = []
     for start in range(0, len(values), _SLICE_EVENTS):
+        # Every event's fields, end to end. One that is no row of the frame leaves nulls.
         flat: list[Any] = []
-        for row, value in enumerate(values[start : start + _SLICE_EVENTS], start):
+        unread = iter(values[start : start + _SLICE_EVENTS])
+        while not _parse_into(flat, unread, event):
+            row, parsed = start + len(flat) // width, None
             try:
-                flat += astuple(parse(value))
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                try:
-                    parsed = topic.decode(value)
-                except ValidationError as error:
-                    rejected.append((row, explain(error)))
-                    continue
-                if not isinstance(parsed, event):
+                if not isinstance(parsed := topic.decode(values[row]), event):
                     others.append((row, parsed))
-                    continue
-                flat += [*(getattr(parsed, field) for field in schema), None]
-            if name and flat[-2] is not None:
-                try:
-                    flat[-2] = orjson.dumps(flat[-2]).decode()
-                except orjson.JSONEncodeError as error:
-                    rejected.append((row, f"{name}: {error}"))
-                    del flat[-width:]
-        columns = enumerate(schema.items())
-        frames.append(pl.DataFrame([pl.Series(n, flat[at::width], t) for at, (n, t) in columns]))
+            except ValidationError as error:
+                rejected.append((row, explain(error)))
+            flat += [
+                *(getattr(parsed, f) if isinstance(parsed, event) else None for f in schema),
+                None,
+            ]
+        columns = {field: flat[at::width] for at, field in enumerate(schema)}
+        if name:
+            rejected += ((start + at, f"{name}: {why}") for at, why in _encode(columns[name]))
+        frames.append(pl.DataFrame([pl.Series(n, columns[n], t) for n, t in schema.items()]))
 
-    rows = pl.int_range(len(values), eager=True).alias(ROW)
-    rows = rows.filter(~rows.is_in([row for row, _ in (*others, *rejected)]))
-    frame = pl.concat(frames, rechunk=True).with_columns(rows)
+    frame = pl.concat(frames, rechunk=True).with_columns(
+        pl.int_range(len(values), eager=True).alias(ROW)
+    )
+    frame = without(frame, [*rejected, *((row, "") for row, _ in others)])
+    rows = frame[ROW]
     found = faults(frame, event, *more)
     rejected += [(rows[at], reason) for at, reason in found]
     return Decoded(without(frame, found), others, sorted(rejected))
+
+
+def _parse_into(flat: list[Any], unread: Iterator[bytes], event: type[Event]) -> bool:
+    """Add the fields of each event in turn. Stop, and return False, at one that msgspec refuses."""
+    try:
+        flat.extend(chain.from_iterable(map(msgspec.structs.astuple, map(_parser(event), unread))))
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    return True
+
+
+def _encode(objects: list[Any]) -> Iterator[tuple[int, str]]:
+    """Turn objects into JSON text in place. Yield each one that cannot be, with the reason."""
+    for at in [at for at, value in enumerate(objects) if value is not None]:
+        try:
+            objects[at] = orjson.dumps(objects[at]).decode()
+        except orjson.JSONEncodeError as error:
+            objects[at] = None
+            yield at, str(error)
 
 
 @cache
