@@ -1,6 +1,5 @@
 """The `gridtide` command."""
 
-import gc
 import logging
 import os
 import sys
@@ -22,6 +21,7 @@ from pipeline.cli import (
     usage,
 )
 from pipeline.cli.output import printable
+from pipeline.cli.tuning import tune_command
 
 cli = typer.Typer(
     help="Turn a site's accounting, fabric state and network tests into event streams, "
@@ -82,11 +82,7 @@ def _config_first(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
-    # Batches allocate many objects and no cycles; frequent collections would only cost time.
-    gc.set_threshold(200_000, 20, 20)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # polars' allocator would keep freed pages in an arena for each thread.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+    tune_command()
     logging.basicConfig(format="gridtide: %(message)s")
     try:
         cli(_config_first(sys.argv[1:]), prog_name="gridtide")

@@ -1,12 +1,12 @@
 """Commands that run the pipeline."""
 
-import os
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.calls import call, config, listed, opened, until_stopped
 from pipeline.cli.output import Output, OutputOption, Row, show
+from pipeline.cli.tuning import tune_workers
 
 commands = typer.Typer()
 configuration = typer.Typer(help="Check the configuration.", no_args_is_help=True)
@@ -28,13 +28,10 @@ def run(
     ] = False,
 ) -> None:
     """Run the producers, the consumers and the web server."""
+    tune_workers()
     from pipeline.app.run import ROLE_NAMES, Service, check_roles, run_once, serve
     from pipeline.cli.logs import log_as_a_service
 
-    # polars would hand memory back between two batches, only to fault it in again.
-    os.environ["_RJEM_MALLOC_CONF"] += ",dirty_decay_ms:5000"
-    # A batch is too small to share out: polars' threads would mostly wait for each other.
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     roles = listed(only) or ROLE_NAMES
     check_roles(roles)
     if once:
