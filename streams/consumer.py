@@ -95,7 +95,7 @@ class Batch:
         for parcel in filter(None, encoded + self._parcels):
             if parcel.topic.state:
                 last = {key: row for row, key in enumerate(parcel.keys)}
-                parcel = parcel.pick([slice(row, row + 1) for row in sorted(last.values())])
+                parcel = parcel.pick(sorted(last.values()))
             if (size := max(map(len, parcel.values))) > MAX_EVENT_BYTES:
                 raise ValueError(f"an output for {parcel.topic.name}: {too_large(size)}")
             keys, values = records[parcel.topic]

@@ -121,7 +121,7 @@ def route(parcels: Sequence[Parcel], width: int) -> Iterator[Parcel]:
             runs, start = defaultdict(list), 0
             for key, run in groupby(parcel.keys):
                 runs[partition_of(key, width)].append(slice(start, start := start + len(list(run))))
-            yield from (parcel.pick(picked, partition) for partition, picked in runs.items())
+            yield from (parcel.cut(picked, partition) for partition, picked in runs.items())
 
 
 def too_large(size: int) -> str:

@@ -81,7 +81,10 @@ class Parcel:
     def __len__(self) -> int:
         return len(self.values)
 
-    def pick(self, runs: Sequence[slice], partition: int | None = None) -> "Parcel":
+    def pick(self, rows: Iterable[int]) -> "Parcel":
+        return self.cut([slice(row, row + 1) for row in rows])
+
+    def cut(self, runs: Sequence[slice], partition: int | None = None) -> "Parcel":
         def picked(column: Sequence[bytes]) -> list[bytes]:
             return reduce(iadd, (column[run] for run in runs), [])
 
