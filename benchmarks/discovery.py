@@ -21,10 +21,10 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from pipeline.fabric.collector import framed
+from pipeline.fabric.live.collector import framed
+from pipeline.fabric.live.umad import UmadPort
+from pipeline.fabric.live.watcher import Watcher
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.umad import UmadPort
-from pipeline.fabric.watcher import Watcher
 from pipeline.health.events import HOST_HEALTH
 from tests.discovery.cabling import fat_tree
 from tests.services.ibsim import Ibsim

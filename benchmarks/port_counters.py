@@ -10,8 +10,8 @@ from pathlib import Path
 import orjson
 
 from pipeline.app.migrations import MIGRATIONS
-from pipeline.fabric.counter_events import COUNTERS
-from pipeline.fabric.watcher import EVENTS_PER_REPORT
+from pipeline.fabric.counters.events import COUNTERS
+from pipeline.fabric.live.watcher import EVENTS_PER_REPORT
 from pipeline.health.role import HEALTH_ROLE
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings

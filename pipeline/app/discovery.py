@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pipeline.app.app import App
-from pipeline.fabric.counter_queries import port_counters, port_hours
+from pipeline.fabric.counters.queries import port_counters, port_hours
 from pipeline.fabric.events import describe
 from pipeline.fabric.history import fabric_names
 from pipeline.fabric.settings import Collector
@@ -27,7 +27,7 @@ async def discover(
     **overrides: str | int | None,
 ) -> Row:
     """Walk a fabric once and publish what changed. `overrides` are a collector's settings."""
-    from pipeline.fabric.live import discover_once
+    from pipeline.fabric.live.publishing import discover_once
 
     configured = collectors(app.config.fabric, app.config)
     if cluster is None and len(configured) == 1:

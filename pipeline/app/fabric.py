@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pipeline.app.app import App
 from pipeline.app.health import page
 from pipeline.fabric import exports
-from pipeline.fabric.counter_queries import latest_counters
+from pipeline.fabric.counters.queries import latest_counters
 from pipeline.fabric.events import CHANGES, announced, describe
 from pipeline.fabric.history import fabric_names, rebuild
 from pipeline.fabric.topology import Topology

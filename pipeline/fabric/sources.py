@@ -30,11 +30,11 @@ def collectors(settings: FabricSettings, site: Site) -> dict[str, Collector]:
 def sources(settings: FabricSettings, site: Site) -> list[Source]:
     found = []
     for fabric, collector in collectors(settings, site).items():
-        from pipeline.fabric.live import watch
+        from pipeline.fabric.live.publishing import watch
 
         found.append(Source(f"discovery/{fabric}", partial(watch, collector, fabric)))
     if local := settings.local_ports:
-        from pipeline.fabric.local_ports import watch_ports
+        from pipeline.fabric.live.local_ports import watch_ports
 
         fabric = live_fabric(site, local.cluster, "fabric.local_ports.cluster")
         host = local.host or short_name(socket.gethostname())

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counter_book import CounterBook
+from pipeline.fabric.counters.book import CounterBook
 from pipeline.fabric.events import CHANGES
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import layout_of

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from pipeline.health.events import HOST_HEALTH
 from pipeline.health.settings import HealthSettings

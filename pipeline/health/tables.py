@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counter_tables import add_counter_tables
+from pipeline.fabric.counters.tables import add_counter_tables
 from pipeline.nettest import tables as nettest
 from pipeline.site.alerts import alert_table
 

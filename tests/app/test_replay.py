@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from pipeline.accounting.events import JOBS
-from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.counters.events import COUNTERS
 from pipeline.nettest.events import SAMPLES
 from streams.clock import now_ms
 from streams.topic import Parcel

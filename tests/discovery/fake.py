@@ -6,7 +6,7 @@ That is M_Keys, the newest speeds, 32-bit data counters, 64-bit error counters a
 import struct
 from collections import Counter, defaultdict
 
-from pipeline.fabric.mads import Answers
+from pipeline.fabric.live.mads import Answers
 
 # Each counter's offset and width in bits in PortCounters, and its offset in PortCountersExtended.
 COUNTERS = {

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipeline.fabric.counter_book import HOUR_MS, CounterBook
-from pipeline.fabric.counter_events import COUNTERS, MAX_COUNT
-from pipeline.fabric.counter_queries import latest_counters, port_hours
+from pipeline.fabric.counters.book import HOUR_MS, CounterBook
+from pipeline.fabric.counters.events import COUNTERS, MAX_COUNT
+from pipeline.fabric.counters.queries import latest_counters, port_hours
 from pipeline.fabric.settings import ErrorLimits
 from pipeline.health.role import HEALTH_ROLE
 from streams.deadletters import DEAD_LETTERS
@@ -89,7 +89,7 @@ def test_an_old_rate_is_not_given_as_the_present_one(driver, monkeypatch):
     count(driver, send_bytes_per_s=5, counted={"symbol_errors": 3}, totals={"sent_bytes": 900})
     for age_s, rates in ((10, (5, 0.1)), (1000, (None, None))):
         now_ms = driver.now_ms + age_s * 1000
-        monkeypatch.setattr("pipeline.fabric.counter_queries.now_ms", lambda at=now_ms: at)
+        monkeypatch.setattr("pipeline.fabric.counters.queries.now_ms", lambda at=now_ms: at)
         row = driver.query(latest_counters, "default", [GUID])[GUID, 1]
         assert (row["send_bytes_per_s"], row["symbol_errors_per_s"]) == rates
         assert row["sent_bytes"] == 900

@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from pipeline.fabric.local_ports import RECHECK_S
+from pipeline.fabric.live.local_ports import RECHECK_S
 from tests.services.rdma_guest import run_in_guest
 
 

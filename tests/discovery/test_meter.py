@@ -2,12 +2,12 @@
 
 import pytest
 
-from pipeline.fabric.chart import Chart
-from pipeline.fabric.counter_events import ERRORS
-from pipeline.fabric.mads import converse
-from pipeline.fabric.meter import Meter
-from pipeline.fabric.mkeys import MKeys
-from pipeline.fabric.survey import discover
+from pipeline.fabric.counters.events import ERRORS
+from pipeline.fabric.live.chart import Chart
+from pipeline.fabric.live.mads import converse
+from pipeline.fabric.live.meter import Meter
+from pipeline.fabric.live.mkeys import MKeys
+from pipeline.fabric.live.survey import discover
 from tests.discovery.cabling import two_level
 from tests.discovery.fake import FakeFabric
 

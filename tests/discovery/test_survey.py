@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.fabric.chart import Chart
-from pipeline.fabric.hints import Hints
-from pipeline.fabric.mads import converse
-from pipeline.fabric.mkeys import MKeys, load_keys
+from pipeline.fabric.live.chart import Chart
+from pipeline.fabric.live.hints import Hints
+from pipeline.fabric.live.mads import converse
+from pipeline.fabric.live.mkeys import MKeys, load_keys
+from pipeline.fabric.live.survey import Survey, discover
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.survey import Survey, discover
 from streams.errors import BadConfig, Unreachable
 from tests.discovery.cabling import fat_tree, two_level
 from tests.discovery.fake import SPEEDS, FakeFabric

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from streams.clock import now_ms
 from streams.sources import SOURCES

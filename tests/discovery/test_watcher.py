@@ -3,10 +3,10 @@
 import pytest
 
 from pipeline.fabric.events import announced
+from pipeline.fabric.live.sightings import Sighting
+from pipeline.fabric.live.watcher import Idle, Watcher
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.sightings import Sighting
 from pipeline.fabric.tracker import Tracker
-from pipeline.fabric.watcher import Idle, Watcher
 from tests.discovery.cabling import fat_tree, two_level
 from tests.discovery.fake import FakeFabric
 
@@ -16,8 +16,8 @@ class Timetable(FakeFabric):
 
     def __init__(self, cabling, monkeypatch, **settings):
         super().__init__(cabling)
-        monkeypatch.setattr("pipeline.fabric.watcher.monotonic", lambda: self.now_s)
-        monkeypatch.setattr("pipeline.fabric.watcher.now_ms", lambda: round(self.now_s * 1000))
+        monkeypatch.setattr("pipeline.fabric.live.watcher.monotonic", lambda: self.now_s)
+        monkeypatch.setattr("pipeline.fabric.live.watcher.now_ms", lambda: round(self.now_s * 1000))
         self.script = {}
         watcher, self.tracker = Watcher(Collector(**settings), "f", self, []), Tracker("f")
         self.tracker.observe(watcher.discover().observation())

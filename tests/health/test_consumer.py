@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.fabric import tracker as tracking
 from pipeline.fabric.compare import Observation
-from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from pipeline.fabric.tracker import Tracker
 from pipeline.health import queries

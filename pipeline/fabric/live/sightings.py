@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from pipeline.fabric import mads, parts
-from pipeline.fabric.chart import Chart, Port, Rate
+from pipeline.fabric import parts
 from pipeline.fabric.compare import Observation
-from pipeline.fabric.mkeys import matching_lines
+from pipeline.fabric.live import mads
+from pipeline.fabric.live.chart import Chart, Port, Rate
+from pipeline.fabric.live.mkeys import matching_lines
 
 _KINDS: dict[int, parts.NodeKind] = {mads.SWITCH: "switch", mads.ROUTER: "router"}
 _NAME = re.compile(r'(?:0x)?([0-9a-f]{1,16})\s+(?:"([^"\0]+)"|([^"#\0]+?))\s*(?:#.*)?', re.I)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.fabric.mads import SWITCH, NodeInfo
+from pipeline.fabric.live.mads import SWITCH, NodeInfo
 
 Port = tuple[int, int]
 """A node's GUID and a port number."""

@@ -1,4 +1,4 @@
-"""The collector's own process: `python -m pipeline.fabric.collector`.
+"""The collector's own process: `python -m pipeline.fabric.live.collector`.
 
 libibumad blocks, and a sweep keeps a core busy, so neither shares a process with an event loop.
 It reads one `Order` and writes reports, all as framed pickles, and ends when its input closes.
@@ -15,9 +15,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from pipeline.fabric.live.umad import UmadPort
+from pipeline.fabric.live.watcher import Idle, Report, Watcher
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.umad import UmadPort
-from pipeline.fabric.watcher import Idle, Report, Watcher
 from streams.errors import GridtideError
 
 LENGTH = struct.Struct(">Q")

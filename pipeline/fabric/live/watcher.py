@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import orjson
 
-from pipeline.fabric.chart import Chart, Port
-from pipeline.fabric.hints import Hints
-from pipeline.fabric.mads import Transport, converse
-from pipeline.fabric.meter import Meter
-from pipeline.fabric.mkeys import load_keys
+from pipeline.fabric.live.chart import Chart, Port
+from pipeline.fabric.live.hints import Hints
+from pipeline.fabric.live.mads import Transport, converse
+from pipeline.fabric.live.meter import Meter
+from pipeline.fabric.live.mkeys import load_keys
+from pipeline.fabric.live.sightings import Sighting, Sightings, load_names
+from pipeline.fabric.live.survey import Survey, discover
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.sightings import Sighting, Sightings, load_names
-from pipeline.fabric.survey import Survey, discover
 from streams.clock import now_ms
 from streams.errors import Unreachable
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counter_events import COUNTERS, ERRORS, MAX_COUNT, ErrorName, PortRates
-from pipeline.fabric.counter_tables import PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
+from pipeline.fabric.counters.events import COUNTERS, ERRORS, MAX_COUNT, ErrorName, PortRates
+from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
 from pipeline.fabric.settings import ErrorLimits
 from streams.consumer import Batch
 from streams.store import upsert

@@ -6,7 +6,7 @@ import os
 import struct
 from time import monotonic, sleep
 
-from pipeline.fabric.mads import (
+from pipeline.fabric.live.mads import (
     DATA,
     DIRECTED_ROUTE,
     MAD_BYTES,

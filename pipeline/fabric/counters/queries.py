@@ -5,9 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counter_book import HOUR_MS, Row, counter_rows
-from pipeline.fabric.counter_events import COUNTERS, ERRORS, PortRates
-from pipeline.fabric.counter_tables import PORT_COUNTERS, PORT_HOURS
+from pipeline.fabric.counters.book import HOUR_MS, Row, counter_rows
+from pipeline.fabric.counters.events import COUNTERS, ERRORS, PortRates
+from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_HOURS
 from streams.clock import now_ms
 
 FRESH_FOR_S = 300

@@ -9,12 +9,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from pipeline.fabric.collector import LENGTH, Order, framed
-from pipeline.fabric.counter_events import COUNTERS
+from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import Change, announced
+from pipeline.fabric.live.collector import LENGTH, Order, framed
+from pipeline.fabric.live.watcher import Counted, Report
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker, parcels
-from pipeline.fabric.watcher import Counted, Report
 from streams.errors import BadInput, GridtideError, Unreachable
 from streams.log import Log
 from streams.sources import Feed
@@ -79,7 +79,7 @@ async def _publish(
 async def _reports(order: Order) -> AsyncGenerator[Report, None]:
     with tempfile.TemporaryFile() as complaints:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "pipeline.fabric.collector"),
+            *(sys.executable, "-P", "-m", "pipeline.fabric.live.collector"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=complaints,

@@ -2,11 +2,11 @@
 
 from itertools import islice
 
-from pipeline.fabric import mads
-from pipeline.fabric.chart import Chart
-from pipeline.fabric.mads import Talk, smp
-from pipeline.fabric.mkeys import MKeys
-from pipeline.fabric.survey import Survey, nearest
+from pipeline.fabric.live import mads
+from pipeline.fabric.live.chart import Chart
+from pipeline.fabric.live.mads import Talk, smp
+from pipeline.fabric.live.mkeys import MKeys
+from pipeline.fabric.live.survey import Survey, nearest
 
 STUCK_PER_POLL = 16
 MUTE_PER_POLL = 4

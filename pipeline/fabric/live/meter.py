@@ -4,10 +4,10 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pipeline.fabric import mads
-from pipeline.fabric.chart import Chart, Port
-from pipeline.fabric.counter_events import ERRORS, MAX_COUNT, MAX_INTERVAL_S
-from pipeline.fabric.mads import Talk, pma
+from pipeline.fabric.counters.events import ERRORS, MAX_COUNT, MAX_INTERVAL_S
+from pipeline.fabric.live import mads
+from pipeline.fabric.live.chart import Chart, Port
+from pipeline.fabric.live.mads import Talk, pma
 
 WORD_BYTES = 4
 MAD_ON_WIRE_BYTES = 300

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pipeline.fabric import mads
-from pipeline.fabric.chart import Chart, Device, Port, Rate
-from pipeline.fabric.mads import NodeInfo, Talk, smp
-from pipeline.fabric.mkeys import MKeys
+from pipeline.fabric.live import mads
+from pipeline.fabric.live.chart import Chart, Device, Port, Rate
+from pipeline.fabric.live.mads import NodeInfo, Talk, smp
+from pipeline.fabric.live.mkeys import MKeys
 from streams.errors import Unreachable
 
 

@@ -1,0 +1,1 @@
+"""Port counters: their events, and how they are kept and read."""
