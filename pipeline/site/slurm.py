@@ -1,4 +1,4 @@
-"""Slurm's notation: TRES, GRES, sizes, durations, array ranges, comments and JSON values.
+"""Slurm's notation: TRES, GRES, sizes, durations, array ranges, job ids, comments and JSON values.
 
 A reader returns None for what Slurm leaves unset or unlimited, and for what it cannot read.
 """
@@ -101,6 +101,20 @@ def array_tasks(text: str) -> list[range] | None:
         first, last, step = match.groups()
         spans.append(range(int(first), int(last or first) + 1, int(step or 1)))
     return spans if all(spans) else None
+
+
+def job_id(
+    own: float | None,
+    array: float | None,
+    task: str | float | None,
+    het: tuple[float | None, float | None],
+) -> str | None:
+    """The id that users see: `7`, `7_3` for an array's task, `7+1` for a heterogeneous part."""
+    if array and task is not None:
+        return f"{array:.0f}_[{task}]" if isinstance(task, str) else f"{array:.0f}_{task:.0f}"
+    if het[0] and het[1] is not None:
+        return f"{het[0]:.0f}+{het[1]:.0f}"
+    return None if own is None else f"{own:.0f}"
 
 
 def allocation_in(comment: str | None) -> str | None:

@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache, partial
 
-from pipeline.accounting.formats.shared.lines import Record, extra, parsed_lines
+from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import clock_s, positive
+from pipeline.site.pieces import Record
 
 # A job's name may hold colons, so the three times after it show where it ends.
 _LINE = re.compile(

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, Record, record_frames
+from pipeline.accounting.formats.shared.lines import record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.classad.reader import read_ads
+from pipeline.site.pieces import CUT_SHORT, Record
 from pipeline.site.slurm import MIB
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput

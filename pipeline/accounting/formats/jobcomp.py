@@ -6,23 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.documents import (
-    ANY_OBJECTS,
-    in_lines,
-    item_records,
-    object_in,
-)
-from pipeline.accounting.formats.shared.lines import (
-    Record,
-    line_blocks,
-    parsed_block,
-    record_frames,
-    text_pieces,
-    with_head,
-)
+from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
-from pipeline.accounting.formats.shared.slurm_jobs import job_id, slurm_frames
-from pipeline.site.slurm import MIB, NO_VAL, json_number, parse_tres
+from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
+from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
+from pipeline.site.pieces import Record, text_pieces, with_head
+from pipeline.site.slurm import MIB, NO_VAL, job_id, json_number, parse_tres
 from pipeline.site.uploads import Upload
 
 

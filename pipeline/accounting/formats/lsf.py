@@ -5,9 +5,10 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, Record, extra, parsed_lines
+from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import host_list, positive
+from pipeline.site.pieces import CUT_SHORT, Record
 
 DONE = "64"
 EXIT_REASONS = {

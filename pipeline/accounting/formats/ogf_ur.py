@@ -13,9 +13,10 @@ from pipeline.accounting.formats.shared.elements import (
     sources_of,
     text_of,
 )
-from pipeline.accounting.formats.shared.lines import Record, extra, record_frames
+from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.scalars import host_list, size_bytes
+from pipeline.site.pieces import Record
 from pipeline.site.uploads import Upload
 
 STATES = {"completed": "completed", "failed": "failed", "aborted": "cancelled"}

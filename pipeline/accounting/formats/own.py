@@ -9,23 +9,12 @@ import orjson
 import polars as pl
 
 from pipeline.accounting.events import JOBS, Job, State
-from pipeline.accounting.formats.shared.documents import (
-    ANY_OBJECTS,
-    in_lines,
-    item_records,
-    object_in,
-)
-from pipeline.accounting.formats.shared.lines import (
-    Record,
-    line_blocks,
-    parsed_block,
-    record_frames,
-    text_pieces,
-    with_head,
-)
+from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
 from pipeline.accounting.formats.shared.values import per_distinct
+from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
+from pipeline.site.pieces import Record, text_pieces, with_head
 from pipeline.site.uploads import Upload
 from streams.columns import ROW, decode
 from streams.errors import BadInput

@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache, partial
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, Record, extra, parsed_lines
+from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import clock_s, host_list, size_bytes
+from pipeline.site.pieces import CUT_SHORT, Record
 
 _LINE = re.compile(r"\s*\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;(\w);([^;]*);")
 _PAIR = re.compile(r"""([^\s=]++)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*))|\S+""")

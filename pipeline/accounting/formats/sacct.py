@@ -7,10 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.lines import text_pieces, with_head
 from pipeline.accounting.formats.shared.normaliser import job_format, note
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.accounting.formats.shared.tables import Layout, headed, headless, table_frames
+from pipeline.site.pieces import text_pieces, with_head
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 

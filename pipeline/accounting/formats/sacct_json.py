@@ -6,11 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.documents import item_records
-from pipeline.accounting.formats.shared.lines import Record, extra, record_frames, text_pieces
+from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.accounting.formats.shared.slurm_jobs import STATES, job_id, slurm_frames
-from pipeline.site.slurm import MIB, json_at, json_number, json_tres, json_words
+from pipeline.accounting.formats.shared.slurm_jobs import STATES, slurm_frames
+from pipeline.site.documents import item_records
+from pipeline.site.pieces import Record, text_pieces
+from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_tres, json_words
 from pipeline.site.uploads import Upload
 
 _JOBS = r'"jobs"\s*:\s*\['

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, line_blocks, text_pieces, with_head
+from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import job_format, note
+from pipeline.site.pieces import CUT_SHORT, text_pieces, with_head
 from pipeline.site.uploads import Upload
 
 FIELDS = (

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from pipeline.accounting.formats import FORMATS, sacct
-from pipeline.accounting.formats.shared.documents import in_lines
 from pipeline.accounting.live.excerpts import Excerpt, publish
 from pipeline.accounting.settings import FollowedFiles
 from pipeline.site.clusters import Site
+from pipeline.site.documents import in_lines
 from pipeline.site.intake import format_named, recognise
 from pipeline.site.uploads import Format
 from streams.errors import BadInput

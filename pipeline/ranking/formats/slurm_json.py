@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipeline.ranking.formats.reports import rejecting
+from pipeline.site.documents import item_records
+from pipeline.site.pieces import text_pieces
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
@@ -14,9 +16,6 @@ _CLUSTER = re.compile(r'"slurm"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"cluster"\s*:\s*"(
 
 def read_list(upload: Upload, key: str, take: Callable[[dict[str, Any]], None]) -> str | None:
     """Hand over each item, and return the cluster's name if the document gives it."""
-    from pipeline.accounting.formats.shared.documents import item_records
-    from pipeline.accounting.formats.shared.lines import text_pieces
-
     opener = rf'"{key}"\s*:\s*\['
     ends = ["", ""]  # what is not the list stands before or after it
 

@@ -12,7 +12,7 @@ from pipeline.ranking.formats.reports import remark, start_of
 from pipeline.ranking.formats.slurm_json import read_list
 from pipeline.site import slurm
 from pipeline.site.hostlists import expand_hosts
-from pipeline.site.slurm import MIB, json_at, json_number, json_words
+from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_words
 from pipeline.site.units import MAX_DURATION_S
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
@@ -63,8 +63,6 @@ def reports(upload: Upload) -> Iterator[JobListing]:
 
 
 def _job(item: dict[str, Any]) -> QueuedJob | None:
-    from pipeline.accounting.formats.shared.slurm_jobs import job_id
-
     def number(key: str) -> float | None:
         return json_number(item.get(key))
 

@@ -1,36 +1,20 @@
 """Text in blocks of lines, and records that were parsed one by one as frames."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import chain
 from typing import Any
 
 import orjson
 import polars as pl
 
+from pipeline.site.pieces import CUT_SHORT, Record, text_pieces
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
-Record = dict[str, Any]
-"""One row of a format's frame. Its values may be of any type: they are read as text."""
-
-PIECE_CHARS = 2**20
 MAX_LINE_CHARS = 16 * 2**20
 """A line may name each core of a large job, or hold a batch script."""
 BLOCK_LINES = 30_000
 BLOCK_CHARS = 8 * 2**20
 FRAME_RECORDS = 20_000
-CUT_SHORT = "the file ends in the middle of this record"
-
-
-def text_pieces(upload: Upload) -> Iterator[str]:
-    return iter(partial(upload.text().read, PIECE_CHARS), "")
-
-
-def with_head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """The first piece, and all of them."""
-    head = next(pieces, "")
-    return head, chain([head], pieces)
 
 
 def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]:
@@ -102,6 +86,7 @@ def record_frames(records: Iterable[Record]) -> Iterator[pl.DataFrame]:
 
 
 def frame_of(records: list[Record]) -> pl.DataFrame:
+    """A row for each record, with every value read as text."""
     names = sorted(set().union(*records))
     return pl.DataFrame([_column(name, [r.get(name) for r in records]) for name in names])
 

@@ -174,17 +174,3 @@ def _tasks(job_id: str) -> list[range]:
 def _numbered(arrays: pl.DataFrame, tasks: list[int]) -> pl.DataFrame:
     array = pl.col("job_id").str.split("[").list.first()
     return arrays.with_columns(job_id=array + pl.Series(tasks).cast(pl.String))
-
-
-def job_id(
-    own: float | None,
-    array: float | None,
-    task: str | float | None,
-    het: tuple[float | None, float | None],
-) -> str | None:
-    """The id that users see: `7`, `7_3` for an array's task, `7+1` for a heterogeneous part."""
-    if array and task is not None:
-        return f"{array:.0f}_[{task}]" if isinstance(task, str) else f"{array:.0f}_{task:.0f}"
-    if het[0] and het[1] is not None:
-        return f"{het[0]:.0f}+{het[1]:.0f}"
-    return None if own is None else f"{own:.0f}"

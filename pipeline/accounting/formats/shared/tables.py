@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, line_blocks
+from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import note
+from pipeline.site.pieces import CUT_SHORT
 from pipeline.site.uploads import Upload
 
 SEPARATORS = ("|", "\x1f", "\t", ";", ",")

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from pipeline.accounting.formats.shared.lines import CUT_SHORT, Record
+from pipeline.site.pieces import CUT_SHORT, Record
 from streams.errors import BadInput
 
 MAX_ITEM_CHARS = 64 * 2**20
