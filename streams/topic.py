@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 MAX_EVENT_BYTES = 4 * 2**20
+HOUR_MS = 3_600_000
 DAY_MS = 86_400_000
 LATEST_MS = 7_258_118_400_000  # 2200-01-01
 

@@ -12,9 +12,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from pipeline.accounting.days import midnight_ms, next_month
-from pipeline.accounting.queries import STARTED_MS, WALL_S, Row, Selection, cluster_zones, stream
+from pipeline.accounting.queries import STARTED_MS, WALL_S, Selection, cluster_zones, stream
 from pipeline.accounting.tables import JOB_TABLE
 from pipeline.accounting.usage_settings import Apel, ApelCluster
+from pipeline.site.rows import Row
 
 HEADERS = {
     "job": "APEL-individual-job-message: v0.3",

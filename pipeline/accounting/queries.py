@@ -11,8 +11,7 @@ import orjson
 import sqlalchemy as sa
 
 from pipeline.accounting.tables import CLUSTERS, JOB_TABLE
-
-Row = dict[str, Any]
+from pipeline.site.rows import Row
 
 _job = JOB_TABLE.c
 

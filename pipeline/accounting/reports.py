@@ -16,9 +16,10 @@ import sqlalchemy as sa
 
 from pipeline.accounting import waits
 from pipeline.accounting.days import ONE_DAY, day_of, midnight_ms, next_month
-from pipeline.accounting.queries import Row, Selection, cluster_zones, running
+from pipeline.accounting.queries import Selection, cluster_zones, running
 from pipeline.accounting.tables import AMOUNTS, DAILY, JOB_TABLE, MONTHLY, SUMS
 from pipeline.accounting.usage_settings import Rate, rate_for
+from pipeline.site.rows import Row
 from streams.errors import BadConfig
 from streams.topic import LATEST_MS
 

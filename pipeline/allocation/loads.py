@@ -1,7 +1,6 @@
 """For each host and resource: its capacity, what is allocated, used by others, and free."""
 
 import threading
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,9 +9,8 @@ from pipeline.allocation.ledger import Ledger
 from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
 from pipeline.allocation.tables import VIEW_TABLES
 from pipeline.ranking.view import CeView
+from pipeline.site.rows import Row
 from streams.progress import PROGRESS
-
-Row = dict[str, Any]
 
 _KEYS = [
     (f"cpu{part}", f"gpus{part}", f"ram{part}_bytes", f"disk{part}_bytes")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -11,8 +10,7 @@ import sqlalchemy as sa
 from pipeline.allocation.budgets import MICRO, charged, to_micro
 from pipeline.allocation.settings import Grant
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
-
-Row = dict[str, Any]
+from pipeline.site.rows import Row
 
 PACE_DAYS = 28
 

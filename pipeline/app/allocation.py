@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
@@ -14,6 +14,7 @@ from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
 from pipeline.app.app import App
 from pipeline.site.placements import ALLOCATIONS, Status
+from pipeline.site.rows import Row
 from streams.clock import now_ms
 from streams.errors import BadConfig, BadInput, Unreachable
 from streams.store import Store
@@ -21,7 +22,6 @@ from streams.store import Store
 if TYPE_CHECKING:
     from pipeline.allocation.loads import Loads
 
-Row = dict[str, Any]
 
 ANSWER_WITHIN_S = 15.0
 

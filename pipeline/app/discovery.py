@@ -1,7 +1,5 @@
 """Ask a live fabric, and look up its port counters."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from pipeline.app.app import App
@@ -13,9 +11,8 @@ from pipeline.fabric.sources import collectors, live_fabric
 from pipeline.fabric.tracker import Tracker
 from pipeline.health.role import HEALTH_ROLE
 from pipeline.site.aliases import Aliases, fabric_of
+from pipeline.site.rows import Row
 from streams.errors import BadConfig, BadInput, explain
-
-Row = dict[str, Any]
 
 
 async def discover(

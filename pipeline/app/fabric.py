@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Literal
 
 from pipeline.app.app import App
 from pipeline.app.health import page
@@ -18,10 +18,9 @@ from pipeline.health.drawing import drawings
 from pipeline.health.impact import Exposure
 from pipeline.health.role import HEALTH_ROLE
 from pipeline.site.aliases import Aliases, fabric_of
+from pipeline.site.rows import Row
 from streams.clock import now_ms
 from streams.errors import BadConfig, BadInput
-
-Row = dict[str, Any]
 
 NO_FABRIC = "no fabric is known; load one with `gridtide ingest DUMP` or `gridtide fabric discover`"
 

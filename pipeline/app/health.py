@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,8 +14,7 @@ from pipeline.health.role import HEALTH_ROLE
 from pipeline.nettest.queries import tested_names
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.hostlists import fold_hosts
-
-Row = dict[str, Any]
+from pipeline.site.rows import Row
 
 
 def page(rows: list[Row], limit: int | None, offset: int) -> list[Row]:

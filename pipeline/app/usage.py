@@ -9,9 +9,10 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from pipeline.accounting.events import JOBS, Forget, Rebuild
-from pipeline.accounting.queries import Row, Selection, cluster_zones, extent, latest_jobs
+from pipeline.accounting.queries import Selection, cluster_zones, extent, latest_jobs
 from pipeline.accounting.role import USAGE_ROLE
 from pipeline.app.app import App
+from pipeline.site.rows import Row
 from streams.errors import BadConfig, GridtideError
 from streams.lag import lag
 from streams.topic import LATEST_MS

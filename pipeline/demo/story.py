@@ -18,6 +18,7 @@ from pipeline.app.usage import usage
 from pipeline.demo import files
 from pipeline.demo.site import BUDGETS, CEDAR, MACHINES, Machine
 from pipeline.site.hostlists import fold_hosts
+from pipeline.site.rows import Row
 from pipeline.site.uploads import Upload
 from streams.clock import now_ms
 from streams.errors import BadInput
@@ -26,8 +27,6 @@ HISTORY_S = 30 * 86_400
 JOBS_PER_HOST = 230
 SLOW_HOST = "cedar29"
 TICK_S = 4
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,7 @@ from pipeline.site.aliases import fabric_of
 from pipeline.site.units import format_moment
 from pipeline.site.uploads import Format, Upload
 from streams.errors import BadInput
-from streams.topic import DAY_MS, Parcel
-
-HOUR_MS = 3_600_000
+from streams.topic import DAY_MS, HOUR_MS, Parcel
 
 
 async def _read(upload: Upload) -> AsyncIterator[Parcel]:

@@ -7,9 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from pipeline.site.hostlists import expand_hosts, fold_hosts
+from pipeline.site.rows import Row
 from streams.topic import LATEST_MS
-
-Row = dict[str, Any]
 
 _JOB = ("cluster", "job_id", "name", "user", "account", "state", "started_ms", "ended_ms")
 

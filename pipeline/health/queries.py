@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from itertools import islice
-from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -18,8 +17,7 @@ from pipeline.health.tables import (
 )
 from pipeline.site.alerts import Alert
 from pipeline.site.aliases import Aliases, Host
-
-Row = dict[str, Any]
+from pipeline.site.rows import Row
 
 
 def host_rows(db: sa.Connection, cluster: str | None = None) -> dict[Host, Row]:

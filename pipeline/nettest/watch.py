@@ -32,9 +32,8 @@ from pipeline.nettest.tables import SERIES
 from pipeline.site.aliases import Host
 from pipeline.site.clusters import Site
 from streams.consumer import Batch
-from streams.topic import DAY_MS
+from streams.topic import DAY_MS, HOUR_MS
 
-HOUR_MS = 3_600_000
 NEAREST = 8
 MAX_PATHS = 20
 METRICS: tuple[Metric, ...] = ("timeouts", "bandwidth", "latency")

@@ -8,6 +8,7 @@ from pipeline.ranking.events import CeState, QueueReport, in_minutes
 from pipeline.ranking.hosts import Pool
 from pipeline.ranking.waits import WaitModel
 from pipeline.site.clusters import Terms
+from pipeline.site.slurm import MIB
 
 Ad = dict[str, Any]
 
@@ -16,7 +17,6 @@ RESPONSE_TIME = "GlueCEStateEstimatedResponseTime"
 WALL_LIMIT = "GlueCEPolicyMaxWallClockTime"
 TOTAL_CPUS = "GlueCEInfoTotalCPUs"
 NO_LIMIT = 999_999_999
-MIB = 2**20
 MAX_KINDS = 100
 """Of a pool with more kinds of host than this, the commonest are matched."""
 

@@ -17,10 +17,9 @@ from pipeline.ranking.settings import RankingSettings
 from pipeline.ranking.situations import Shape
 from pipeline.ranking.tables import VIEW
 from pipeline.ranking.view import CeView
+from pipeline.site.rows import Row
 from pipeline.site.units import format_duration
 from streams.progress import PROGRESS, Progress
-
-Row = dict[str, Any]
 
 _FIGURES = {
     "published_s": "PublishedResponseTime",

@@ -21,7 +21,8 @@ from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.status import host_counts, pipeline_status
 from pipeline.health.role import HEALTH_ROLE
 from pipeline.ranking.role import RANK_ROLE
-from pipeline.web.parameters import Letters, Row, Site
+from pipeline.site.rows import Row
+from pipeline.web.parameters import Letters, Site
 from pipeline.web.replies import to_json
 from streams.clock import now_ms
 from streams.consumer import Role

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pipeline.allocation.events import Request
 from pipeline.app import allocation, ranking
 from pipeline.site.placements import Allocation
-from pipeline.web.parameters import Named, Page, Row, Site, Time, listed, moment
+from pipeline.site.rows import Row
+from pipeline.web.parameters import Named, Page, Site, Time, listed, moment
 from pipeline.web.replies import refusal, reply
 from streams.errors import BadInput, explain
 from streams.topic import Name, Text

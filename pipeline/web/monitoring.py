@@ -15,7 +15,8 @@ from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.status import host_counts, pipeline_status
 from pipeline.app.status import status as site_status
-from pipeline.web.parameters import Letters, Row, Site
+from pipeline.site.rows import Row
+from pipeline.web.parameters import Letters, Site
 from pipeline.web.replies import reply
 from streams.errors import Unreachable
 

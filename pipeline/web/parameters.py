@@ -16,7 +16,6 @@ from streams.topic import Name
 
 MAX_PAGE = 10_000
 
-Row = dict[str, Any]
 Named = Name | None
 Time = Annotated[
     str | None,

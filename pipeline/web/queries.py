@@ -9,7 +9,8 @@ from pipeline.app import allocation, discovery, fabric, health, nettest
 from pipeline.app import usage as accounting
 from pipeline.health.events import HostHealth
 from pipeline.site.alerts import Alert
-from pipeline.web.parameters import Letters, Named, Page, Row, Site, Time, listed, moment
+from pipeline.site.rows import Row
+from pipeline.web.parameters import Letters, Named, Page, Site, Time, listed, moment
 from pipeline.web.replies import reply
 from streams.deadletters import DeadLetter
 

@@ -12,7 +12,8 @@ from pipeline.app.app import App
 from pipeline.app.asyncapi import asyncapi
 from pipeline.app.tail import on_one_line
 from pipeline.app.wiring import topic_named
-from pipeline.web.parameters import Row, Site
+from pipeline.site.rows import Row
+from pipeline.web.parameters import Site
 from pipeline.web.replies import reply
 from streams.errors import BadConfig, GridtideError
 from streams.topic import Topic

@@ -2,12 +2,13 @@
 
 import pytest
 
-from pipeline.fabric.counters.book import HOUR_MS, CounterBook
+from pipeline.fabric.counters.book import CounterBook
 from pipeline.fabric.counters.events import COUNTERS, MAX_COUNT
 from pipeline.fabric.counters.queries import latest_counters, port_hours
 from pipeline.fabric.settings import ErrorLimits
 from pipeline.health.role import HEALTH_ROLE
 from streams.deadletters import DEAD_LETTERS
+from streams.topic import HOUR_MS
 from tests.driver import Driver
 
 GUID = "0002c90300000100"

@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from pipeline.fabric.counters.events import COUNTERS, ERRORS, MAX_COUNT, ErrorName, PortRates
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
 from pipeline.fabric.settings import ErrorLimits
+from pipeline.site.rows import Row
 from streams.consumer import Batch
 from streams.store import upsert
-from streams.topic import DAY_MS
+from streams.topic import DAY_MS, HOUR_MS
 
-HOUR_MS = 3_600_000
 STUCK_FOR_MS = DAY_MS
 """A counter that errors drove to its maximum hides further ones, so its fault lasts longer."""
 GUIDS_PER_QUERY = 5000
 
 PortKey = tuple[str, str, int]
 """Fabric, node GUID and port number."""
-Row = dict[str, Any]
 
 
 class Fault(NamedTuple):

@@ -5,10 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.book import HOUR_MS, Row, counter_rows
+from pipeline.fabric.counters.book import counter_rows
 from pipeline.fabric.counters.events import COUNTERS, ERRORS, PortRates
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_HOURS
+from pipeline.site.rows import Row
 from streams.clock import now_ms
+from streams.topic import HOUR_MS
 
 FRESH_FOR_S = 300
 """A rate is no longer given after this long, or after three of its intervals if that is longer."""

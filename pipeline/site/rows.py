@@ -1,0 +1,5 @@
+"""What a query returns."""
+
+from typing import Any
+
+Row = dict[str, Any]
