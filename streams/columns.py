@@ -90,7 +90,7 @@ def rules_for(event: type[Event], name: str) -> Iterator[tuple[pl.Expr, str]]:
     if longest := field.get("maxLength"):
         yield column.str.len_chars() > longest, f"is longer than {longest:,} characters"
     if (pattern := field.get("pattern")) == NO_NUL:
-        yield column.str.contains("\0", literal=True), "holds a NUL character"
+        yield column.cast(pl.Binary).bin.contains(b"\0"), "holds a NUL character"
     elif pattern:
         yield ~column.str.contains(pattern), f"must match {pattern}"
     if choices := field.get("enum"):

@@ -4,6 +4,7 @@ import gc
 import os
 
 SQLITE_CONFIG_MEMSTATUS = 9
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def tune_command() -> None:
@@ -21,6 +22,9 @@ def tune_workers() -> None:
 
     # polars would hand memory back between two batches, only to fault it in again.
     os.environ["_RJEM_MALLOC_CONF"] += ",dirty_decay_ms:5000"
+    with suppress(AttributeError):  # and so would glibc
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
     # A batch is too small to share out: polars' threads would mostly wait for each other.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # SQLite takes a global lock at every allocation, for statistics that nothing here reads.
