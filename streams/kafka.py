@@ -26,10 +26,12 @@ class KafkaLog:
         self._broker = Broker(settings)
         self._producer: AIOKafkaProducer | None = None
         self._surveyor: AIOKafkaConsumer | None = None
+        self._names: list[str] = []
         self._starting = asyncio.Lock()
 
     async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
         await ensure_topics(self._broker, topics)
+        self._names = [self._broker.name(topic) for topic in topics]
 
     async def aclose(self) -> None:
         clients, self._producer, self._surveyor = (self._producer, self._surveyor), None, None
@@ -69,7 +71,10 @@ class KafkaLog:
         slots = [self._broker.slot((topic, p)) for p in range(topic.partitions(self.width))]
         async with self._broker.deadline():
             async with self._starting:
-                self._surveyor = self._surveyor or await self._broker.consumer()
+                if not self._surveyor:
+                    self._surveyor = await self._broker.consumer()
+                    # Or it would learn of each topic by failing once and backing off.
+                    await self._surveyor._client.set_topics(self._names)
             # In this order, so that a topic being cut and written never seems to end too early.
             starts = await self._surveyor.beginning_offsets(slots)
             ends = await self._surveyor.end_offsets(slots)

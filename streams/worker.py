@@ -133,7 +133,8 @@ class Worker:
             # 1. Read a batch, as bytes, from the offsets held in the store.
             starts = dict(reader.positions)
             last = until is not None and not _short(starts, until)
-            chunks = await reader.read(self.lane.role.max_batch, 0 if last else self._wait_s())
+            wait_s = self._wait_s() if until is None else 0 if last else IDLE_S
+            chunks = await reader.read(self.lane.role.max_batch, wait_s)
             spans = {slot[0].name: Span(at, reader.positions[slot]) for slot, at in starts.items()}
             if self.due() or self.lane.moves(spans):
                 caught_up = reader.caught_up or (last and not chunks)
