@@ -90,28 +90,33 @@ async def replays(app: App, store: Store, until_ms: int | None, advance: Advance
     return [Replay(app.log, store, role, code_version(), until_ms, on_events) for role in ROLES]
 
 
+@asynccontextmanager
+async def beside(
+    app: App, into: str | None, until_ms: int | None, advance: Advance, snapshot: str | None
+) -> AsyncIterator[list[Replay]]:
+    """Each consumer's replay into another store, which is claimed for all before any begins."""
+    await settle(app)
+    with other_store(app, into) as store:
+        planned = await replays(app, store, until_ms, advance)
+        for one in planned:
+            one.mark(snapshot)
+        yield planned
+
+
 async def rebuild(
     app: App, into: str | None, until_ms: int | None, advance: Advance = lambda done, total: None
 ) -> list[dict[str, Any]]:
     """Bring the live store up to date from the log, or build another beside it."""
     if into is None and until_ms is None:
         return [_row(await one.restore()) for one in await replays(app, app.store, None, advance)]
-    await settle(app)
-    with other_store(app, into) as store:
-        planned = await replays(app, store, until_ms, advance)
-        for one in planned:
-            one.mark(snapshot_name(app, until_ms))
+    async with beside(app, into, until_ms, advance, snapshot_name(app, until_ms)) as planned:
         return [_row(await one.rebuild()) for one in planned]
 
 
 async def verify(
     app: App, into: str | None, until_ms: int | None, advance: Advance = lambda done, total: None
 ) -> list[dict[str, Any]]:
-    await settle(app)
-    with other_store(app, into) as store:
-        planned = await replays(app, store, until_ms, advance)
-        for one in planned:
-            one.mark(snapshot_name(app, until_ms))
+    async with beside(app, into, until_ms, advance, snapshot_name(app, until_ms)) as planned:
         reports = [await one.verify(app.store) for one in planned]
     return [_row(report) | _verdict(report) for report in reports]
 

@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.accounting.events import AccountCharges
 from pipeline.app.app import App
 from pipeline.app.config import Config
-from pipeline.app.replay import Advance, other_store, replays, settle
+from pipeline.app.replay import Advance, beside
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import Ranking
 from pipeline.site.hostlists import fold_hosts
@@ -83,12 +83,8 @@ async def what_if(
     advance: Advance = lambda done, total: None,
 ) -> list[dict[str, Any]]:
     """Run each consumer's recorded inputs under the other configuration, from the start."""
-    await settle(app)
     comparison = Comparison()
-    with other_store(app, into) as store:
-        planned = await replays(app, store, until_ms, advance)
-        for one in planned:
-            one.mark("a what-if")
+    async with beside(app, into, until_ms, advance, "a what-if") as planned:
         for one in planned:
             await one.rebuild(other.settings_of(one.role), comparison.watch)
     return comparison.rows()
