@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/gridtide demo $(if $(shell test -t 0 && echo terminal),,--no-serve)
 
 test: .venv/.test-tools
-	tests/services/install
+	testbed/services/install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -21,9 +21,9 @@ from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.site.placements import ALLOCATIONS
 from streams.log import scan
 from streams.topic import Parcel
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.sites import Site
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.sites import Site
 
 GIB = 2**30
 KINDS = {

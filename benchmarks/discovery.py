@@ -26,9 +26,9 @@ from pipeline.fabric.live.umad import UmadPort
 from pipeline.fabric.live.watcher import Watcher
 from pipeline.fabric.settings import Collector
 from pipeline.health.events import HOST_HEALTH
-from tests.discovery.cabling import fat_tree
-from tests.services.ibsim import Ibsim
-from tests.sites import ROOT, Site
+from testbed.cabling import fat_tree
+from testbed.services.ibsim import Ibsim
+from testbed.sites import ROOT, Site
 
 
 def children_cpu_s(work, *arguments):

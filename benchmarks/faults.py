@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from time import monotonic
 
-from tests.faults.storm import Storm, weather
+from testbed.storm import Storm, weather
 
 
 def report(storm: Storm) -> None:

@@ -22,9 +22,9 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.health.role import HEALTH_ROLE
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
-from tests.fabric.synthetic import FatTree, parsed
-from tests.sites import GRIDTIDE
+from testbed.driver import Driver
+from testbed.fat_tree import FatTree, parsed
+from testbed.sites import GRIDTIDE
 
 ROUNDS = 15
 

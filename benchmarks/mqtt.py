@@ -21,8 +21,8 @@ from streams.mqtt import QUIET_S, bridge, publish
 from streams.mqtt_settings import MqttSettings
 from streams.settings import KafkaSettings
 from streams.sources import SOURCES, Feed, SourceState
-from tests.services.kafka import Kafka
-from tests.services.mosquitto import Mosquitto
+from testbed.services.kafka import Kafka
+from testbed.services.mosquitto import Mosquitto
 
 
 async def compare(mqtt, kafka, count, rounds):

@@ -21,8 +21,8 @@ from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.nettest.probes.wire import Request, ask
 from streams.clock import now_ms
 from streams.lag import lag
-from tests.services.servers import free_port, listening, stop, wait_for
-from tests.sites import GRIDTIDE, Site
+from testbed.services.servers import free_port, listening, stop, wait_for
+from testbed.sites import GRIDTIDE, Site
 
 HOST = "127.0.0.1"
 SMALLEST = 14  # sockperf's least message size

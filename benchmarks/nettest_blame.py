@@ -16,7 +16,7 @@ from pipeline.nettest.probes.schedule import rounds
 from pipeline.nettest.settings import NettestSettings
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
+from testbed.driver import Driver
 
 SLOW = "n7"
 

@@ -16,7 +16,7 @@ from pipeline.health.role import HEALTH_ROLE
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
+from testbed.driver import Driver
 
 SWEEP_S = 30
 

@@ -19,7 +19,7 @@ from pipeline.ranking.role import RANK_ROLE
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
+from testbed.driver import Driver
 
 JDL = "Requirements = other.GlueHostMainMemoryRAMSize >= 4096; Rank = -other.PredictedWaitSeconds;"
 

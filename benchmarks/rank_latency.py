@@ -16,9 +16,9 @@ import numpy as np
 import orjson
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.sites import Site
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.sites import Site
 
 WORST_S = 10**8
 WARM_UP_S = 10

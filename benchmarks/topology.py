@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from pipeline.allocation.policies import Demand, place
 from pipeline.allocation.pool import Pool
 from pipeline.health.events import HostHealth
-from tests.sites import Site
+from testbed.sites import Site
 
 WHOLE, NOTHING = (1, 0, 1, 0), (0, 0, 0, 0)
 

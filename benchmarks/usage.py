@@ -19,9 +19,9 @@ from datetime import date
 from pathlib import Path
 
 from benchmarks.usage_jobs import consume, measure, publish_jobs, tree_cpu_s
-from tests.services.kafka import Kafka, kafka_jars
-from tests.services.postgres import Postgres
-from tests.sites import Site
+from testbed.services.kafka import Kafka, kafka_jars
+from testbed.services.postgres import Postgres
+from testbed.sites import Site
 
 PEERS = Path(__file__).with_name("usage_peers").absolute()
 CONTENDERS = ("sqlite", "kafka-streams", "postgresql", "quix", "bare")

@@ -11,7 +11,7 @@ import polars as pl
 
 from pipeline.accounting.events import JOBS, Job
 from streams.columns import parcel_of
-from tests.sites import GRIDTIDE
+from testbed.sites import GRIDTIDE
 
 CLUSTERS = ["alpha", "gamma", "kappa", "nu"]  # one on each partition
 USERS = 600

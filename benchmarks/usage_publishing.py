@@ -22,7 +22,7 @@ from pipeline.accounting.events import JOBS, Job
 from streams.columns import conform, parcel_of
 from streams.kafka import KafkaLog
 from streams.settings import KafkaSettings
-from tests.services.kafka import Kafka
+from testbed.services.kafka import Kafka
 
 SHAPES = {"One cluster, as in a file": pl.lit("alpha"), "Four clusters, mixed": pl.col("cluster")}
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.usage_jobs import consume, gridtide, publish_jobs
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.sites import Site
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.sites import Site
 
 STEP = 1_000_000
 REPORTS = (

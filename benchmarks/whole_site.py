@@ -19,11 +19,11 @@ from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.site.hostlists import fold_hosts
 from pipeline.web.board import PANELS
 from streams.clock import now_ms
-from tests.fabric.synthetic import FatTree
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.services.servers import listening, wait_for
-from tests.sites import Site
+from testbed.fat_tree import FatTree
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.services.servers import listening, wait_for
+from testbed.sites import Site
 
 IDLE_S = 30
 JDL = "Requirements = other.GlueCEInfoTotalCPUs > 8; Rank = other.GlueCEInfoTotalCPUs;"

@@ -9,10 +9,10 @@ from streams.embedded import EmbeddedLog
 from streams.kafka import KafkaLog
 from streams.settings import KafkaSettings, StoreSettings
 from streams.store import Store
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.services.slurm import slurm  # noqa: F401 (a fixture)
-from tests.sites import Site
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.services.slurm import slurm  # noqa: F401 (a fixture)
+from testbed.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ import pytest
 from pipeline.accounting.events import JOBS
 from streams.log import partition_of
 from streams.topic import Parcel
-from tests.sites import GRIDTIDE
+from testbed.sites import GRIDTIDE
 
 MARCH_MS = 1_772_323_200_000
 HOUR_MS = 3_600_000

@@ -28,7 +28,7 @@ from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
+from testbed.driver import Driver
 
 HOUR_MS = 3_600_000
 

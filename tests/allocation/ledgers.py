@@ -6,7 +6,7 @@ from pipeline.allocation.role import ALLOCATE_ROLE
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.site.placements import ALLOCATIONS
-from tests.driver import Driver
+from testbed.driver import Driver
 
 GIB = 2**30
 TODAY = "2026-09-21"

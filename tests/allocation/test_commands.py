@@ -11,8 +11,8 @@ from pipeline.app import allocation
 from streams.clock import now_ms
 from streams.errors import Unreachable
 from streams.topic import Parcel
+from testbed.services.servers import require
 from tests.allocation.ledgers import cluster
-from tests.services.servers import require
 
 CORES = ("--ram", "1GiB", "--cpu")
 

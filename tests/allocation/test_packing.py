@@ -11,7 +11,7 @@ from pipeline.allocation.packing.files import read_problem
 from pipeline.allocation.packing.greedy import greedy
 from pipeline.allocation.packing.solve import pack
 from streams.errors import BadInput
-from tests.sites import public_data
+from testbed.sites import public_data
 
 VBP = "2\n10 10\n3\n6 2 2\n4 8 2\n1 1 1\n"
 

@@ -2,8 +2,8 @@
 
 import shlex
 
-from tests.services.servers import wait_for
-from tests.services.slurm import slurm  # noqa: F401
+from testbed.services.servers import wait_for
+from testbed.services.slurm import slurm  # noqa: F401
 
 
 def test_a_job_launched_as_planned_counts_once_and_ends_its_allocation(site, slurm):  # noqa: F811

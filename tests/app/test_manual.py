@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from pipeline.app.config_file import load_config
-from tests.sites import ROOT
+from testbed.sites import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

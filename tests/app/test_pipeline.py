@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.services.servers import free_port
-from tests.sites import ROOT, public_data
+from testbed.services.servers import free_port
+from testbed.sites import ROOT, public_data
 
 EXAMPLE = ROOT / "examples" / "loadleveler.xml"
 

@@ -14,7 +14,7 @@ from pipeline.fabric.counters.events import COUNTERS
 from pipeline.nettest.events import SAMPLES
 from streams.clock import now_ms
 from streams.topic import Parcel
-from tests.sites import Site
+from testbed.sites import Site
 
 QUESTIONS = (["usage", "--by", "cluster,day"], ["allocations"], ["hosts"], ["alerts"])
 

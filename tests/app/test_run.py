@@ -10,8 +10,8 @@ from pipeline.app.migrations import MIGRATIONS
 from streams.errors import Unreachable
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.services.postgres import Postgres
-from tests.services.servers import wait_for
+from testbed.services.postgres import Postgres
+from testbed.services.servers import wait_for
 
 
 def test_run_stops_cleanly_on_sigterm(each_site):

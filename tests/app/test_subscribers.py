@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 from pipeline.app.asyncapi import asyncapi, json_schema
 from pipeline.app.wiring import TOPICS
 from streams.settings import KafkaSettings
-from tests.services.servers import require, stop
-from tests.sites import ROOT
+from testbed.services.servers import require, stop
+from testbed.sites import ROOT
 
 GUIDE = (ROOT / "docs" / "subscribe.md").read_text()
 ALPHA = {"alpha": {"hosts": [{"names": "n[1-4]", "cpu": 4, "ram": "8GiB"}]}}

@@ -8,18 +8,18 @@ import pytest
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import ERROR
 from streams.errors import BadInput
+from testbed.services.servers import missing
+from testbed.sites import public_data
 from tests.classad.expressions import value
-from tests.services.servers import missing
-from tests.sites import public_data
 
 
 @pytest.fixture(scope="module")
 def oracle():
     try:
-        from benchmarks import classad_agreement
+        from testbed import classad_oracle
     except ImportError:
         missing("classad2", "pip install htcondor")
-    return classad_agreement
+    return classad_oracle
 
 
 def test_generated_expressions_give_classad2s_values_and_types(oracle):

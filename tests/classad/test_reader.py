@@ -4,7 +4,7 @@ from pipeline.classad.evaluate import value_of
 from pipeline.classad.reader import Ad, read_ads
 from pipeline.classad.values import Formula
 from streams.errors import BadInput
-from tests.sites import public_data
+from testbed.sites import public_data
 
 LONG = 'Name = "a;b"\nCpus = -4\nLoad = 1.5E+00\nUp = TRUE\nTags = { "x","y" }\nStart = Cpus > 1\n'
 ATTRIBUTES = {

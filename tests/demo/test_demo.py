@@ -3,8 +3,8 @@ import subprocess
 import sys
 import zipfile
 
-from tests.services.servers import free_port
-from tests.sites import ROOT
+from testbed.services.servers import free_port
+from testbed.sites import ROOT
 
 
 def test_a_failed_cable_moves_the_ranking_and_the_next_placement(site):

@@ -11,9 +11,9 @@ import httpx
 import psycopg
 import pytest
 
-from tests.services.kafka import Kafka
-from tests.services.servers import free_port, listening, missing, require, stop, wait_for
-from tests.sites import GRIDTIDE, ROOT
+from testbed.services.kafka import Kafka
+from testbed.services.servers import free_port, listening, missing, require, stop, wait_for
+from testbed.sites import GRIDTIDE, ROOT
 
 COMPOSE = ROOT / "compose"
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.services.servers import require
-from tests.sites import ROOT
+from testbed.services.servers import require
+from testbed.sites import ROOT
 
 COMPOSE = ROOT / "compose"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.discovery.cabling import two_level
-from tests.services.ibsim import Ibsim
+from testbed.cabling import two_level
+from testbed.services.ibsim import Ibsim
 
 
 @pytest.fixture

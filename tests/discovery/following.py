@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pipeline.fabric.events import CHANGES, announced, describe
 from streams.log import scan_events
-from tests.services.servers import wait_for
+from testbed.services.servers import wait_for
 
 SETTLE_S = 1.0
 """Several polls and sweeps of a brisk collector: time for an event that should not come."""

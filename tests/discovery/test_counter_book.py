@@ -9,7 +9,7 @@ from pipeline.fabric.settings import ErrorLimits
 from pipeline.health.role import HEALTH_ROLE
 from streams.deadletters import DEAD_LETTERS
 from streams.topic import HOUR_MS
-from tests.driver import Driver
+from testbed.driver import Driver
 
 GUID = "0002c90300000100"
 PORT = ("default", GUID, 1)

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.fabric.tracker import Tracker
 from streams.clock import now_ms
-from tests.sites import public_data
+from testbed.sites import public_data
 
 DUMPS = {
     "selene-compute.txt": (666, 4341, 12_852),

@@ -1,8 +1,8 @@
 """From a cable on ibsim to the ranking and the next placement."""
 
 from pipeline.health.events import HOST_HEALTH
+from testbed.services.servers import wait_for
 from tests.discovery.following import collecting, events
-from tests.services.servers import wait_for
 
 
 def test_a_pulled_cable_lowers_its_ces_rank_and_keeps_the_next_job_off_its_host(

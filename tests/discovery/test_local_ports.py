@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from pipeline.fabric.live.local_ports import RECHECK_S
-from tests.services.rdma_guest import run_in_guest
+from testbed.services.rdma_guest import run_in_guest
 
 
 def test_a_port_event_reaches_the_log_at_once_and_a_restart_adds_nothing(tmp_path):

@@ -8,7 +8,7 @@ from pipeline.fabric.live.mads import converse
 from pipeline.fabric.live.meter import Meter
 from pipeline.fabric.live.mkeys import MKeys
 from pipeline.fabric.live.survey import discover
-from tests.discovery.cabling import two_level
+from testbed.cabling import two_level
 from tests.discovery.fake import FakeFabric
 
 NARROW, WIDE_DATA, WIDE = (False, False), (True, False), (True, True)

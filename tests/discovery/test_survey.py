@@ -11,7 +11,7 @@ from pipeline.fabric.live.mkeys import MKeys, load_keys
 from pipeline.fabric.live.survey import Survey, discover
 from pipeline.fabric.settings import Collector
 from streams.errors import BadConfig, Unreachable
-from tests.discovery.cabling import fat_tree, two_level
+from testbed.cabling import fat_tree, two_level
 from tests.discovery.fake import SPEEDS, FakeFabric
 
 NO_KEYS = MKeys()

@@ -11,8 +11,8 @@ from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from streams.clock import now_ms
 from streams.sources import SOURCES
+from testbed.services.servers import wait_for
 from tests.discovery.following import BRISK, HINTS_ONLY, collecting, events
-from tests.services.servers import wait_for
 
 N03 = "n03 HCA-1[1] – leaf2[1]"
 

@@ -7,7 +7,7 @@ from pipeline.fabric.live.sightings import Sighting
 from pipeline.fabric.live.watcher import Idle, Watcher
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker
-from tests.discovery.cabling import fat_tree, two_level
+from testbed.cabling import fat_tree, two_level
 from tests.discovery.fake import FakeFabric
 
 

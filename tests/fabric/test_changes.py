@@ -10,7 +10,7 @@ from pipeline.fabric.parts import Port, host_in
 from pipeline.fabric.topology import Topology
 from pipeline.fabric.tracker import Tracker, parcels
 from streams.topic import MAX_EVENT_BYTES
-from tests.fabric.synthetic import FatTree
+from testbed.fat_tree import FatTree
 
 
 class Watched(FatTree):

@@ -15,9 +15,9 @@ from pipeline.site.intake import take_in
 from pipeline.site.uploads import Upload
 from streams.embedded import EmbeddedLog
 from streams.errors import BadInput
-from tests.fabric.synthetic import START_S, FatTree, parsed
-from tests.services.ibsim import Ibsim
-from tests.sites import public_data
+from testbed.fat_tree import START_S, FatTree, parsed
+from testbed.services.ibsim import Ibsim
+from testbed.sites import public_data
 
 GROUPED = """\
 #

@@ -4,9 +4,9 @@ from xml.etree import ElementTree as ET
 
 from pipeline.fabric.exports import fountain_xml, graphviz, topology_conf
 from pipeline.fabric.tracker import Tracker
-from tests.fabric.synthetic import FatTree, parsed
-from tests.services.servers import require
-from tests.sites import public_data
+from testbed.fat_tree import FatTree, parsed
+from testbed.services.servers import require
+from testbed.sites import public_data
 
 
 def known(*observations):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.faults.storm import weather
-from tests.services.servers import missing, wait_for
+from testbed.services.servers import missing, wait_for
+from testbed.storm import weather
 
 
 async def test_nothing_is_lost_or_counted_twice_through_every_kind_of_fault(tmp_path):

@@ -7,7 +7,7 @@ from pipeline.accounting.events import JOBS, Job
 from pipeline.app import fabric as fabric_app
 from pipeline.app.health import unmatched_hosts
 from pipeline.health.impact import Exposure
-from tests.fabric.synthetic import START_S, FatTree
+from testbed.fat_tree import START_S, FatTree
 
 HOUR_MS = 3_600_000
 FIRST_MS = START_S * 1000 + HOUR_MS

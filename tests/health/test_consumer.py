@@ -21,8 +21,8 @@ from pipeline.site.alerts import ALERTS
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store import Store
-from tests.driver import Driver
-from tests.fabric.synthetic import FatTree
+from testbed.driver import Driver
+from testbed.fat_tree import FatTree
 
 
 class Rig(FatTree):

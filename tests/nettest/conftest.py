@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.services.mosquitto import Mosquitto
-from tests.services.servers import stop
-from tests.sites import GRIDTIDE
+from testbed.services.mosquitto import Mosquitto
+from testbed.services.servers import stop
+from testbed.sites import GRIDTIDE
 
 
 class Agents:

@@ -17,8 +17,8 @@ from pipeline.site.aliases import Aliases
 from pipeline.site.clusters import Site
 from streams.consumer import Batch
 from streams.log import Chunk
-from tests.driver import START_MS
-from tests.sites import public_data
+from testbed.driver import START_MS
+from testbed.sites import public_data
 
 RTT, RATE = "rtt_us", "bandwidth_bytes_per_s"
 MATRICES = [

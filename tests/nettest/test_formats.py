@@ -13,7 +13,7 @@ from pipeline.nettest.h2o_document import h2o_document
 from pipeline.site.clusters import Site
 from pipeline.site.intake import take_in
 from pipeline.site.uploads import Upload
-from tests.sites import public_data
+from testbed.sites import public_data
 
 # These printouts are synthetic.
 OSU = """# OSU MPI Latency Test v7.3

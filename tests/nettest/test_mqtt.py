@@ -13,8 +13,8 @@ from streams.embedded import EmbeddedLog
 from streams.errors import Unreachable
 from streams.mqtt import bridge, publish
 from streams.mqtt_settings import MqttSettings
-from tests.services.mosquitto import Mosquitto
-from tests.services.servers import require, stop, wait_for
+from testbed.services.mosquitto import Mosquitto
+from testbed.services.servers import require, stop, wait_for
 
 TOPIC = "gridtide/nettest.samples"
 ONCE = ("run", "--once", "--only", "sources,usage,health")

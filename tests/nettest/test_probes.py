@@ -13,10 +13,10 @@ from pipeline.nettest.probes.agent import peer_guard
 from pipeline.nettest.probes.sweep import Sweep
 from pipeline.nettest.probes.wire import HEADER, Refused, Request, Seal, address_of, ask
 from pipeline.nettest.settings import NettestSettings
-from tests.services.namespaces import Network
-from tests.services.rdma_guest import run_in_guest
-from tests.services.servers import free_port, wait_for
-from tests.sites import GRIDTIDE
+from testbed.services.namespaces import Network
+from testbed.services.rdma_guest import run_in_guest
+from testbed.services.servers import free_port, wait_for
+from testbed.sites import GRIDTIDE
 
 KEY = "a key for these tests only"
 GREET = Request(part="greet")

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pytest import approx
 
+from testbed.services.servers import free_port
+from testbed.sites import public_data
 from tests.nettest.test_formats import H2O, OSU
-from tests.services.servers import free_port
-from tests.sites import public_data
 
 
 def test_an_h2o_reply_is_reported_and_loading_it_again_changes_nothing(each_site):

@@ -14,7 +14,7 @@ from pipeline.site.intake import take_in
 from pipeline.site.placements import ALLOCATIONS
 from pipeline.site.uploads import Upload
 from streams.deadletters import DEAD_LETTERS
-from tests.driver import Driver
+from testbed.driver import Driver
 
 
 def cluster(names="n[1-4]", **more):

@@ -8,7 +8,7 @@ from pipeline.classad.tree import Name
 from pipeline.classad.unparse import unparse
 from pipeline.ranking.jdl import parse_jdl
 from streams.errors import BadInput
-from tests.sites import ROOT, public_data
+from testbed.sites import ROOT, public_data
 
 CLEAN = (
     'VirtualOrganisation = "cms";\nCpuNumber = 4;\nRequirements = other.a > 1;\nRank = other.b;\n'

@@ -6,11 +6,11 @@ from pipeline.app.ranking import rank
 from pipeline.app.run import run_once
 from pipeline.ranking.queries import running_jobs
 from pipeline.ranking.role import RANK_ROLE
+from testbed.services.bdii import Bdii
+from testbed.services.servers import wait_for
+from testbed.services.slurm import Slurm
+from testbed.sites import public_data
 from tests.ranking.ldif import GLUE1, GLUE2, LONG
-from tests.services.bdii import Bdii
-from tests.services.servers import wait_for
-from tests.services.slurm import Slurm
-from tests.sites import public_data
 
 SLOWER = """\
 dn: GlueCEUniqueID=lone,o=grid

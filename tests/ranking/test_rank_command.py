@@ -4,9 +4,9 @@ import pytest
 
 from pipeline.app.wiring import formats
 from pipeline.site.intake import recognise
+from testbed.sites import public_data
 from tests.ranking.ldif import GLUE1, LONG
 from tests.ranking.rig import Rig, cluster, read
-from tests.sites import public_data
 
 RED = "red.unl.edu:2119/jobmanager-condor-"
 

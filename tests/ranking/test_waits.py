@@ -3,9 +3,9 @@ import random
 
 import numpy as np
 
-from benchmarks.waits import EPOCH_S, Job, predictions, read_trace
 from pipeline.ranking.precedents import CAPACITY, Precedents
-from tests.sites import public_data
+from testbed.sites import public_data
+from testbed.traces import EPOCH_S, Job, predictions, read_trace
 
 
 def first_come_first_served(count, processors):

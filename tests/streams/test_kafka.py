@@ -13,8 +13,8 @@ from streams.kafka import KafkaLog
 from streams.lag import lag
 from streams.log import partition_of
 from streams.settings import KafkaSettings
-from tests.services.kafka import Kafka
-from tests.services.servers import free_port, require
+from testbed.services.kafka import Kafka
+from testbed.services.servers import free_port, require
 from tests.streams.toy import ADDER, ADDS, TOTALS, Toy
 
 HOME = partition_of(b"a", 4)

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.services.servers import listening, wait_for
+from testbed.services.servers import listening, wait_for
 
 ALPHA = {"alpha": {"hosts": [{"names": "n[1-4]", "cpu": 8, "ram": "16GiB"}]}}
 

@@ -4,9 +4,9 @@ import re
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.services.postgres import Postgres
-from tests.services.servers import stop, wait_for
-from tests.sites import ROOT
+from testbed.services.postgres import Postgres
+from testbed.services.servers import stop, wait_for
+from testbed.sites import ROOT
 
 ODD = 'a"b\\c <i>'
 

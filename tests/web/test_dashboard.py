@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from pipeline.demo.files import ibnetdiscover
 from pipeline.demo.site import BIRCH
-from tests.services.servers import listening, require, stop, wait_for
-from tests.sites import public_data
+from testbed.services.servers import listening, require, stop, wait_for
+from testbed.sites import public_data
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

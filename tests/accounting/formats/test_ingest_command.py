@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from testbed.sites import ROOT
 from tests.accounting.formats.samples import END, jobcomp, jsonl, sacct_json
-from tests.sites import ROOT
 
 
 def test_a_dry_run_says_what_it_would_load_and_publishes_nothing(site):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from testbed.sites import public_data
 from tests.accounting.formats.reading import has, read
-from tests.sites import public_data
 
 
 def public(path):

@@ -1,8 +1,8 @@
 import pytest
 
+from testbed.sites import ROOT
 from tests.accounting.formats.reading import has, read
 from tests.accounting.formats.samples import file_of, loadleveler, ogf_ur
-from tests.sites import ROOT
 
 
 def test_the_example_fills_every_field():

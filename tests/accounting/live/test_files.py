@@ -1,7 +1,7 @@
 import pytest
 
+from testbed.services.servers import wait_for
 from tests.accounting.formats.samples import FILES, file_of, numbers, pbs
-from tests.services.servers import wait_for
 
 
 def append(path, text):

@@ -7,8 +7,8 @@ import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 
+from testbed.services.servers import wait_for
 from tests.accounting.formats.samples import jobcomp, numbers
-from tests.services.servers import wait_for
 
 
 class SlurmTopic:

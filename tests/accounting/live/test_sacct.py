@@ -2,7 +2,7 @@
 
 import time
 
-from tests.services.servers import wait_for
+from testbed.services.servers import wait_for
 
 FORGERY = "x|y\n999|test|batch|root|root|root|COMPLETED"
 

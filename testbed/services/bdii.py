@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from tests.services.servers import free_port, listening, missing, require, stop, wait_for
+from testbed.services.servers import free_port, listening, missing, require, stop, wait_for
 
 SCHEMAS = Path("/etc/ldap/schema")
 INCLUDED = ("core", "cosine", "Glue-CORE", "Glue-MDS", "Glue-CE", "Glue-CESEBind", "GLUE20")

@@ -5,7 +5,7 @@ import subprocess
 
 from paho.mqtt.publish import multiple
 
-from tests.services.servers import free_port, listening, require, stop, wait_for
+from testbed.services.servers import free_port, listening, require, stop, wait_for
 
 
 class Mosquitto:

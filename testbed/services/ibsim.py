@@ -6,7 +6,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from tests.services.servers import missing, require, stop, wait_for
+from testbed.services.servers import missing, require, stop, wait_for
 
 
 class Ibsim:

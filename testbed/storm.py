@@ -13,11 +13,11 @@ from aiokafka import AIOKafkaConsumer
 
 from pipeline.app.wiring import OUTPUTS
 from streams.deadletters import DeadLetter
-from tests.faults.traffic import CONFIGURED, CORES, Traffic
-from tests.services.kafka import Kafka
-from tests.services.postgres import Postgres
-from tests.services.servers import stop, wait_for
-from tests.sites import Site
+from testbed.services.kafka import Kafka
+from testbed.services.postgres import Postgres
+from testbed.services.servers import stop, wait_for
+from testbed.sites import Site
+from testbed.traffic import CONFIGURED, CORES, Traffic
 
 TIMEOUT_S = 3
 ROLES = ("--only", "usage,health,rank,allocate")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.services.servers import free_port, require, wait_for
+from testbed.services.servers import free_port, require, wait_for
 
 
 class Postgres:

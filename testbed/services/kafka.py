@@ -6,7 +6,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from tests.services.servers import free_port, listening, require, wait_for
+from testbed.services.servers import free_port, listening, require, wait_for
 
 VERSION = "4.4.0"
 

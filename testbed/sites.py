@@ -12,7 +12,7 @@ import yaml
 
 from pipeline.app.app import open_app
 from pipeline.app.config_file import load_config
-from tests.services.servers import free_port, stop
+from testbed.services.servers import free_port, stop
 
 ROOT = Path(__file__).parent.parent
 GRIDTIDE = Path(sys.executable).with_name("gridtide")

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.services.servers import missing, require
+from testbed.services.servers import missing, require
 
 ADDRESS = "192.0.2.1"
 MODULES = "virtio_pci 9pnet_virtio 9p crc32_generic dummy ib_uverbs rdma_ucm rdma_rxe"

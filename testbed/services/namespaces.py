@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from tests.services.servers import missing, require, stop, wait_for
+from testbed.services.servers import missing, require, stop, wait_for
 
 
 class Network:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.services.servers import missing, require, wait_for
+from testbed.services.servers import missing, require, wait_for
 
 CLUSTER = "test"
 CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue")
