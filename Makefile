@@ -1,19 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lock clean
+.PHONY: install demo lint check test lock clean
 
 install: .venv/.installed
 
 demo: install
 	$(BIN)/gridtide demo $(if $(shell test -t 0 && echo terminal),,--no-serve)
 
-test: .venv/.test-tools
-	testbed/services/install
+lint: .venv/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# All that needs no server.
+check: lint
+	$(BIN)/pytest --no-servers -r fE
+
+test: lint
+	testbed/services/install
 	$(BIN)/pytest
 
 $(BIN)/pip:

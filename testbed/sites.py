@@ -6,12 +6,14 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import pytest
 import yaml
 
 from pipeline.app.app import open_app
 from pipeline.app.config_file import load_config
+from testbed.in_process import run_in_process
 from testbed.services.servers import free_port, stop
 
 ROOT = Path(__file__).parent.parent
@@ -27,8 +29,10 @@ def public_data(path):
 
 
 class Site:
-    def __init__(self, folder, **backends):
+    def __init__(self, folder, *, in_process=False, **backends):
+        """A test whose subject is the process, or its environment, turns `in_process` off."""
         self.folder = folder
+        self.in_process = in_process
         self.on_kafka = "kafka" in backends
         self.settings = {"data_dir": str(folder / "data"), "web": {"port": free_port()}, **backends}
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("GRIDTIDE_")}
@@ -43,14 +47,13 @@ class Site:
         return open_app(load_config(self.folder / "config.yaml"))
 
     def run(self, *arguments, status=0, stdin=None):
-        done = subprocess.run(
-            [GRIDTIDE, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.env,
-            input=stdin,
-            capture_output=True,
-            text=True,
-        )
+        """In this process if the site allows it, and unless other threads may be doing the same."""
+        arguments = list(map(str, arguments))
+        if self.in_process and current_thread() is main_thread():
+            done = run_in_process(arguments, self.folder, self.env, stdin)
+        else:
+            options = {"cwd": self.folder, "env": self.env, "capture_output": True, "text": True}
+            done = subprocess.run([GRIDTIDE, *arguments], input=stdin, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert status in (None, done.returncode), done.stderr
         return done

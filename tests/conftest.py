@@ -9,6 +9,7 @@ from streams.embedded import EmbeddedLog
 from streams.kafka import KafkaLog
 from streams.settings import KafkaSettings, StoreSettings
 from streams.store import Store
+from testbed.services import servers
 from testbed.services.kafka import Kafka
 from testbed.services.postgres import Postgres
 from testbed.services.slurm import slurm  # noqa: F401 (a fixture)
@@ -16,6 +17,14 @@ from testbed.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-servers", action="store_true", help="skip the tests that need one")
+
+
+def pytest_configure(config):
+    servers.wanted = not config.getoption("--no-servers")
 
 
 @pytest.fixture(scope="session")
@@ -65,12 +74,13 @@ def each_store(request, tmp_path):
 @pytest.fixture
 def site(tmp_path):
     """On the embedded log and SQLite."""
-    return Site(tmp_path)
+    return Site(tmp_path, in_process=True)
 
 
 @pytest.fixture
 def kafka_site(tmp_path, kafka_settings, postgres):
-    return Site(tmp_path, kafka=kafka_settings, store={"url": postgres.new_database()})
+    store = {"url": postgres.new_database()}
+    return Site(tmp_path, in_process=True, kafka=kafka_settings, store=store)
 
 
 @pytest.fixture(params=["site", "kafka_site"])

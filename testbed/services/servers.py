@@ -8,6 +8,9 @@ import time
 
 import pytest
 
+wanted = True
+"""`pytest --no-servers` turns it off."""
+
 
 def missing(what, remedy):
     """A missing server skips its tests on a user's machine, and fails them in CI."""
@@ -16,6 +19,8 @@ def missing(what, remedy):
 
 def require(program, package, *folders):
     """The path of a program from the given Debian package."""
+    if not wanted:
+        pytest.skip("--no-servers")
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin", "/sbin"])
     return shutil.which(program, path=path) or missing(program, f"sudo apt-get install {package}")
 

@@ -21,7 +21,7 @@ QUESTIONS = (["usage", "--by", "cluster,day"], ["allocations"], ["hosts"], ["ale
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("original"))
+    site = Site(tmp_path_factory.mktemp("original"), in_process=True)
     site.run("demo", "--no-serve")
     demo = site.folder / "gridtide-demo"
     site.configure(**yaml.safe_load((demo / "config.yaml").read_text()))
@@ -82,6 +82,7 @@ def test_verify_tells_other_code_from_damage(lived):
         "check = r.AllocateSetup.model_validate\n"
         "r.AllocateSetup.model_validate = lambda x: check(x | {'allocation': {'padding': 0.2}})\n"
     )
+    lived.in_process = False
     lived.env["PYTHONPATH"] = str(lived.folder)
     found = verdicts(lived, status=1)
     assert (found["allocate"]["result"], found["usage"]["result"]) == ("code changed", "same")
@@ -130,7 +131,7 @@ async def test_a_site_moves_from_the_embedded_log_to_kafka(
 ):
     await expire_measurements(lived)
     lived.run("log", "export", "site.jsonl")
-    moved = Site(tmp_path_factory.mktemp("moved"), kafka=kafka_settings)
+    moved = Site(tmp_path_factory.mktemp("moved"), in_process=True, kafka=kafka_settings)
     moved.configure(**original.settings, store={"url": postgres.new_database()})
     moved.run("log", "import", lived.folder / "site.jsonl")
     moved.run("replay")

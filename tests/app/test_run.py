@@ -16,6 +16,7 @@ from testbed.services.servers import wait_for
 
 def test_run_stops_cleanly_on_sigterm(each_site):
     with each_site.running() as process:
+        wait_for(lambda: "running" in (each_site.folder / "stderr.log").read_text(), "the start")
         wait_for(lambda: len(each_site.events("journal")) == 7, "each worker's first batch")
     assert process.returncode == 0
 

@@ -38,5 +38,6 @@ def test_the_wheel_holds_all_that_the_demo_needs(site, tmp_path_factory):
         path for package in ("pipeline", "streams") for path in (ROOT / package).rglob("*.*")
     ]
     assert {str(p.relative_to(ROOT)) for p in sources if p.suffix != ".pyc"} <= shipped
+    site.in_process = False
     site.env["PYTHONPATH"] = str(built)
     assert "placed" in site.run("demo", "--no-serve").stdout

@@ -12,6 +12,7 @@ def simulate(tmp_path):
     def start(site, dump):
         started.append(sim := Ibsim(tmp_path / "ibsim", dump))
         site.env |= sim.env
+        site.in_process = False
         return sim
 
     yield start

@@ -16,6 +16,7 @@ def test_a_port_event_reaches_the_log_at_once_and_a_restart_adds_nothing(tmp_pat
 def test_without_pyverbs_it_says_what_to_install_and_the_rest_runs(site, sim):
     (hidden := site.folder / "hidden").mkdir()
     (hidden / "pyverbs.py").write_text("raise ImportError")
+    site.in_process = False
     site.env["PYTHONPATH"] = str(hidden)
     site.env["GRIDTIDE_FABRIC__LOCAL_PORTS"] = "true"
     site.configure(fabric={"discovery": True})
