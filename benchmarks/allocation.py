@@ -16,11 +16,11 @@ from time import perf_counter, process_time
 import orjson
 
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.site.placements import ALLOCATIONS
 from streams.log import scan
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 from testbed.services.kafka import Kafka
 from testbed.services.postgres import Postgres
 from testbed.sites import Site
@@ -70,7 +70,7 @@ def requests_of(count, live):
             shape["gpus"] = 1
         requests.append({"id": held[-1], "wall_s": 3600, "account": "phys", **shape})
     values = [orjson.dumps(request | {"token": "t"}) for request in requests]
-    return Parcel(REQUESTS, [request["id"].encode() for request in requests], values)
+    return ProducerBatch(REQUESTS, [request["id"].encode() for request in requests], values)
 
 
 async def measure(title, site, options):
@@ -79,18 +79,18 @@ async def measure(title, site, options):
     site.configure(clusters=clusters, allocation={"budgets": budgets})
     requests = requests_of(options.requests, options.live)
     async with site.open() as app:
-        await app.log.publish(HOST_HEALTH.parcel(health))
-        await app.crew(ALLOCATE_ROLE).catch_up()
-        worker = asyncio.create_task(app.crew(ALLOCATE_ROLE).serve({}))
+        await app.log.publish(HOST_HEALTH.encode(health))
+        await app.supervisor(ALLOCATE_CONSUMER).catch_up()
+        worker = asyncio.create_task(app.supervisor(ALLOCATE_CONSUMER).serve({}))
         async with app.log.reader({(ALLOCATIONS, 0): 0}) as reader:
-            await app.log.publish(Parcel(REQUESTS, [b""], [b'{"id": "warm-up"}']))
+            await app.log.publish(ProducerBatch(REQUESTS, [b""], [b'{"id": "warm-up"}']))
             while not await reader.read(1, 1):
                 pass
             started, cpu_started, answered = perf_counter(), process_time(), 0
             await app.log.publish(requests)
             while answered < len(requests):
-                for chunk in await reader.read(20_000, 1):
-                    answered += sum(value.count(b'"token":"t"') for value in chunk.values)
+                for records in await reader.read(20_000, 1):
+                    answered += sum(value.count(b'"token":"t"') for value in records.values)
             wall_s, cpu_s = perf_counter() - started, process_time() - cpu_started
         worker.cancel()
         await asyncio.wait([worker])

@@ -115,9 +115,9 @@ async def time_pulls(sim, cabling, adapters, pulls):
         async def until(condition):
             async with asyncio.timeout(120):
                 while not condition():
-                    for chunk in await reader.read(20_000, 0.01):
+                    for records in await reader.read(20_000, 0.01):
                         statuses.update(
-                            (e.host, e.status) for e in map(HOST_HEALTH.decode, chunk.values)
+                            (e.host, e.status) for e in map(HOST_HEALTH.decode, records.values)
                         )
 
         with site.running("--only", "sources,health"):

@@ -19,7 +19,7 @@ from pipeline.fabric.events import CHANGES
 from pipeline.fabric.parts import Port
 from pipeline.fabric.tracker import Tracker
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from streams.settings import StoreSettings
 from streams.store import Store
 from testbed.driver import Driver
@@ -36,10 +36,10 @@ def time_consumer(dump: str, folder: Path) -> None:
     known, clock = tracker.topology, iter(range(10**12 + 10**6, 10**13, 10**6))
     levels = known.tree.levels
     with closing(Store(folder, StoreSettings(), MIGRATIONS)) as store:
-        driver = Driver(HEALTH_ROLE, store)
+        driver = Driver(HEALTH_CONSUMER, store)
 
         def send(records: list) -> tuple[float, int]:
-            encoded = list(CHANGES.parcel(records).values)
+            encoded = list(CHANGES.encode(records).values)
             began = process_time()
             driver.send({CHANGES: encoded})
             return (process_time() - began) * 1000, len(driver.emitted(HOST_HEALTH))

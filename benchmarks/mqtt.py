@@ -20,21 +20,21 @@ from streams.kafka import KafkaLog
 from streams.mqtt import QUIET_S, bridge, publish
 from streams.mqtt_settings import MqttSettings
 from streams.settings import KafkaSettings
-from streams.sources import SOURCES, Feed, SourceState
+from streams.sources import SOURCES, SourceContext, SourceState
 from testbed.services.kafka import Kafka
 from testbed.services.mosquitto import Mosquitto
 
 
 async def compare(mqtt, kafka, count, rounds):
-    parcel = SAMPLES.parcel(
+    batch = SAMPLES.encode(
         Sample(source="n1", target="n2", rtt_us=2, at_ms=at_ms) for at_ms in range(count)
     )
     async with aclosing(KafkaLog(KafkaSettings(bootstrap_servers=kafka))) as log:
         await log.prepare([SAMPLES, SOURCES])
 
         async def ours(expected):
-            feed = Feed(log, SourceState(name="mqtt", at_ms=0), once=True)
-            await bridge(mqtt, [SAMPLES], feed)
+            context = SourceContext(log, SourceState(name="mqtt", at_ms=0), once=True)
+            await bridge(mqtt, [SAMPLES], context)
             return QUIET_S  # how long it waited for more, once it had them all
 
         async def plain(expected):
@@ -51,7 +51,7 @@ async def compare(mqtt, kafka, count, rounds):
         for drain in results:
             await drain(0)
         for _ in range(rounds):
-            await publish(mqtt, parcel)
+            await publish(mqtt, batch)
             for drain, figures in results.items():
                 before = len((await log.bounds(SAMPLES))[0])
                 began, began_cpu = perf_counter(), process_time()

@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest.events import SAMPLES, Sample
-from pipeline.nettest.probes.wire import Request, ask
+from pipeline.nettest.probes.wire import ProbeRequest, ask
 from streams.clock import now_ms
 from streams.lag import lag
 from testbed.services.servers import free_port, listening, stop, wait_for
@@ -36,7 +36,10 @@ def busy_pipeline(site):
     async def feed():
         async with site.open() as app:
             while not done.is_set():
-                if sum(one.unread for one in await lag(app.log, app.store, HEALTH_ROLE)) > 20_000:
+                if (
+                    sum(one.unread for one in await lag(app.log, app.store, HEALTH_CONSUMER))
+                    > 20_000
+                ):
                     await asyncio.sleep(0.05)
                     continue
                 at_ms = now_ms()
@@ -45,7 +48,7 @@ def busy_pipeline(site):
                     for a in range(70)
                     for b in range(70)
                 ]
-                await app.log.publish(SAMPLES.parcel(samples))
+                await app.log.publish(SAMPLES.encode(samples))
                 fed.append(len(samples))
 
     with site.running("--only", "health"):
@@ -88,7 +91,9 @@ def main():
 
         def ours(test, size_bytes):
             shape = {"test": test, "size_bytes": size_bytes, "duration_s": options.seconds}
-            reply = asyncio.run(ask(one, Request(part="lead", others=[other], **shape), b"", 30))
+            reply = asyncio.run(
+                ask(one, ProbeRequest(part="lead", others=[other], **shape), b"", 30)
+            )
             assert not reply.error, reply.error
             return reply
 

@@ -9,7 +9,7 @@ from time import process_time
 
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest import queries
 from pipeline.nettest.events import OWN_TOOL, PINGPONG, SAMPLES, Sample, pingpong_bandwidth
 from pipeline.nettest.probes.schedule import rounds
@@ -40,17 +40,17 @@ def timed(work, *arguments):
 
 
 def measure(hosts, store):
-    driver, statuses = Driver(HEALTH_ROLE, store), {}
+    driver, statuses = Driver(HEALTH_CONSUMER, store), {}
 
     def consume(values):
-        for start in range(0, len(values), HEALTH_ROLE.max_batch):
-            driver.send({SAMPLES: values[start : start + HEALTH_ROLE.max_batch]}, after_s=0.1)
+        for start in range(0, len(values), HEALTH_CONSUMER.max_batch):
+            driver.send({SAMPLES: values[start : start + HEALTH_CONSUMER.max_batch]}, after_s=0.1)
             statuses.update((event.host, event.status) for event in driver.emitted(HOST_HEALTH))
 
     for _ in range(2):  # the second replaces the first, as every later one does
-        values = SAMPLES.parcel(sweep(hosts, driver.now_ms)).values
+        values = SAMPLES.encode(sweep(hosts, driver.now_ms)).values
         sweep_s = timed(consume, values)
-    one_s = timed(consume, SAMPLES.parcel([next(sweep(hosts, driver.now_ms))]).values)
+    one_s = timed(consume, SAMPLES.encode([next(sweep(hosts, driver.now_ms))]).values)
     heat_s = timed(driver.query, queries.heat_map, None, "rtt_us", 64)
     assert [host for host, status in statuses.items() if status == "degraded"] == [SLOW]
     print(

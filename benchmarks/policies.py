@@ -7,7 +7,7 @@ import random
 import numpy as np
 
 from pipeline.allocation.policies import POLICIES, Demand, place
-from pipeline.allocation.pool import Pool
+from pipeline.allocation.pool import HostArrays
 
 GIB = 2**30
 
@@ -77,7 +77,7 @@ def workload(site, hosts, load, turnovers, seed):
 
 
 def rejected(policy, capacities, steps):
-    pool = Pool(capacities)
+    pool = HostArrays(capacities)
     for at in range(len(pool.names)):
         pool.set_free(at, pool.capacity[:, at].tolist())
     where, count = {}, 0

@@ -12,7 +12,7 @@ import orjson
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.live.watcher import EVENTS_PER_REPORT
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store import Store
@@ -38,7 +38,7 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         closing(Store(Path(folder), StoreSettings(), MIGRATIONS)) as store,
     ):
-        driver = Driver(HEALTH_ROLE, store)
+        driver = Driver(HEALTH_CONSUMER, store)
         for _ in range(options.sweeps):
             driver.send(after_s=SWEEP_S)
             events = [reading(number, driver.now_ms) for number in range(options.ports)]

@@ -15,7 +15,7 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.answers import Ranker
 from pipeline.ranking.events import CE_STATE
 from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_ROLE
+from pipeline.ranking.role import RANK_CONSUMER
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store import Store
@@ -60,7 +60,7 @@ def job_listing(numbers, hosts, at_ms, dice):
 
 
 def measure(store, ces, hosts):
-    dice, driver, ranker = random.Random(1), Driver(RANK_ROLE, store), Ranker({})
+    dice, driver, ranker = random.Random(1), Driver(RANK_CONSUMER, store), Ranker({})
 
     def timed(what, work, rounds=1):
         spent_s = 0

@@ -19,9 +19,9 @@ from benchmarks.job_files import loadleveler_lines, sacct_lines
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats import loadleveler, sacct
 from pipeline.accounting.formats.shared.normaliser import Frames, normalise
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.uploads import Upload
-from streams.columns import parcel_of
+from streams.columns import encode_frame
 
 Peer = Callable[[bytes], Iterator[dict[str, Any]]]
 
@@ -102,14 +102,14 @@ def by_peer(peer: Peer, data: bytes, encode: bool) -> int:
 
 def by_gridtide(frames: Frames, data: bytes, encode: bool) -> int:
     no_log: Any = None
-    upload = Upload("benchmark", io.BufferedReader(io.BytesIO(data)), Site(), no_log)
+    upload = Upload("benchmark", io.BufferedReader(io.BytesIO(data)), SiteConfig(), no_log)
     core_ms = 0
     for frame in frames(upload):
         jobs = normalise(upload, frame)
         spent = pl.col("cpus") * (pl.col("ended_ms") - pl.col("started_ms"))
         core_ms += jobs.select(spent.sum()).item()
         if encode:
-            parcel_of(jobs, JOBS, Job)
+            encode_frame(jobs, JOBS, Job)
     return core_ms
 
 

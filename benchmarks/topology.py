@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.allocation.policies import Demand, place
-from pipeline.allocation.pool import Pool
+from pipeline.allocation.pool import HostArrays
 from pipeline.health.events import HostHealth
 from testbed.sites import Site
 
@@ -45,7 +45,7 @@ def slurm_tree(hosts, free, count):
 
 
 def default_policy(hosts):
-    pool = Pool(dict.fromkeys(hosts, WHOLE))
+    pool = HostArrays(dict.fromkeys(hosts, WHOLE))
     for at, name in enumerate(pool.names):
         pool.set_state(at, True, hosts[name].model_copy(update={"status": "healthy"}))
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.accounting.events import JOBS, Job
-from streams.columns import parcel_of
+from streams.columns import encode_frame
 from testbed.sites import GRIDTIDE
 
 CLUSTERS = ["alpha", "gamma", "kappa", "nu"]  # one on each partition
@@ -71,7 +71,7 @@ async def publish_jobs(site, first, stop, repeated=REPEATED):
     async with site.open() as app:
         for start in range(first, stop, FRAME_JOBS):
             frame = job_frame(start, min(FRAME_JOBS, stop - start), repeated)
-            await app.log.publish(parcel_of(frame, JOBS, Job))
+            await app.log.publish(encode_frame(frame, JOBS, Job))
 
 
 @dataclass(frozen=True)

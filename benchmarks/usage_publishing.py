@@ -19,7 +19,7 @@ from aiokafka import AIOKafkaProducer
 
 from benchmarks.usage_jobs import FRAME_JOBS, job_frame
 from pipeline.accounting.events import JOBS, Job
-from streams.columns import conform, parcel_of
+from streams.columns import conform, encode_frame
 from streams.kafka import KafkaLog
 from streams.settings import KafkaSettings
 from testbed.services.kafka import Kafka
@@ -37,7 +37,7 @@ async def send_each(producer, jobs):
 
 
 async def publish(log, frame):
-    await log.publish(parcel_of(frame, JOBS, Job))
+    await log.publish(encode_frame(frame, JOBS, Job))
 
 
 async def timed(work):

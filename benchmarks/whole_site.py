@@ -66,7 +66,7 @@ async def populate(site, jobs, hosts):
     ]
     requests = [Request(id=f"r{n}", cpu=16, count=pick.randint(1, 4)) for n in range(hosts // 2)]
     async with site.open() as app:
-        await app.log.publish(SAMPLES.parcel(samples), REQUESTS.parcel(requests))
+        await app.log.publish(SAMPLES.encode(samples), REQUESTS.encode(requests))
 
 
 def time_command(site, command, runs=3):

@@ -17,7 +17,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from streams.errors import explain
-from streams.topic import NO_NUL, E, Event, Parcel, Topic
+from streams.topic import NO_NUL, E, Event, ProducerBatch, Topic
 
 ROW = "row"
 MAX_OBJECT_BYTES = 65_536
@@ -125,11 +125,11 @@ def without(frame: pl.DataFrame, found: Sequence[tuple[int, str]]) -> pl.DataFra
     return frame.filter(~pl.int_range(pl.len()).is_in([at for at, _ in found]))
 
 
-def parcel_of(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> Parcel:
+def encode_frame(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> ProducerBatch:
     """Encode rows that have no faults. Those of one key stay in order, and come together."""
     frame = conform(frame, event)
     if frame.is_empty():
-        return Parcel(topic, [], [])
+        return ProducerBatch(topic, [], [])
     encoded = pl.struct(pl.all()).struct.json_encode()
     if (name := _object_of(event)) and frame[name].is_not_null().any():
         rest = pl.struct(pl.exclude(name)).struct.json_encode().str.strip_suffix("}")
@@ -141,7 +141,7 @@ def parcel_of(frame: pl.DataFrame, topic: Topic[Any], event: type[Event]) -> Par
         keys += [str(text).encode()] * group.height
         for part in group.iter_slices(_SLICE_EVENTS):
             values += part.select(encoded.cast(pl.Binary)).to_series().to_list()
-    return Parcel(topic, keys, values)
+    return ProducerBatch(topic, keys, values)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from pydantic import BaseModel, ValidationError
 
 from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import explain
-from streams.log import Chunk, partition_of, too_large
-from streams.topic import MAX_EVENT_BYTES, E, Parcel, Topic
+from streams.log import RecordBatch, partition_of, too_large
+from streams.topic import MAX_EVENT_BYTES, E, ProducerBatch, Topic
 
 
 @dataclass
@@ -30,15 +30,15 @@ class Batch:
     reconfigured: bool
     """Whether the settings differ from the previous batch's. True for the first batch."""
     partition: int
-    width: int
-    chunks: Mapping[Topic[Any], Chunk]
+    partitions: int
+    record_batches: Mapping[Topic[Any], RecordBatch]
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
     _events: dict[Topic[Any], list[Any]] = field(default_factory=lambda: defaultdict(list))
-    _parcels: list[Parcel] = field(default_factory=list)
+    _batches_out: list[ProducerBatch] = field(default_factory=list)
 
     def values(self, topic: Topic[Any]) -> Sequence[bytes]:
         """An input's events, still encoded. Their positions are the rows of `reject`."""
-        return self.chunks[topic].values if topic in self.chunks else ()
+        return self.record_batches[topic].values if topic in self.record_batches else ()
 
     def events(self, topic: Topic[E], check: Callable[[E], str | None] | None = None) -> list[E]:
         """Decode an input. A bad event, or one that `check` gives a reason against, is rejected."""
@@ -65,43 +65,49 @@ class Batch:
         return [topic.decode(value) for value in self.decisions.get(topic, ())]
 
     def reject(self, topic: Topic[Any], row: int, reason: str) -> None:
-        self.reject_from(self.chunks[topic], row, reason)
+        self.reject_from(self.record_batches[topic], row, reason)
 
-    def reject_from(self, chunk: Chunk, row: int, reason: str) -> None:
-        name = chunk.topic.name
-        origin = f"{name}/{chunk.partition}@{chunk.offsets[row]}"
-        self.emit(DEAD_LETTERS, dead_letter(origin, reason, chunk.values[row], self.at_ms, name))
+    def reject_from(self, record_batch: RecordBatch, row: int, reason: str) -> None:
+        name = record_batch.topic.name
+        origin = f"{name}/{record_batch.partition}@{record_batch.offsets[row]}"
+        self.emit(
+            DEAD_LETTERS, dead_letter(origin, reason, record_batch.values[row], self.at_ms, name)
+        )
 
     def owns(self, key: str) -> bool:
         """Whether a key of the partitioned input belongs to this batch's partition."""
-        return partition_of(key.encode(), self.width) == self.partition
+        return partition_of(key.encode(), self.partitions) == self.partition
 
     def forward(self, topic: Topic[Any], rows: Sequence[int], keys: Sequence[str]) -> None:
         """Pass events on to the partitions that own their keys, where each is applied once."""
         values = self.values(topic)
-        self.emit_parcel(Parcel(topic, [k.encode() for k in keys], [values[row] for row in rows]))
+        self.emit_encoded(
+            ProducerBatch(topic, [k.encode() for k in keys], [values[row] for row in rows])
+        )
 
     def emit(self, topic: Topic[E], *events: E) -> None:
         self._events[topic].extend(events)
 
-    def emit_parcel(self, parcel: Parcel) -> None:
+    def emit_encoded(self, producer_batch: ProducerBatch) -> None:
         """Emit events that were encoded in bulk."""
-        self._parcels.append(parcel)
+        self._batches_out.append(producer_batch)
 
-    def outputs(self) -> list[Parcel]:
-        """All that was emitted, as one parcel for each topic."""
+    def outputs(self) -> list[ProducerBatch]:
+        """All that was emitted, as one producer batch for each topic."""
         records: dict[Topic[Any], tuple[list[bytes], list[bytes]]] = defaultdict(lambda: ([], []))
-        encoded = [topic.parcel(events) for topic, events in self._events.items()]
-        for parcel in filter(None, encoded + self._parcels):
-            if parcel.topic.state:
-                last = {key: row for row, key in enumerate(parcel.keys)}
-                parcel = parcel.pick(sorted(last.values()))
-            if (size := max(map(len, parcel.values))) > MAX_EVENT_BYTES:
-                raise ValueError(f"an output for {parcel.topic.name}: {too_large(size)}")
-            keys, values = records[parcel.topic]
-            keys += parcel.keys
-            values += parcel.values
-        return [Parcel(topic, *records[topic]) for topic in sorted(records, key=lambda t: t.name)]
+        encoded = [topic.encode(events) for topic, events in self._events.items()]
+        for producer_batch in filter(None, encoded + self._batches_out):
+            if producer_batch.topic.state:
+                last = {key: row for row, key in enumerate(producer_batch.keys)}
+                producer_batch = producer_batch.pick(sorted(last.values()))
+            if (size := max(map(len, producer_batch.values))) > MAX_EVENT_BYTES:
+                raise ValueError(f"an output for {producer_batch.topic.name}: {too_large(size)}")
+            keys, values = records[producer_batch.topic]
+            keys += producer_batch.keys
+            values += producer_batch.values
+        return [
+            ProducerBatch(topic, *records[topic]) for topic in sorted(records, key=lambda t: t.name)
+        ]
 
 
 class Consumer(Protocol):
@@ -110,11 +116,11 @@ class Consumer(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Role:
+class ConsumerSpec:
     """A consumer's declaration. It is cheap to import; `load` imports the logic."""
 
     name: str
-    lane: int
+    journal_partition: int
     """Its partition of the journal, or the first of them. This never changes."""
     inputs: tuple[Topic[Any], ...]
     """If the first is partitioned, it is the only one, and each partition has its own worker."""
@@ -131,5 +137,5 @@ class Role:
     rest_s: float = 0
     """How long a serving worker that has caught up lets events gather before its next batch."""
 
-    def partitions(self, width: int) -> range:
-        return range(self.inputs[0].partitions(width))
+    def partitions(self, partitions: int) -> range:
+        return range(self.inputs[0].partitions(partitions))

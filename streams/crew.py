@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.errors import Unreachable
-from streams.lane import Lane
+from streams.lane import Task
 from streams.log import Group, Log
-from streams.retry import Readiness, persist
+from streams.retry import Readiness, retry_forever
 from streams.store import Store
 from streams.topic import Topic
 from streams.worker import Worker
@@ -22,31 +22,31 @@ RECONFIGURE_S = 3.0
 STALLED_S = 14.0
 
 
-class Crew:
+class Supervisor:
     def __init__(
         self,
         log: Log,
         store: Store,
-        role: Role,
+        spec: ConsumerSpec,
         settings: dict[str, Any],
         code: str,
         *,
         skip_lost: bool = False,
     ) -> None:
         self._log = log
-        self._role = role
+        self._spec = spec
         self._worker: Callable[[int], Worker] = lambda partition: Worker(
-            log, Lane(role, partition, log.width, store, code), settings, skip_lost=skip_lost
+            log, Task(spec, partition, log.partitions, store, code), settings, skip_lost=skip_lost
         )
 
     async def serve(self, readiness: Readiness) -> None:
         """Work until cancelled, outlasting outages of the log and the store."""
-        await persist(self._role.name, lambda: self._serve(readiness), readiness)
+        await retry_forever(self._spec.name, lambda: self._serve(readiness), readiness)
 
     async def _serve(self, readiness: Readiness) -> None:
         tasks: dict[int, asyncio.Task[None]] = {}
-        async with self._log.group(self._role.name, self._role.inputs, visiting=False) as group:
-            readiness.pop(self._role.name, None)
+        async with self._log.group(self._spec.name, self._spec.inputs, one_shot=False) as group:
+            readiness.pop(self._spec.name, None)
             try:
                 while True:
                     owned = await group.owned()
@@ -62,16 +62,18 @@ class Crew:
                 await _stop(tasks.values())
 
     async def _work(self, partition: int, group: Group, readiness: Readiness) -> None:
-        name = f"{self._role.name}/{partition}"
+        name = f"{self._spec.name}/{partition}"
 
         def ready() -> None:
             readiness.pop(name, None)
 
-        await persist(name, lambda: self._worker(partition).run(group, None, ready), readiness)
+        await retry_forever(
+            name, lambda: self._worker(partition).run(group, None, ready), readiness
+        )
 
     async def check(self) -> None:
         """Raise what would stop a worker of this consumer, changing nothing."""
-        for partition in self._role.partitions(self._log.width):
+        for partition in self._spec.partitions(self._log.partitions):
             await self._worker(partition).check()
 
     async def catch_up(self) -> int:
@@ -79,9 +81,11 @@ class Crew:
 
         Whoever owns the partitions does the work. Return the number of batches run here.
         """
-        until = {topic: await self._log.bounds(topic) for topic in self._role.inputs}
-        workers = [self._worker(partition) for partition in self._role.partitions(self._log.width)]
-        async with self._log.group(self._role.name, self._role.inputs, visiting=True) as group:
+        until = {topic: await self._log.bounds(topic) for topic in self._spec.inputs}
+        workers = [
+            self._worker(partition) for partition in self._spec.partitions(self._log.partitions)
+        ]
+        async with self._log.group(self._spec.name, self._spec.inputs, one_shot=True) as group:
             if await self._done_elsewhere(group, workers, until):
                 return 0
             for worker in workers:
@@ -92,11 +96,11 @@ class Crew:
         self, group: Group, workers: list[Worker], until: dict[Topic[Any], list[range]]
     ) -> bool:
         """Wait until the owner of the partitions has caught up, or has left them to us."""
-        name = self._role.name
+        name = self._spec.name
         batches, moved_at = -1, monotonic()
         while not await group.owned():
             reached = all([await worker.reached(until) for worker in workers])
-            if (now := sum(worker.lane.progress.batch for worker in workers)) != batches:
+            if (now := sum(worker.task.progress.batch for worker in workers)) != batches:
                 batches, moved_at = now, monotonic()
             if reached and not any(worker.due() for worker in workers):
                 return True

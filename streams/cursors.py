@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from streams.journal import Span
-from streams.log import Chunk, Log, scan
+from streams.log import Log, RecordBatch, scan
 from streams.topic import Topic
 
 
@@ -15,27 +15,27 @@ class Cursor:
     def __init__(self, log: Log, topic: Topic[Any], partition: int, held: range) -> None:
         self.held = held
         self._log = log
-        self._buffer = Chunk(topic, partition)
+        self._buffer = RecordBatch(topic, partition)
         self._row = 0
-        self._chunks: AsyncGenerator[Chunk, None] | None = None
+        self._record_batches: AsyncGenerator[RecordBatch, None] | None = None
 
     async def close(self) -> None:
-        if self._chunks:
-            await self._chunks.aclose()
+        if self._record_batches:
+            await self._record_batches.aclose()
 
     async def _refill(self, start: int) -> bool:
         """Make sure that a record is waiting at `_row`, unless none is left."""
         topic, partition = self._buffer.topic, self._buffer.partition
         span = range(max(start, self.held.start), self.held.stop)
-        self._chunks = self._chunks or scan(self._log, topic, span, partition)
+        self._record_batches = self._record_batches or scan(self._log, topic, span, partition)
         while self._row == len(self._buffer):
-            if (chunk := await anext(self._chunks, None)) is None:
+            if (records := await anext(self._record_batches, None)) is None:
                 return False
-            self._buffer, self._row = chunk, 0
+            self._buffer, self._row = records, 0
         return True
 
-    async def take(self, span: Span) -> Chunk:
-        taken = Chunk(self._buffer.topic, self._buffer.partition)
+    async def take(self, span: Span) -> RecordBatch:
+        taken = RecordBatch(self._buffer.topic, self._buffer.partition)
         while await self._refill(span.start):
             taken.extend(self._buffer.between(*span))
             self._row = bisect_left(self._buffer.offsets, span.stop)

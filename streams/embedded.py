@@ -15,10 +15,17 @@ from typing import Any
 
 from streams.clock import now_ms
 from streams.errors import Damaged
-from streams.log import DEFAULT_WIDTH, PATIENCE_S, READ_BYTES, Chunk, Slot, route
+from streams.log import (
+    DEFAULT_PARTITIONS,
+    PATIENCE_S,
+    READ_BYTES,
+    RecordBatch,
+    TopicPartition,
+    route,
+)
 from streams.outages import outages
 from streams.packing import pack, unpack
-from streams.topic import DAY_MS, Parcel, Topic
+from streams.topic import DAY_MS, ProducerBatch, Topic
 
 FORMAT = 1
 RUN_RECORDS = 8192
@@ -52,7 +59,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class EmbeddedLog:
-    width = DEFAULT_WIDTH
+    partitions = DEFAULT_PARTITIONS
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -90,40 +97,40 @@ class EmbeddedLog:
             db.execute("BEGIN IMMEDIATE")
             yield db
 
-    async def publish(self, *parcels: Parcel) -> None:
-        if any(parcels):
-            await asyncio.to_thread(self._append, parcels)
+    async def publish(self, *batches: ProducerBatch) -> None:
+        if any(batches):
+            await asyncio.to_thread(self._append, batches)
             self._announce()
 
-    def _append(self, parcels: Sequence[Parcel]) -> None:
+    def _append(self, batches: Sequence[ProducerBatch]) -> None:
         runs = []
-        for parcel in route(parcels, self.width):
-            size = 1 if parcel.topic.compacted else RUN_RECORDS
-            for first in range(0, len(parcel), size):
+        for batch in route(batches, self.partitions):
+            size = 1 if batch.topic.compacted else RUN_RECORDS
+            for first in range(0, len(batch), size):
                 rows = slice(first, first + size)
-                keys, ids = parcel.keys[rows], parcel.ids and parcel.ids[rows]
-                runs.append((parcel, keys, pack(keys, parcel.values[rows], ids)))
+                keys, ids = batch.keys[rows], batch.ids and batch.ids[rows]
+                runs.append((batch, keys, pack(keys, batch.values[rows], ids)))
         with self._transaction() as db:
-            for parcel, keys, records in runs:
-                slot = (parcel.topic.name, parcel.partition)
+            for batch, keys, records in runs:
+                tp = (batch.topic.name, batch.partition)
                 [(stop,)] = db.execute(
                     "INSERT INTO bounds VALUES (?, ?, 0, ?) ON CONFLICT (topic, partition)"
                     " DO UPDATE SET stop = stop + excluded.stop RETURNING stop",
-                    (*slot, len(keys)),
+                    (*tp, len(keys)),
                 )
-                key = keys[0] if parcel.topic.compacted else None
+                key = keys[0] if batch.topic.compacted else None
                 if key:
                     db.execute(
-                        "DELETE FROM runs WHERE topic = ? AND compacted_key = ?", (slot[0], key)
+                        "DELETE FROM runs WHERE topic = ? AND compacted_key = ?", (tp[0], key)
                     )
                 db.execute(
                     "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
-                    (*slot, stop - len(keys), stop, now_ms(), key, records),
+                    (*tp, stop - len(keys), stop, now_ms(), key, records),
                 )
 
-    def expire(self, slot: Slot, before_offset: int, before_ms: int) -> None:
+    def expire(self, tp: TopicPartition, before_offset: int, before_ms: int) -> None:
         """Delete the leading runs that lie wholly before both the offset and the time."""
-        where = (slot[0].name, slot[1])
+        where = (tp[0].name, tp[1])
         with self._transaction() as db:
             [(start,)] = db.execute(
                 "SELECT coalesce((SELECT start FROM runs WHERE topic = ? AND partition = ?"
@@ -143,10 +150,12 @@ class EmbeddedLog:
                 "SELECT partition, start, stop FROM bounds WHERE topic = ?", (topic.name,)
             )
             held = {partition: range(start, stop) for partition, start, stop in rows}
-        return [held.get(partition, range(0)) for partition in range(topic.partitions(self.width))]
+        return [
+            held.get(partition, range(0)) for partition in range(topic.partitions(self.partitions))
+        ]
 
-    def runs(self, slot: Slot, position: int) -> Iterator[Chunk]:
-        topic, partition = slot
+    def runs(self, tp: TopicPartition, position: int) -> Iterator[RecordBatch]:
+        topic, partition = tp
         query = (
             "SELECT start, stop, stamp_ms, records FROM runs"
             " WHERE topic = ? AND partition = ? AND stop > ? ORDER BY stop"
@@ -159,7 +168,9 @@ class EmbeddedLog:
                 if start > position and not topic.compacted:
                     raise Damaged(f"{topic.name} no longer holds offset {position}")
                 offsets = list(range(start, stop))
-                run = Chunk(topic, partition, offsets, *unpack(records), [stamp_ms] * len(offsets))
+                run = RecordBatch(
+                    topic, partition, offsets, *unpack(records), [stamp_ms] * len(offsets)
+                )
                 yield run.between(position, stop) if start < position else run
                 position = stop
 
@@ -183,51 +194,53 @@ class EmbeddedLog:
         await self._grown.wait()
 
     @asynccontextmanager
-    async def reader(self, positions: Mapping[Slot, int]) -> AsyncIterator["EmbeddedReader"]:
+    async def reader(
+        self, positions: Mapping[TopicPartition, int]
+    ) -> AsyncIterator["EmbeddedReader"]:
         yield EmbeddedReader(self, dict(positions))
 
     @asynccontextmanager
     async def group(
-        self, name: str, inputs: Sequence[Topic[Any]], *, visiting: bool
+        self, name: str, inputs: Sequence[Topic[Any]], *, one_shot: bool
     ) -> AsyncIterator["EmbeddedGroup"]:
         with ExitStack() as files:
             with outages(self.folder):
                 lock = files.enter_context((self.folder / f"{name}.lock").open("a"))
-            yield EmbeddedGroup(self, lock.fileno(), inputs[0].partitions(self.width))
+            yield EmbeddedGroup(self, lock.fileno(), inputs[0].partitions(self.partitions))
 
 
 class EmbeddedReader:
-    def __init__(self, log: EmbeddedLog, positions: dict[Slot, int]) -> None:
+    def __init__(self, log: EmbeddedLog, positions: dict[TopicPartition, int]) -> None:
         self.positions = positions
         self.caught_up = False
         self._log = log
 
-    async def read(self, limit: int, wait_s: float) -> list[Chunk]:
+    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
         await asyncio.sleep(0)  # a backlog must not starve the other tasks
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while not (chunks := self._read(limit)):
+                while not (record_batches := self._read(limit)):
                     await self._log.grown()
-                return chunks
+                return record_batches
         return []
 
-    def _read(self, limit: int) -> list[Chunk]:
+    def _read(self, limit: int) -> list[RecordBatch]:
         self.caught_up = True
-        chunks = []
-        for slot, position in self.positions.items():
-            chunk, size = Chunk(*slot), 0
-            for run in self._log.runs(slot, position):
-                chunk.extend(run)
+        record_batches = []
+        for tp, position in self.positions.items():
+            record_batch, size = RecordBatch(*tp), 0
+            for run in self._log.runs(tp, position):
+                record_batch.extend(run)
                 size += sum(map(len, run.values))
-                if len(chunk) >= limit or size >= READ_BYTES:
+                if len(record_batch) >= limit or size >= READ_BYTES:
                     self.caught_up = False
                     break
-            if len(chunk) > limit:
-                chunk = chunk.between(position, chunk.offsets[limit])
-            if chunk:
-                self.positions[slot] = chunk.offsets[-1] + 1
-                chunks.append(chunk)
-        return chunks
+            if len(record_batch) > limit:
+                record_batch = record_batch.between(position, record_batch.offsets[limit])
+            if record_batch:
+                self.positions[tp] = record_batch.offsets[-1] + 1
+                record_batches.append(record_batch)
+        return record_batches
 
 
 class EmbeddedGroup:
@@ -246,11 +259,11 @@ class EmbeddedGroup:
             return frozenset()
         return self._partitions
 
-    def commit(self, positions: Mapping[Slot, int]) -> None:
+    def commit(self, positions: Mapping[TopicPartition, int]) -> None:
         """Apply retention, which here never takes a record that is still unread."""
         if (now := now_ms()) - self._expired_ms < DAY_MS / 24:
             return
         self._expired_ms = now
-        for slot, position in positions.items():
-            if position and (days := slot[0].retention_days):
-                self._log.expire(slot, position, now - days * DAY_MS)
+        for tp, position in positions.items():
+            if position and (days := tp[0].retention_days):
+                self._log.expire(tp, position, now - days * DAY_MS)

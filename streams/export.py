@@ -17,7 +17,7 @@ import orjson
 
 from streams.errors import GridtideError
 from streams.journal import JOURNAL
-from streams.log import Chunk, Log, scan
+from streams.log import Log, RecordBatch, scan
 from streams.topic import Topic
 
 FORMAT = 1
@@ -28,7 +28,9 @@ async def export_topics(log: Log, topics: Sequence[Topic[Any]], out: BinaryIO) -
     """Return the number of records."""
     bounds = await _snapshot(log, topics)
     starts = {topic.name: [held.start for held in bounds[topic]] for topic in topics}
-    out.write(orjson.dumps({"gridtide_log": FORMAT, "width": log.width, "starts": starts}) + b"\n")
+    out.write(
+        orjson.dumps({"gridtide_log": FORMAT, "width": log.partitions, "starts": starts}) + b"\n"
+    )
     count = 0
     async with AsyncExitStack() as stack:
         scans = [
@@ -36,8 +38,8 @@ async def export_topics(log: Log, topics: Sequence[Topic[Any]], out: BinaryIO) -
             for topic in topics
             for partition, held in enumerate(bounds[topic])
         ]
-        async for chunk, rows in _oldest_first(scans):
-            out.writelines(_line(chunk, row) for row in rows)
+        async for records, rows in _oldest_first(scans):
+            out.writelines(_line(records, row) for row in rows)
             count += len(rows)
     out.write(orjson.dumps({"records": count}) + b"\n")
     out.flush()
@@ -55,37 +57,37 @@ async def _snapshot(log: Log, topics: Sequence[Topic[Any]]) -> dict[Topic[Any], 
 
 
 async def _oldest_first(
-    scans: Sequence[AsyncGenerator[Chunk, None]],
-) -> AsyncGenerator[tuple[Chunk, range], None]:
-    heads: list[tuple[int, int, Chunk, int]] = []
+    scans: Sequence[AsyncGenerator[RecordBatch, None]],
+) -> AsyncGenerator[tuple[RecordBatch, range], None]:
+    heads: list[tuple[int, int, RecordBatch, int]] = []
 
-    async def push(number: int, chunk: Chunk | None, row: int) -> None:
-        while chunk is None or row == len(chunk):
-            if (chunk := await anext(scans[number], None)) is None:
+    async def push(number: int, records: RecordBatch | None, row: int) -> None:
+        while records is None or row == len(records):
+            if (records := await anext(scans[number], None)) is None:
                 return
             row = 0
-        heapq.heappush(heads, (chunk.stamps_ms[row], number, chunk, row))
+        heapq.heappush(heads, (records.stamps_ms[row], number, records, row))
 
     for number in range(len(scans)):
         await push(number, None, 0)
     while heads:
-        _, number, chunk, row = heapq.heappop(heads)
-        stop = bisect_right(chunk.stamps_ms, heads[0][0], row + 1) if heads else len(chunk)
-        yield chunk, range(row, stop)
-        await push(number, chunk, stop)
+        _, number, records, row = heapq.heappop(heads)
+        stop = bisect_right(records.stamps_ms, heads[0][0], row + 1) if heads else len(records)
+        yield records, range(row, stop)
+        await push(number, records, stop)
 
 
-def _line(chunk: Chunk, row: int) -> bytes:
+def _line(records: RecordBatch, row: int) -> bytes:
     record: dict[str, Any] = {
-        "topic": chunk.topic.name,
-        "partition": chunk.partition,
-        "offset": chunk.offsets[row],
-        "stamp_ms": chunk.stamps_ms[row],
-        "key": chunk.keys[row].decode(errors="backslashreplace"),
+        "topic": records.topic.name,
+        "partition": records.partition,
+        "offset": records.offsets[row],
+        "stamp_ms": records.stamps_ms[row],
+        "key": records.keys[row].decode(errors="backslashreplace"),
     }
-    if chunk.ids[row]:
-        record["id"] = chunk.ids[row].decode(errors="backslashreplace")
-    value = chunk.values[row]
+    if records.ids[row]:
+        record["id"] = records.ids[row].decode(errors="backslashreplace")
+    value = records.values[row]
     if b"\n" not in value and is_json(value):
         record["event"] = orjson.Fragment(value)
     else:

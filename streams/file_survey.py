@@ -16,7 +16,7 @@ _ROTATED = re.compile(r"(?:\.\d+|[._-]\d{4}-?\d\d-?\d\d[\dT_-]*)?(?:\.gz)?$")
 _UNFINISHED = re.compile(r"^\.|(~|\.(tmp|part|partial|swp))$")
 
 
-class Stamp(NamedTuple):
+class FileStat(NamedTuple):
     modified_ns: int
     size: int
     inode: int
@@ -28,7 +28,7 @@ def anchor_of(pattern: Path) -> Path:
     return pattern if pattern.exists() else next(plain)
 
 
-def survey(pattern: Path) -> tuple[dict[Path, Stamp], dict[Path, Stamp]]:
+def list_files(pattern: Path) -> tuple[dict[Path, FileStat], dict[Path, FileStat]]:
     """The files asked for with their numbered or dated rotations, and the others beside them."""
     named: set[Path] = set()
     anchor = anchor_of(pattern)
@@ -51,10 +51,10 @@ def _origins(path: Path) -> Iterable[Path]:
     return (path.parent / path.name[:at] for at in cuts)
 
 
-def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+def _stamps(paths: Iterable[Path]) -> dict[Path, FileStat]:
     found = {}
     for path in paths:
         with suppress(FileNotFoundError, PermissionError):
             if stat.S_ISREG((facts := path.stat()).st_mode):
-                found[path] = Stamp(facts.st_mtime_ns, facts.st_size, facts.st_ino)
+                found[path] = FileStat(facts.st_mtime_ns, facts.st_size, facts.st_ino)
     return found

@@ -19,8 +19,8 @@ from time import monotonic, time
 from typing import BinaryIO, NamedTuple, cast
 
 from streams.errors import Unreachable
-from streams.file_survey import MAX_FILES, Stamp, anchor_of, survey
-from streams.sources import Feed
+from streams.file_survey import MAX_FILES, FileStat, anchor_of, list_files
+from streams.sources import SourceContext
 
 HEAD_BYTES = 64 * 2**10
 PIECE_BYTES = 32 * 2**20
@@ -61,11 +61,13 @@ Framing = Callable[[bytes], bytes | None]
 Take = Callable[[Addition], Awaitable[None]]
 
 
-async def follow(feed: Feed, pattern: Path, every_s: float, framing: Framing, take: Take) -> None:
-    """Hand what the files gain to `take`, oldest file first, and keep the feed's position."""
-    follower = _Follower(feed, every_s, framing, take)
-    async for _ in feed.rounds(every_s):
-        wanted, beside = await asyncio.to_thread(survey, pattern)
+async def follow(
+    context: SourceContext, pattern: Path, every_s: float, framing: Framing, take: Take
+) -> None:
+    """Hand what the files gain to `take`, oldest file first, and keep the source's position."""
+    follower = _Follower(context, every_s, framing, take)
+    async for _ in context.rounds(every_s):
+        wanted, beside = await asyncio.to_thread(list_files, pattern)
         await follower.round(wanted, beside)
         if not wanted and not anchor_of(pattern).exists():
             raise Unreachable(f"{anchor_of(pattern)} does not exist")
@@ -134,19 +136,21 @@ def _digest(data: bytes) -> str:
 
 
 class _Follower:
-    def __init__(self, feed: Feed, every_s: float, framing: Framing, take: Take) -> None:
-        self._feed = feed
+    def __init__(
+        self, context: SourceContext, every_s: float, framing: Framing, take: Take
+    ) -> None:
+        self._context = context
         self._every_s = every_s
         self._framing = framing
         self._take = take
-        self._earlier = {Mark(*fields) for fields in feed.position or ()}
+        self._earlier = {Mark(*fields) for fields in context.position or ()}
         """The marks of the last round, whose files may have other names now."""
         self._known = _Known(())
         self._marks: dict[Path, Mark] = {}
-        self._done: dict[Path, Stamp] = {}
+        self._done: dict[Path, FileStat] = {}
         self._saved_at = monotonic()
 
-    async def round(self, wanted: dict[Path, Stamp], beside: dict[Path, Stamp]) -> None:
+    async def round(self, wanted: dict[Path, FileStat], beside: dict[Path, FileStat]) -> None:
         inodes = {mark.inode for mark in self._earlier}
         stamps = wanted | {path: stamp for path, stamp in beside.items() if stamp.inode in inodes}
         self._known = _Known(self._earlier)
@@ -177,7 +181,7 @@ class _Follower:
 
     async def _save(self) -> None:
         marks = sorted(self._earlier | set(self._marks.values()), reverse=True)[: 2 * MAX_FILES]
-        await self._feed.deliver(position=[list(mark) for mark in marks])
+        await self._context.deliver(position=[list(mark) for mark in marks])
         self._saved_at = monotonic()
 
     async def _read(self, path: Path, content: _Content, is_wanted: bool) -> bool:
@@ -192,7 +196,7 @@ class _Follower:
         still_s = time() - os.fstat(content.file.fileno()).st_mtime
         if record_end := self._framing(content.head):
             return await self._read_records(path, content, mark, record_end, still_s)
-        if 0 <= still_s < self._every_s and not self._feed.once:
+        if 0 <= still_s < self._every_s and not self._context.once:
             return False
         whole = await asyncio.to_thread(lambda: content.mark(content.size(), 0, 0))
         content.file.seek(0)

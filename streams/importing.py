@@ -16,20 +16,20 @@ from streams.errors import BadConfig, BadInput, explain
 from streams.export import FORMAT, is_json
 from streams.journal import JOURNAL, Span
 from streams.log import Log
-from streams.topic import MAX_EVENT_BYTES, Parcel, Topic
+from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
 
-PARCEL_BYTES = 8 * 2**20
+BATCH_BYTES = 8 * 2**20
 MAX_LINE_BYTES = 2 * MAX_EVENT_BYTES
 EVENT_FIELD = re.compile(rb',\s*"event":')
 
 
-class Header(BaseModel, defer_build=True):
+class ExportHeader(BaseModel, defer_build=True):
     gridtide_log: int = Field(le=FORMAT)
     width: int
     starts: dict[str, list[int]]
 
 
-class Record(BaseModel, defer_build=True):
+class ExportedRecord(BaseModel, defer_build=True):
     topic: str
     partition: int = Field(ge=0)
     offset: int
@@ -59,7 +59,7 @@ class Offsets:
 
 
 class Sender:
-    """Gathers records into parcels, keeping each partition's order."""
+    """Gathers records into producer batches, keeping each partition's order."""
 
     def __init__(self, log: Log) -> None:
         self.sent: Counter[str] = Counter()
@@ -68,26 +68,28 @@ class Sender:
         self._held: dict[tuple[Topic[Any], int | None], list[tuple[bytes, bytes, bytes]]]
         self._held = defaultdict(list)
 
-    async def add(self, topic: Topic[Any], record: Record, value: bytes, *, as_is: bool) -> None:
-        slot = (topic, record.partition if as_is else None)
-        self._held[slot].append((record.key.encode(), value, record.id.encode() if as_is else b""))
+    async def add(
+        self, topic: Topic[Any], record: ExportedRecord, value: bytes, *, as_is: bool
+    ) -> None:
+        tp = (topic, record.partition if as_is else None)
+        self._held[tp].append((record.key.encode(), value, record.id.encode() if as_is else b""))
         self.sent[topic.name] += 1
         self._size += len(value)
-        if self._size >= PARCEL_BYTES:
+        if self._size >= BATCH_BYTES:
             await self.flush()
 
     async def flush(self) -> None:
         held, self._held, self._size = self._held, defaultdict(list), 0
-        parcels = []
+        batches = []
         for (topic, partition), records in held.items():
             keys, values, ids = zip(*records, strict=True)
-            parcels.append(Parcel(topic, keys, values, ids, partition))
-        await self._log.publish(*parcels)
+            batches.append(ProducerBatch(topic, keys, values, ids, partition))
+        await self._log.publish(*batches)
 
 
-def read_header(source: BinaryIO) -> Header:
+def read_header(source: BinaryIO) -> ExportHeader:
     try:
-        return Header.model_validate_json(source.readline(MAX_LINE_BYTES).decode("utf-8-sig"))
+        return ExportHeader.model_validate_json(source.readline(MAX_LINE_BYTES).decode("utf-8-sig"))
     except ValueError:
         raise BadInput("this is not what this version's `gridtide log export` writes", 1) from None
 
@@ -116,11 +118,13 @@ async def import_inputs(
 
 
 async def import_log(
-    log: Log, source: BinaryIO, header: Header, topics: Sequence[Topic[Any]]
+    log: Log, source: BinaryIO, header: ExportHeader, topics: Sequence[Topic[Any]]
 ) -> Counter[str]:
     """Copy a whole log into an empty one, rewriting the offsets that the journal names."""
-    if header.width != log.width:
-        raise BadConfig(f"kafka.partitions: the exported log has {header.width}, not {log.width}")
+    if header.width != log.partitions:
+        raise BadConfig(
+            f"kafka.partitions: the exported log has {header.width}, not {log.partitions}"
+        )
     for topic in topics:
         if any(held.stop for held in await log.bounds(topic)):
             raise BadInput(
@@ -157,7 +161,9 @@ def _rewritten(value: bytes, moved: dict[str, list[Offsets]]) -> bytes:
     return entry.model_copy(update={"inputs": spans}).model_dump_json().encode()
 
 
-def _records(source: BinaryIO, copy: BinaryIO | None = None) -> Iterator[tuple[int, Record, bytes]]:
+def _records(
+    source: BinaryIO, copy: BinaryIO | None = None
+) -> Iterator[tuple[int, ExportedRecord, bytes]]:
     for number, line in enumerate(iter(lambda: source.readline(MAX_LINE_BYTES), b""), 2):
         if copy:
             copy.write(line)
@@ -173,13 +179,13 @@ def _records(source: BinaryIO, copy: BinaryIO | None = None) -> Iterator[tuple[i
     raise BadInput("the export is cut short: its closing line is missing")
 
 
-def _parse(line: bytes) -> tuple[Record, bytes]:
+def _parse(line: bytes) -> tuple[ExportedRecord, bytes]:
     if not (field := EVENT_FIELD.search(line)):
-        record = Record.model_validate_json(line)
+        record = ExportedRecord.model_validate_json(line)
         if record.base64 is None:
             raise ValueError("the record has no event")
         return record, base64.b64decode(record.base64)
     value = line[field.end() : -1]
     if not is_json(value):
         raise ValueError("`event` must be JSON, and the record's last field")
-    return Record.model_validate_json(line[: field.start()] + b"}"), value
+    return ExportedRecord.model_validate_json(line[: field.start()] + b"}"), value

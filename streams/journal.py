@@ -11,7 +11,7 @@ from streams.errors import Damaged, explain
 from streams.log import Log, scan
 from streams.topic import Event, TimeMs, Topic
 
-SINGLE_LANES = 4
+SINGLE_WORKER_PARTITIONS = 4
 """The journal's first partitions are for consumers that have one worker."""
 
 
@@ -25,7 +25,7 @@ class Outputs(NamedTuple):
     digest: str
 
 
-class Entry(Event):
+class JournalEntry(Event):
     """One batch of one consumer."""
 
     consumer: str
@@ -45,13 +45,13 @@ class Entry(Event):
     """The version of the code, when it changes."""
 
 
-JOURNAL = Topic[Entry](
+JOURNAL = Topic[JournalEntry](
     "journal",
-    Entry,
+    JournalEntry,
     ("consumer", "partition"),
     "Each batch's offsets and time, and the settings and code version when they change.",
     partitioned=True,
-    spare_partitions=SINGLE_LANES,
+    spare_partitions=SINGLE_WORKER_PARTITIONS,
 )
 
 
@@ -60,20 +60,20 @@ def digest(values: Sequence[bytes]) -> str:
 
 
 async def entries(
-    log: Log, lane: int, after_batch: int, held: range
-) -> AsyncGenerator[Entry, None]:
+    log: Log, task: int, after_batch: int, held: range
+) -> AsyncGenerator[JournalEntry, None]:
     """Yield each later batch once, in order. Repeats are normal; gaps are damage.
 
     Batch N never stands before offset N - 1, so the search costs nothing however long the log is.
     """
     span = range(max(after_batch, held.start), held.stop)
-    async with aclosing(scan(log, JOURNAL, span, lane)) as chunks:
-        async for chunk in chunks:
-            for offset, value in zip(chunk.offsets, chunk.values, strict=True):
+    async with aclosing(scan(log, JOURNAL, span, task)) as record_batches:
+        async for records in record_batches:
+            for offset, value in zip(records.offsets, records.values, strict=True):
                 try:
                     entry = JOURNAL.decode(value)
                 except ValidationError as error:
-                    raise Damaged(f"journal/{lane}@{offset}: {explain(error)}") from None
+                    raise Damaged(f"journal/{task}@{offset}: {explain(error)}") from None
                 if entry.batch > after_batch + 1:
                     raise Damaged(f"the journal lacks batch {after_batch + 1} of {entry.consumer}")
                 if entry.batch > after_batch:

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from streams.clock import now_ms
@@ -13,16 +14,16 @@ from streams.errors import Damaged
 from streams.kafka_client import MAX_BATCH_BYTES, Broker, as_parsed
 from streams.kafka_group import KafkaGroup
 from streams.kafka_topics import ensure_topics
-from streams.log import READ_BYTES, Chunk, Slot, route
+from streams.log import READ_BYTES, RecordBatch, TopicPartition, route
 from streams.settings import KafkaSettings
-from streams.topic import Parcel, Topic
+from streams.topic import ProducerBatch, Topic
 
 SLICE_RECORDS = 2048
 
 
 class KafkaLog:
     def __init__(self, settings: KafkaSettings) -> None:
-        self.width = settings.partitions
+        self.partitions = settings.partitions
         self._broker = Broker(settings)
         self._producer: AIOKafkaProducer | None = None
         self._surveyor: AIOKafkaConsumer | None = None
@@ -37,8 +38,8 @@ class KafkaLog:
         clients, self._producer, self._surveyor = (self._producer, self._surveyor), None, None
         await asyncio.gather(*(self._broker.stop(client) for client in clients if client))
 
-    async def publish(self, *parcels: Parcel) -> None:
-        if not (routed := list(route(parcels, self.width))):
+    async def publish(self, *batches: ProducerBatch) -> None:
+        if not (routed := list(route(batches, self.partitions))):
             return
         async with self._broker.deadline(), self._starting:
             producer = self._producer = self._producer or await self._broker.start(
@@ -51,10 +52,12 @@ class KafkaLog:
         deliveries = []
         try:
             async with self._broker.deadline() as renew:
-                for parcel in routed:
-                    name = self._broker.name(parcel.topic)
-                    for batch in _batches(producer, parcel):
-                        sent = await producer.send_batch(batch, name, partition=parcel.partition)
+                for producer_batch in routed:
+                    name = self._broker.name(producer_batch.topic)
+                    for batch in _batches(producer, producer_batch):
+                        sent = await producer.send_batch(
+                            batch, name, partition=producer_batch.partition
+                        )
                         deliveries.append(sent)
                         renew()
                 await asyncio.gather(*deliveries)
@@ -68,7 +71,10 @@ class KafkaLog:
             raise
 
     async def bounds(self, topic: Topic[Any]) -> list[range]:
-        slots = [self._broker.slot((topic, p)) for p in range(topic.partitions(self.width))]
+        tps = [
+            self._broker.topic_partition((topic, p))
+            for p in range(topic.partitions(self.partitions))
+        ]
         async with self._broker.deadline():
             async with self._starting:
                 if not self._surveyor:
@@ -76,12 +82,12 @@ class KafkaLog:
                     # Or it would learn of each topic by failing once and backing off.
                     await self._surveyor._client.set_topics(self._names)
             # In this order, so that a topic being cut and written never seems to end too early.
-            starts = await self._surveyor.beginning_offsets(slots)
-            ends = await self._surveyor.end_offsets(slots)
-        return [range(starts[slot], ends[slot]) for slot in slots]
+            starts = await self._surveyor.beginning_offsets(tps)
+            ends = await self._surveyor.end_offsets(tps)
+        return [range(starts[tp], ends[tp]) for tp in tps]
 
     @asynccontextmanager
-    async def reader(self, positions: Mapping[Slot, int]) -> AsyncIterator["KafkaReader"]:
+    async def reader(self, positions: Mapping[TopicPartition, int]) -> AsyncIterator["KafkaReader"]:
         async with self._broker.deadline():
             consumer = await self._broker.consumer(
                 fetch_max_wait_ms=2000,
@@ -98,9 +104,9 @@ class KafkaLog:
 
     @asynccontextmanager
     async def group(
-        self, name: str, inputs: Sequence[Topic[Any]], *, visiting: bool
+        self, name: str, inputs: Sequence[Topic[Any]], *, one_shot: bool
     ) -> AsyncIterator[KafkaGroup]:
-        group = KafkaGroup(self._broker, name, inputs, visiting=visiting)
+        group = KafkaGroup(self._broker, name, inputs, one_shot=one_shot)
         await group.join()
         try:
             yield group
@@ -108,21 +114,21 @@ class KafkaLog:
             await group.leave()
 
 
-def _batches(producer: AIOKafkaProducer, parcel: Parcel) -> Iterator[Any]:
+def _batches(producer: AIOKafkaProducer, producer_batch: ProducerBatch) -> Iterator[Any]:
     # The stamp is the time of sending: an event's own time would expire a backfill at once.
     stamp = now_ms()
     batch = producer.create_batch()
-    ids = parcel.ids or [b""] * len(parcel)
+    ids = producer_batch.ids or [b""] * len(producer_batch)
     shared = [
         ("ce_specversion", b"1.0"),
         ("ce_source", b"/gridtide"),
-        ("ce_type", f"gridtide.{parcel.topic.name}".encode()),
+        ("ce_type", f"gridtide.{producer_batch.topic.name}".encode()),
         ("content-type", b"application/json"),
     ]
     none: list[tuple[str, bytes]] = []
     # Straight to the record builder, since the batch's own `append` would double the cost.
     append, count = batch._builder.append, 0
-    for key, value, id_ in zip(parcel.keys, parcel.values, ids, strict=True):
+    for key, value, id_ in zip(producer_batch.keys, producer_batch.values, ids, strict=True):
         headers = [("ce_id", id_), *shared] if id_ else none
         while append(count, stamp, key or None, value, headers) is None:
             batch._relative_offset = count
@@ -142,49 +148,51 @@ def _own_id(headers: Sequence[tuple[str, bytes]]) -> bytes:
 
 class KafkaReader:
     def __init__(
-        self, broker: Broker, consumer: AIOKafkaConsumer, positions: dict[Slot, int]
+        self, broker: Broker, consumer: AIOKafkaConsumer, positions: dict[TopicPartition, int]
     ) -> None:
         self.positions = positions
         self._broker = broker
         self._consumer = consumer
-        self._slots: dict[TopicPartition, Slot] = {broker.slot(slot): slot for slot in positions}
-        consumer.assign(list(self._slots))
-        for assigned, slot in self._slots.items():
-            consumer.seek(assigned, positions[slot])
+        self._tps: dict[KafkaPartition, TopicPartition] = {
+            broker.topic_partition(tp): tp for tp in positions
+        }
+        consumer.assign(list(self._tps))
+        for assigned, tp in self._tps.items():
+            consumer.seek(assigned, positions[tp])
 
     @property
     def caught_up(self) -> bool:
-        return not any(map(self._behind, self._slots))
+        return not any(map(self._behind, self._tps))
 
-    def _behind(self, assigned: TopicPartition) -> bool:
+    def _behind(self, assigned: KafkaPartition) -> bool:
         end = self._consumer.last_stable_offset(assigned)
-        return end is None or self.positions[self._slots[assigned]] < end
+        return end is None or self.positions[self._tps[assigned]] < end
 
-    async def read(self, limit: int, wait_s: float) -> list[Chunk]:
-        chunks = {assigned: Chunk(*slot) for assigned, slot in self._slots.items()}
+    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
+        record_batches = {assigned: RecordBatch(*tp) for assigned, tp in self._tps.items()}
         count = size = 0
         async with self._broker.deadline(wait_s):
             while count < limit and size < READ_BYTES:
                 fetched = await self._fetch(min(limit - count, SLICE_RECORDS), wait_s)
                 for assigned, records in fetched.items():
                     values = [record.value or b"" for record in records]
-                    chunk = chunks[assigned]
-                    chunk.values += values
-                    chunk.offsets += [record.offset for record in records]
-                    chunk.keys += [record.key or b"" for record in records]
-                    chunk.stamps_ms += [record.timestamp for record in records]
-                    chunk.ids += [_own_id(r.headers) if r.headers else b"" for r in records]
+                    record_batch = record_batches[assigned]
+                    record_batch.values += values
+                    record_batch.offsets += [record.offset for record in records]
+                    record_batch.keys += [record.key or b"" for record in records]
+                    record_batch.stamps_ms += [record.timestamp for record in records]
+                    record_batch.ids += [_own_id(r.headers) if r.headers else b"" for r in records]
                     count += len(values)
                     size += sum(map(len, values))
-                for assigned, slot in self._slots.items():
-                    self.positions[slot] = await self._consumer.position(assigned)
+                for assigned, tp in self._tps.items():
+                    self.positions[tp] = await self._consumer.position(assigned)
                 # Within a backlog, wait for the next fetch: large batches cost far less.
                 if not any(map(self._behind, fetched)):
                     break
                 wait_s = 0.02
-        return [chunk for chunk in chunks.values() if chunk]
+        return [record_batch for record_batch in record_batches.values() if record_batch]
 
-    async def _fetch(self, limit: int, wait_s: float) -> dict[TopicPartition, list[Any]]:
+    async def _fetch(self, limit: int, wait_s: float) -> dict[KafkaPartition, list[Any]]:
         try:
             return dict(await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=limit))
         except OffsetOutOfRangeError as error:

@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 
 from streams.errors import Unreachable
-from streams.log import PATIENCE_S, Slot
+from streams.log import PATIENCE_S, TopicPartition
 from streams.settings import KafkaSettings
 from streams.topic import MAX_EVENT_BYTES, Topic
 
@@ -48,8 +49,8 @@ def as_parsed(value: bytes) -> bytes:
     return value
 
 
-def _record(fetched: Any, slot: TopicPartition, record: Any) -> Any:
-    return record if fetched._value_deserializer is as_parsed else _copy(fetched, slot, record)
+def _record(fetched: Any, tp: KafkaPartition, record: Any) -> Any:
+    return record if fetched._value_deserializer is as_parsed else _copy(fetched, tp, record)
 
 
 _copy: Any = getattr(PartitionRecords, "_consumer_record", None)
@@ -77,8 +78,8 @@ class Broker:
     def name(self, topic: Topic[Any]) -> str:
         return self.settings.topic_prefix + topic.name
 
-    def slot(self, slot: Slot) -> TopicPartition:
-        return TopicPartition(self.name(slot[0]), slot[1])
+    def topic_partition(self, tp: TopicPartition) -> KafkaPartition:
+        return KafkaPartition(self.name(tp[0]), tp[1])
 
     @asynccontextmanager
     async def deadline(self, extra_s: float = 0) -> AsyncIterator[Callable[[], None]]:

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
+from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import KafkaError
 
 from streams.kafka_client import Broker
-from streams.log import Slot
+from streams.log import TopicPartition
 from streams.topic import Topic
 
 COMMIT_EVERY_S = 1.0
@@ -24,14 +25,14 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
     _member: AIOKafkaConsumer
 
     def __init__(
-        self, broker: Broker, name: str, inputs: Sequence[Topic[Any]], *, visiting: bool
+        self, broker: Broker, name: str, inputs: Sequence[Topic[Any]], *, one_shot: bool
     ) -> None:
         self._broker = broker
         self._name = broker.settings.topic_prefix + name
         self._inputs = inputs
-        self._visiting = visiting
+        self._one_shot = one_shot
         self._owned: frozenset[int] = frozenset()
-        self._uncommitted: dict[TopicPartition, int] = {}
+        self._uncommitted: dict[KafkaPartition, int] = {}
 
     async def join(self) -> None:
         session_ms = int(self._broker.settings.session_timeout_s * 1000)
@@ -45,10 +46,10 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
                 heartbeat_interval_ms=session_ms // 5,
                 max_poll_interval_ms=2**31 - 1,
             )
-        if self._visiting:
-            width = self._broker.settings.partitions
-            slots = [(t, p) for t in self._inputs for p in range(t.partitions(width))]
-            self._member.assign([self._broker.slot(slot) for slot in slots])
+        if self._one_shot:
+            partitions = self._broker.settings.partitions
+            tps = [(t, p) for t in self._inputs for p in range(t.partitions(partitions))]
+            self._member.assign([self._broker.topic_partition(tp) for tp in tps])
             self.on_partitions_assigned(self._member.assignment())
         else:
             self._member.subscribe([self._broker.name(t) for t in self._inputs], listener=self)
@@ -59,12 +60,12 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._commit()
         await self._broker.stop(self._member)
 
-    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+    def on_partitions_assigned(self, assigned: Iterable[KafkaPartition]) -> None:
         self._member.pause(*assigned)
         lead = self._broker.name(self._inputs[0])
-        self._owned = frozenset(slot.partition for slot in assigned if slot.topic == lead)
+        self._owned = frozenset(tp.partition for tp in assigned if tp.topic == lead)
 
-    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+    def on_partitions_revoked(self, revoked: Iterable[KafkaPartition]) -> None:
         """Work goes on through a rebalance, which mostly hands the same partitions back."""
 
     async def owned(self) -> frozenset[int]:
@@ -73,8 +74,8 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
             self._member._coordinator.check_errors()
         return self._owned
 
-    def commit(self, positions: Mapping[Slot, int]) -> None:
-        self._uncommitted |= {self._broker.slot(slot): at for slot, at in positions.items()}
+    def commit(self, positions: Mapping[TopicPartition, int]) -> None:
+        self._uncommitted |= {self._broker.topic_partition(tp): at for tp, at in positions.items()}
 
     async def _commit_regularly(self) -> None:
         while True:
@@ -83,7 +84,7 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _commit(self) -> None:
         assigned = self._member.assignment()
-        offsets = {slot: at for slot, at in self._uncommitted.items() if slot in assigned}
+        offsets = {tp: at for tp, at in self._uncommitted.items() if tp in assigned}
         self._uncommitted = {}
         if offsets:
             with suppress(KafkaError, TimeoutError):  # only lag tools read these offsets

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.log import Log
 from streams.progress import PROGRESS, Progress
 from streams.store import Store
@@ -17,21 +17,21 @@ class Lag(NamedTuple):
     unread: int
 
 
-async def stored_progress(store: Store, role: Role) -> dict[int, Progress]:
+async def stored_progress(store: Store, spec: ConsumerSpec) -> dict[int, Progress]:
     def read() -> dict[int, Progress]:
-        with store.read(role.name) as db:
+        with store.read(spec.name) as db:
             query = sa.select(PROGRESS.c.partition, PROGRESS.c.progress)
-            rows = db.execute(query.where(PROGRESS.c.consumer == role.name))
+            rows = db.execute(query.where(PROGRESS.c.consumer == spec.name))
             return {row.partition: Progress.model_validate_json(row.progress) for row in rows}
 
     return await asyncio.to_thread(read)
 
 
-async def lag(log: Log, store: Store, role: Role) -> list[Lag]:
-    stored = await stored_progress(store, role)
-    bounds = {topic.name: await log.bounds(topic) for topic in role.inputs}
+async def lag(log: Log, store: Store, spec: ConsumerSpec) -> list[Lag]:
+    stored = await stored_progress(store, spec)
+    bounds = {topic.name: await log.bounds(topic) for topic in spec.inputs}
     lags = []
-    for partition in role.partitions(log.width):
+    for partition in spec.partitions(log.partitions):
         progress = stored.get(partition, Progress())
         ahead = (held[partition].stop - progress.offsets.get(n, 0) for n, held in bounds.items())
         lags.append(Lag(partition, progress, sum(max(0, count) for count in ahead)))

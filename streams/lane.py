@@ -10,14 +10,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from streams.consumer import Batch, Consumer, Role
+from streams.consumer import Batch, Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
-from streams.journal import JOURNAL, Entry, Outputs, Span, digest
-from streams.log import Chunk, too_large
+from streams.journal import JOURNAL, JournalEntry, Outputs, Span, digest
+from streams.log import RecordBatch, too_large
 from streams.packing import pack, unpack
 from streams.progress import OUTBOX, PROGRESS, Progress
 from streams.store import Store
-from streams.topic import MAX_EVENT_BYTES, Parcel, Topic
+from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
 
 OUTPUT_ID = re.compile(rb"([a-z]+/\d{1,9})/(\d{1,18})/[^/]+/(\d{1,9})")
 
@@ -27,10 +27,10 @@ class Stale(Exception):
 
 
 @dataclass(frozen=True)
-class Work:
+class BatchInput:
     """All that decides what a batch does. The journal records it."""
 
-    chunks: Mapping[Topic[Any], Chunk]
+    record_batches: Mapping[Topic[Any], RecordBatch]
     spans: Mapping[str, Span]
     at_ms: int
     caught_up: bool
@@ -39,44 +39,46 @@ class Work:
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
 
 
-class Lane:
-    def __init__(self, role: Role, partition: int, width: int, store: Store, code: str) -> None:
-        self.role = role
+class Task:
+    def __init__(
+        self, spec: ConsumerSpec, partition: int, partitions: int, store: Store, code: str
+    ) -> None:
+        self.spec = spec
         self.partition = partition
-        self.number = role.lane + partition
+        self.number = spec.journal_partition + partition
         self.progress = Progress()
         self.settings: dict[str, Any] | None = None
         self.code = code
         self.store = store
-        self._width = width
+        self._partitions = partitions
         self._consumer: Consumer | None = None
-        self._key = {"consumer": role.name, "partition": partition}
+        self._key = {"consumer": spec.name, "partition": partition}
         self._row = self._rows_of(PROGRESS)
 
     def __str__(self) -> str:
-        partitioned = self.role.inputs[0].partitioned
-        return f"{self.role.name}/{self.partition}" if partitioned else self.role.name
+        partitioned = self.spec.inputs[0].partitioned
+        return f"{self.spec.name}/{self.partition}" if partitioned else self.spec.name
 
     def _rows_of(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return sa.and_(*(table.c[column] == value for column, value in self._key.items()))
 
-    def load(self, db: sa.Connection | None = None) -> list[Parcel]:
+    def load(self, db: sa.Connection | None = None) -> list[ProducerBatch]:
         """Drop all memory, read the stored progress, and return what is still to be published."""
         if db is None:
-            with self.store.read(self.role.name) as db:
+            with self.store.read(self.spec.name) as db:
                 return self.load(db)
         self._consumer = None
         row = db.execute(sa.select(PROGRESS).where(self._row)).first()
         self.progress = Progress.model_validate_json(row.progress) if row else Progress()
         self.settings = row.settings if row else None
-        topics: list[Topic[Any]] = [JOURNAL, DEAD_LETTERS, *self.role.inputs, *self.role.outputs]
+        topics: list[Topic[Any]] = [JOURNAL, DEAD_LETTERS, *self.spec.inputs, *self.spec.outputs]
         by_name = {topic.name: topic for topic in topics}
         unsent = db.execute(sa.select(OUTBOX).where(self._rows_of(OUTBOX)).order_by(OUTBOX.c.batch))
-        return [self._address(Parcel(by_name[r.topic], *unpack(r.records))) for r in unsent]
+        return [self._address(ProducerBatch(by_name[r.topic], *unpack(r.records))) for r in unsent]
 
     def step(
-        self, work: Work, *, outbox: bool = True, again: Entry | None = None
-    ) -> tuple[Entry, list[Parcel]]:
+        self, work: BatchInput, *, outbox: bool = True, again: JournalEntry | None = None
+    ) -> tuple[JournalEntry, list[ProducerBatch]]:
         """Run one batch. Return its journal entry and all that it has to publish.
 
         Results, outbox, offsets and batch number are written together or not at all.
@@ -86,22 +88,25 @@ class Lane:
         if self.settings is not None and not reconfigured:
             work = replace(work, settings=self.settings)  # with keys in the journal's order
         consumer, self._consumer = self._consumer, None  # its memory is good only if we commit
-        with self.store.write(self.role.name) as db:
+        with self.store.write(self.spec.name) as db:
             self._claim(db)
             if consumer is None or reconfigured:
-                settings = self.role.settings.model_validate(work.settings)
-                consumer = self.role.load(settings, db, self.partition)
+                settings = self.spec.settings.model_validate(work.settings)
+                consumer = self.spec.load(settings, db, self.partition)
             forwarded = dict(self.progress.forwarded)
             batch = self._batch(work, reconfigured, forwarded)
             deadline_ms = consumer.apply(batch, db)
             outputs = batch.outputs()
             entry = self._entry(work, batch, outputs)
-            journal = JOURNAL.parcel([again or entry])
-            parcels = [self._identify(parcel, batch.version) for parcel in (journal, *outputs)]
+            journal = JOURNAL.encode([again or entry])
+            batches = [
+                self._identify(producer_batch, batch.version)
+                for producer_batch in (journal, *outputs)
+            ]
             if outbox:
                 rows = [
                     {"topic": p.topic.name, "records": pack(p.keys, p.values, p.ids)}
-                    for p in parcels
+                    for p in batches
                 ]
                 db.execute(
                     sa.insert(OUTBOX), [self._key | {"batch": entry.batch} | r for r in rows]
@@ -114,7 +119,7 @@ class Lane:
                 changes["settings"] = work.settings
             db.execute(sa.update(PROGRESS).where(self._row), changes)
         self._consumer, self.progress, self.settings = consumer, progress, work.settings
-        return entry, parcels
+        return entry, batches
 
     def moves(self, spans: Mapping[str, Span]) -> dict[str, Span]:
         """The spans that read something, or that start elsewhere than the last batch stopped."""
@@ -123,7 +128,7 @@ class Lane:
 
     def published(self) -> None:
         """Empty the outbox of the batches that this worker knows of."""
-        with self.store.write(self.role.name) as db:
+        with self.store.write(self.spec.name) as db:
             sent = OUTBOX.c.batch <= self.progress.batch
             db.execute(sa.delete(OUTBOX).where(self._rows_of(OUTBOX), sent))
 
@@ -140,36 +145,40 @@ class Lane:
             raise Stale from None
 
     def _batch(
-        self, work: Work, reconfigured: bool, forwarded: dict[str, tuple[int, int]]
+        self, work: BatchInput, reconfigured: bool, forwarded: dict[str, tuple[int, int]]
     ) -> Batch:
-        chunks: dict[Topic[Any], Chunk] = {}
+        record_batches: dict[Topic[Any], RecordBatch] = {}
         batch = Batch(
             version=self.progress.batch + 1,
             at_ms=max(work.at_ms, self.progress.at_ms),
             caught_up=work.caught_up,
             reconfigured=reconfigured,
             partition=self.partition,
-            width=self._width,
-            chunks=chunks,
+            partitions=self._partitions,
+            record_batches=record_batches,
             decisions=work.decisions,
         )
-        for topic, chunk in work.chunks.items():
-            if topic.partitioned and any(chunk.ids):
-                chunk = _without_repeats(chunk, forwarded)
-            if work.set_aside or max(map(len, chunk.values), default=0) > MAX_EVENT_BYTES:
+        for topic, record_batch in work.record_batches.items():
+            if topic.partitioned and any(record_batch.ids):
+                record_batch = _without_repeats(record_batch, forwarded)
+            if work.set_aside or max(map(len, record_batch.values), default=0) > MAX_EVENT_BYTES:
                 kept = []
-                for row, value in enumerate(chunk.values):
+                for row, value in enumerate(record_batch.values):
                     if work.set_aside or len(value) > MAX_EVENT_BYTES:
-                        batch.reject_from(chunk, row, work.set_aside or too_large(len(value)))
+                        batch.reject_from(
+                            record_batch, row, work.set_aside or too_large(len(value))
+                        )
                     else:
                         kept.append(row)
-                chunk = chunk.pick(kept)
-            chunks[topic] = chunk
+                record_batch = record_batch.pick(kept)
+            record_batches[topic] = record_batch
         return batch
 
-    def _entry(self, work: Work, batch: Batch, outputs: Sequence[Parcel]) -> Entry:
-        return Entry(
-            consumer=self.role.name,
+    def _entry(
+        self, work: BatchInput, batch: Batch, outputs: Sequence[ProducerBatch]
+    ) -> JournalEntry:
+        return JournalEntry(
+            consumer=self.spec.name,
             partition=self.partition,
             batch=batch.version,
             at_ms=batch.at_ms,
@@ -187,15 +196,15 @@ class Lane:
 
     def _advanced(
         self,
-        work: Work,
-        entry: Entry,
+        work: BatchInput,
+        entry: JournalEntry,
         forwarded: dict[str, tuple[int, int]],
         deadline_ms: int | None,
     ) -> Progress:
         marks = {
-            topic.name: (chunk.offsets[-1], digest(chunk.values[-1:]))
-            for topic, chunk in work.chunks.items()
-            if chunk
+            topic.name: (record_batch.offsets[-1], digest(record_batch.values[-1:]))
+            for topic, record_batch in work.record_batches.items()
+            if record_batch
         }
         offsets = self.progress.offsets
         moved = {name for name, span in work.spans.items() if span.start != offsets.get(name, 0)}
@@ -211,27 +220,38 @@ class Lane:
         )
 
     def output_ids(self, batch: int, topic: Topic[Any], count: int) -> list[bytes]:
-        stem = f"{self.role.name}/{self.partition}/{batch}/{topic.name}/".encode()
+        stem = f"{self.spec.name}/{self.partition}/{batch}/{topic.name}/".encode()
         return [b"%b%d" % (stem, row) for row in range(count)]
 
-    def _identify(self, parcel: Parcel, batch: int) -> Parcel:
-        return self._address(replace(parcel, ids=self.output_ids(batch, parcel.topic, len(parcel))))
+    def _identify(self, producer_batch: ProducerBatch, batch: int) -> ProducerBatch:
+        return self._address(
+            replace(
+                producer_batch,
+                ids=self.output_ids(batch, producer_batch.topic, len(producer_batch)),
+            )
+        )
 
-    def _address(self, parcel: Parcel) -> Parcel:
-        return replace(parcel, partition=self.number) if parcel.topic is JOURNAL else parcel
+    def _address(self, producer_batch: ProducerBatch) -> ProducerBatch:
+        return (
+            replace(producer_batch, partition=self.number)
+            if producer_batch.topic is JOURNAL
+            else producer_batch
+        )
 
 
-def _without_repeats(chunk: Chunk, forwarded: dict[str, tuple[int, int]]) -> Chunk:
+def _without_repeats(
+    record_batch: RecordBatch, forwarded: dict[str, tuple[int, int]]
+) -> RecordBatch:
     """Drop forwarded records that came before: a repeat could undo a later correction.
 
     Each partition publishes its outbox in order, so one high-water mark for each is enough.
     """
     kept = []
-    for row, id_ in enumerate(chunk.ids):
+    for row, id_ in enumerate(record_batch.ids):
         if origin := OUTPUT_ID.fullmatch(id_):
             sender, place = origin[1].decode(), (int(origin[2]), int(origin[3]))
             if place <= forwarded.get(sender, (0, 0)):
                 continue
             forwarded[sender] = place
         kept.append(row)
-    return chunk.pick(kept)
+    return record_batch.pick(kept)

@@ -13,19 +13,19 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from streams.errors import BadInput, Unreachable
-from streams.topic import MAX_EVENT_BYTES, E, Parcel, Topic
+from streams.topic import MAX_EVENT_BYTES, E, ProducerBatch, Topic
 
-DEFAULT_WIDTH = 4
+DEFAULT_PARTITIONS = 4
 READ_BYTES = 32 * 2**20
 PATIENCE_S = 10.0
 """How long a log or a store may stay silent before it counts as away."""
 
-Slot = tuple[Topic[Any], int]
+TopicPartition = tuple[Topic[Any], int]
 """A topic and one of its partitions."""
 
 
 @dataclass
-class Chunk:
+class RecordBatch:
     """Records of one partition, in order, as columns. Offsets may have gaps."""
 
     topic: Topic[Any]
@@ -42,28 +42,30 @@ class Chunk:
     def _columns(self) -> tuple[list[Any], ...]:
         return self.offsets, self.keys, self.values, self.ids, self.stamps_ms
 
-    def between(self, start: int, end: int) -> "Chunk":
+    def between(self, start: int, end: int) -> "RecordBatch":
         rows = slice(bisect_left(self.offsets, start), bisect_left(self.offsets, end))
-        return Chunk(self.topic, self.partition, *(column[rows] for column in self._columns()))
+        return RecordBatch(
+            self.topic, self.partition, *(column[rows] for column in self._columns())
+        )
 
-    def pick(self, rows: Sequence[int]) -> "Chunk":
+    def pick(self, rows: Sequence[int]) -> "RecordBatch":
         columns = ([column[row] for row in rows] for column in self._columns())
-        return Chunk(self.topic, self.partition, *columns)
+        return RecordBatch(self.topic, self.partition, *columns)
 
-    def extend(self, later: "Chunk") -> None:
+    def extend(self, later: "RecordBatch") -> None:
         for column, more in zip(self._columns(), later._columns(), strict=True):
             column.extend(more)
 
 
-class Reader(Protocol):
-    positions: dict[Slot, int]
+class LogReader(Protocol):
+    positions: dict[TopicPartition, int]
     """The offset that each partition is read from next."""
 
     @property
     def caught_up(self) -> bool:
         """Whether the last read reached the end of every partition."""
 
-    async def read(self, limit: int, wait_s: float) -> list[Chunk]:
+    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
         """Return up to `limit` records of each partition, waiting for the first if need be."""
 
 
@@ -73,12 +75,12 @@ class Group(Protocol):
     async def owned(self) -> frozenset[int]:
         """The partitions that this process should work on now."""
 
-    def commit(self, positions: Mapping[Slot, int]) -> None:
+    def commit(self, positions: Mapping[TopicPartition, int]) -> None:
         """Note how far the consumer has read. No worker relies on this."""
 
 
 class Log(Protocol):
-    width: int
+    partitions: int
     """The number of partitions of a partitioned topic."""
 
     async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
@@ -86,42 +88,46 @@ class Log(Protocol):
 
     async def aclose(self) -> None: ...
 
-    async def publish(self, *parcels: Parcel) -> None:
+    async def publish(self, *batches: ProducerBatch) -> None:
         """Return once the log has them all. After an error it may have any part of them."""
 
     async def bounds(self, topic: Topic[Any]) -> list[range]:
         """For each partition, the offsets from its first record to its end."""
 
-    def reader(self, positions: Mapping[Slot, int]) -> AbstractAsyncContextManager[Reader]: ...
+    def reader(
+        self, positions: Mapping[TopicPartition, int]
+    ) -> AbstractAsyncContextManager[LogReader]: ...
 
     def group(
-        self, name: str, inputs: Sequence[Topic[Any]], *, visiting: bool
+        self, name: str, inputs: Sequence[Topic[Any]], *, one_shot: bool
     ) -> AbstractAsyncContextManager[Group]:
-        """Join a group. A visitor stays only until it has caught up, and displaces nobody."""
+        """Join a group. A one-shot member stays until it has caught up, and displaces nobody."""
 
 
 @lru_cache(maxsize=4096)
-def partition_of(key: bytes, width: int) -> int:
+def partition_of(key: bytes, partitions: int) -> int:
     """The partition that Kafka's Java client would choose for this key."""
     from aiokafka.partitioner import murmur2
 
-    return int(murmur2(key) & 0x7FFFFFFF) % width
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
 
-def route(parcels: Sequence[Parcel], width: int) -> Iterator[Parcel]:
-    """Split parcels so that each names its partition, keeping the order within each key."""
-    for parcel in filter(None, parcels):
-        if (size := max(map(len, parcel.values))) > MAX_EVENT_BYTES:
+def route(batches: Sequence[ProducerBatch], partitions: int) -> Iterator[ProducerBatch]:
+    """Split batches so that each names its partition, keeping the order within each key."""
+    for batch in filter(None, batches):
+        if (size := max(map(len, batch.values))) > MAX_EVENT_BYTES:
             raise BadInput(too_large(size))
-        if parcel.partition is not None:
-            yield parcel
-        elif not parcel.topic.partitioned:
-            yield replace(parcel, partition=0)
+        if batch.partition is not None:
+            yield batch
+        elif not batch.topic.partitioned:
+            yield replace(batch, partition=0)
         else:
             runs, start = defaultdict(list), 0
-            for key, run in groupby(parcel.keys):
-                runs[partition_of(key, width)].append(slice(start, start := start + len(list(run))))
-            yield from (parcel.cut(picked, partition) for partition, picked in runs.items())
+            for key, run in groupby(batch.keys):
+                runs[partition_of(key, partitions)].append(
+                    slice(start, start := start + len(list(run)))
+                )
+            yield from (batch.cut(picked, partition) for partition, picked in runs.items())
 
 
 def too_large(size: int) -> str:
@@ -130,19 +136,19 @@ def too_large(size: int) -> str:
 
 async def scan(
     log: Log, topic: Topic[Any], span: range | None = None, partition: int = 0
-) -> AsyncGenerator[Chunk, None]:
+) -> AsyncGenerator[RecordBatch, None]:
     """Read a span of offsets that the log holds; by default, all that it holds now."""
     if span is None:
         span = (await log.bounds(topic))[partition]
     if not span:
         return
-    slot = (topic, partition)
-    async with log.reader({slot: span.start}) as reader:
+    tp = (topic, partition)
+    async with log.reader({tp: span.start}) as reader:
         moved_at = monotonic()
-        while (position := reader.positions[slot]) < span.stop:
-            for chunk in await reader.read(min(span.stop - position, 20_000), 0.2):
-                yield chunk.between(position, span.stop)
-            if reader.positions[slot] > position:
+        while (position := reader.positions[tp]) < span.stop:
+            for records in await reader.read(min(span.stop - position, 20_000), 0.2):
+                yield records.between(position, span.stop)
+            if reader.positions[tp] > position:
                 moved_at = monotonic()
             elif monotonic() - moved_at > PATIENCE_S:
                 raise Unreachable(f"the log stopped answering while {topic.name} was being read")
@@ -152,8 +158,8 @@ async def scan_events(
     log: Log, topic: Topic[E], span: range | None = None
 ) -> AsyncGenerator[E, None]:
     """Decode a span, passing over bad events: their consumer turns those into dead letters."""
-    async with aclosing(scan(log, topic, span)) as chunks:
-        async for chunk in chunks:
-            for value in chunk.values:
+    async with aclosing(scan(log, topic, span)) as record_batches:
+        async for records in record_batches:
+            for value in records.values:
                 with suppress(ValidationError):
                     yield topic.decode(value)

@@ -21,8 +21,8 @@ from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import BadConfig, BadInput, Unreachable, explain
 from streams.log import PATIENCE_S, too_large
 from streams.mqtt_settings import MqttSettings
-from streams.sources import Feed
-from streams.topic import MAX_EVENT_BYTES, Parcel, Topic
+from streams.sources import SourceContext
+from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
 
 NEVER_EXPIRES = 0xFFFF_FFFF
 IN_FLIGHT = 1000
@@ -70,7 +70,9 @@ async def _connected(settings: MqttSettings, *, bridge: bool) -> AsyncIterator[a
         client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
 
 
-async def bridge(settings: MqttSettings, topics: Sequence[Topic[Any]], feed: Feed) -> None:
+async def bridge(
+    settings: MqttSettings, topics: Sequence[Topic[Any]], context: SourceContext
+) -> None:
     by_name = {topic.name: topic for topic in topics}
     async with _connected(settings, bridge=True) as client:
         wanted = f"{settings.topic_prefix}#"
@@ -86,19 +88,19 @@ async def bridge(settings: MqttSettings, topics: Sequence[Topic[Any]], feed: Fee
                     batch.append(waiting.result())
                     batch += [await anext(messages) for _ in range(min(len(messages), IN_FLIGHT))]
                     waiting = asyncio.ensure_future(anext(messages))
-                await feed.deliver(*_parcels(batch, settings.topic_prefix, by_name))
+                await context.deliver(*_producer_batches(batch, settings.topic_prefix, by_name))
                 for message in batch:
                     client._client.ack(message.mid, message.qos)
-                if feed.once and not batch:
+                if context.once and not batch:
                     return
         finally:
             waiting.cancel()
             await asyncio.gather(waiting, return_exceptions=True)
 
 
-def _parcels(
+def _producer_batches(
     messages: Sequence[aiomqtt.Message], prefix: str, topics: Mapping[str, Topic[Any]]
-) -> list[Parcel]:
+) -> list[ProducerBatch]:
     records: dict[Topic[Any], tuple[list[bytes], list[bytes]]] = defaultdict(lambda: ([], []))
     letters = []
     for message in messages:
@@ -117,7 +119,10 @@ def _parcels(
         keys, values = records[topic]
         keys.append(key)
         values.append(payload)
-    return [*(Parcel(topic, *records[topic]) for topic in records), DEAD_LETTERS.parcel(letters)]
+    return [
+        *(ProducerBatch(topic, *records[topic]) for topic in records),
+        DEAD_LETTERS.encode(letters),
+    ]
 
 
 def _key(topic: Topic[Any], payload: bytes) -> bytes:
@@ -129,9 +134,9 @@ def _key(topic: Topic[Any], payload: bytes) -> bytes:
         raise BadInput(explain(error)) from None
 
 
-async def publish(settings: MqttSettings, parcel: Parcel) -> None:
+async def publish(settings: MqttSettings, producer_batch: ProducerBatch) -> None:
     """Return once the broker has acknowledged every event."""
-    path = settings.topic_prefix + parcel.topic.name
+    path = settings.topic_prefix + producer_batch.topic.name
     async with _connected(settings, bridge=False) as client:
         refusals = []
         acknowledge: Any = client._client.on_publish
@@ -142,8 +147,8 @@ async def publish(settings: MqttSettings, parcel: Parcel) -> None:
             acknowledge(*arguments)
 
         client._client.on_publish = note_refusal
-        for start in range(0, len(parcel), SENT_AT_ONCE):
-            values = parcel.values[start : start + SENT_AT_ONCE]
+        for start in range(0, len(producer_batch), SENT_AT_ONCE):
+            values = producer_batch.values[start : start + SENT_AT_ONCE]
             await asyncio.gather(*(client.publish(path, value, qos=1) for value in values))
             if refusals:
                 raise Unreachable(f"the MQTT broker refuses messages on {path}: {refusals[0]}")

@@ -10,17 +10,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from streams.belonging import load_live
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig
 from streams.journal import JOURNAL, digest, entries
-from streams.lane import Lane, Stale
+from streams.lane import Stale, Task
 from streams.log import Log
 from streams.progress import REPLAYED
 from streams.rerun import Outcome, Rerun
 from streams.store import Store, upsert
 from streams.tablediff import first_difference
 
-Watcher = Callable[[Rerun, Outcome], Awaitable[None]]
+BatchObserver = Callable[[Rerun, Outcome], Awaitable[None]]
 
 
 @dataclass
@@ -33,11 +33,11 @@ class Difference(Exception):
 
 
 @dataclass
-class Report:
+class ReplayReport:
     consumer: str
     batches: int = 0
     events: int = 0
-    unfounded: int = 0
+    inputs_expired: int = 0
     """Batches whose decisions were taken as recorded, because measurements have expired."""
     missing: int = 0
     """Batches that the live store lacks."""
@@ -52,68 +52,72 @@ class Replay:
 
     log: Log
     store: Store
-    role: Role
+    spec: ConsumerSpec
     code: str
     until_ms: int | None = None
     on_events: Callable[[int], None] = lambda count: None
 
     def mark(self, snapshot: str | None) -> None:
         """Claim the store for this replay. Only a plain rebuild may go on from an earlier one."""
-        name = self.role.name
-        lanes = self._lanes(self.store)
+        name = self.spec.name
+        tasks = self._tasks(self.store)
         with self.store.write(name) as db:
-            for lane in lanes:
-                lane.load(db)
+            for task in tasks:
+                task.load(db)
             old = db.scalar(sa.select(REPLAYED.c.snapshot).where(REPLAYED.c.consumer == name))
-            if old or (snapshot and any(lane.progress.batch for lane in lanes)):
+            if old or (snapshot and any(task.progress.batch for task in tasks)):
                 raise BadConfig(f"{self.store.place(name)} is in use; replay into an empty store")
             upsert(db, REPLAYED, [{"consumer": name, "snapshot": snapshot}])
 
     async def rebuild(
-        self, settings: dict[str, Any] | None = None, watch: Watcher | None = None
-    ) -> Report:
+        self, settings: dict[str, Any] | None = None, watch: BatchObserver | None = None
+    ) -> ReplayReport:
         """Run what the store lacks, with decisions as recorded; or, given settings, a what-if."""
-        report = Report(self.role.name)
-        for lane in self._lanes(self.store):
-            await self._rebuild(lane, report, settings, watch)
+        report = ReplayReport(self.spec.name)
+        for task in self._tasks(self.store):
+            await self._rebuild(task, report, settings, watch)
         return report
 
-    async def restore(self) -> Report:
+    async def restore(self) -> ReplayReport:
         """Rebuild the live store, on which workers may be doing the same."""
-        report = Report(self.role.name)
-        for lane in self._lanes(self.store):
-            await load_live(self.log, lane)
+        report = ReplayReport(self.spec.name)
+        for task in self._tasks(self.store):
+            await load_live(self.log, task)
             while True:
                 with suppress(Stale):
-                    await self._rebuild(lane, report, None, None)
+                    await self._rebuild(task, report, None, None)
                     break
         return report
 
     async def _rebuild(
-        self, lane: Lane, report: Report, settings: dict[str, Any] | None, watch: Watcher | None
+        self,
+        task: Task,
+        report: ReplayReport,
+        settings: dict[str, Any] | None,
+        watch: BatchObserver | None,
     ) -> None:
-        await asyncio.to_thread(lane.load)
-        async with Rerun(self.log, lane, trusting=settings is None, settings=settings) as rerun:
+        await asyncio.to_thread(task.load)
+        async with Rerun(self.log, task, use_recorded=settings is None, settings=settings) as rerun:
             async for outcome in rerun.run(until_ms=self.until_ms):
                 self._count(outcome, report)
                 if watch:
                     await watch(rerun, outcome)
 
-    async def verify(self, live: Store) -> Report:
+    async def verify(self, live: Store) -> ReplayReport:
         """Decide everything again; compare each output, and the tables where `live` stands."""
-        report = Report(self.role.name)
-        lanes = self._lanes(self.store)
-        for lane in lanes:
-            lane.load()
-            if lane.progress.batch:
-                place = self.store.place(self.role.name)
+        report = ReplayReport(self.spec.name)
+        tasks = self._tasks(self.store)
+        for task in tasks:
+            task.load()
+            if task.progress.batch:
+                place = self.store.place(self.spec.name)
                 raise BadConfig(f"{place} is in use; replay into an empty store")
-        reruns = [Rerun(self.log, lane, trusting=False) for lane in lanes]
+        reruns = [Rerun(self.log, task, use_recorded=False) for task in tasks]
         try:
             if self.until_ms is None:
                 journal = await self.log.bounds(JOURNAL)
-                with live.read(self.role.name) as db:
-                    for theirs, ours, rerun in zip(self._lanes(live), lanes, reruns, strict=True):
+                with live.read(self.spec.name) as db:
+                    for theirs, ours, rerun in zip(self._tasks(live), tasks, reruns, strict=True):
                         unsent = theirs.load(db)
                         held = journal[theirs.number]
                         async for _ in entries(
@@ -128,20 +132,23 @@ class Replay:
             report.difference = difference
         return report
 
-    def _lanes(self, store: Store) -> list[Lane]:
-        width = self.log.width
-        return [Lane(self.role, p, width, store, self.code) for p in self.role.partitions(width)]
+    def _tasks(self, store: Store) -> list[Task]:
+        partitions = self.log.partitions
+        return [
+            Task(self.spec, p, partitions, store, self.code)
+            for p in self.spec.partitions(partitions)
+        ]
 
-    def _count(self, outcome: Outcome, report: Report) -> None:
+    def _count(self, outcome: Outcome, report: ReplayReport) -> None:
         events = sum(span.stop - span.start for span in outcome.recorded.inputs.values())
         report.batches += 1
         report.events += events
-        report.unfounded += outcome.unfounded
+        report.inputs_expired += outcome.inputs_expired
         report.codes.add(outcome.code or self.code)
         self.on_events(events)
 
     async def _reach(
-        self, theirs: Lane, ours: Lane, rerun: Rerun, report: Report, *, patient: bool
+        self, theirs: Task, ours: Task, rerun: Rerun, report: ReplayReport, *, patient: bool
     ) -> None:
         """Replay up to the live store's batch, whose journal entry may be on its way."""
         for _ in range(50 if patient else 1):
@@ -154,7 +161,7 @@ class Replay:
         raise Difference(where, theirs.progress.batch, ours.progress.batch, damaged=True)
 
     async def _compare_outputs(
-        self, rerun: Rerun, report: Report, until_batch: int | None = None
+        self, rerun: Rerun, report: ReplayReport, until_batch: int | None = None
     ) -> None:
         async with rerun:
             async for outcome in rerun.run(until_ms=self.until_ms, until_batch=until_batch):
@@ -163,9 +170,9 @@ class Replay:
 
     async def _compare_batch(self, rerun: Rerun, outcome: Outcome) -> None:
         entry = outcome.recorded
-        where = f"batch {entry.batch} of {rerun.lane}"
-        made = {parcel.topic: parcel.values for parcel in outcome.outputs}
-        for topic in self.role.outputs:
+        where = f"batch {entry.batch} of {rerun.task}"
+        made = {records.topic: records.values for records in outcome.outputs}
+        for topic in self.spec.outputs:
             recorded = await rerun.recorded(entry, topic)
             count, expected = entry.outputs.get(topic.name, (0, digest([])))
             if outcome.last and len(recorded) < count:
@@ -175,16 +182,16 @@ class Replay:
                     shown = (value and value.decode(errors="replace") for value in (old, new))
                     altered = digest(recorded) != expected
                     raise Difference(f"{where}, on {topic.name}", next(shown), next(shown), altered)
-        if entry.outputs != outcome.repeated.outputs and not outcome.unfounded:
+        if entry.outputs != outcome.repeated.outputs and not outcome.inputs_expired:
             summaries = (one.model_dump()["outputs"] for one in (entry, outcome.repeated))
             raise Difference(
                 f"{where}, in its outputs' counts and digests", next(summaries), next(summaries)
             )
 
-    def _compare_tables(self, live: sa.Connection, report: Report) -> None:
-        with self.store.read(self.role.name) as ours:
-            for table in self.role.tables.sorted_tables:
-                if report.unfounded and table.info.get("expires"):
+    def _compare_tables(self, live: sa.Connection, report: ReplayReport) -> None:
+        with self.store.read(self.spec.name) as ours:
+            for table in self.spec.tables.sorted_tables:
+                if report.inputs_expired and table.info.get("expires"):
                     continue
                 if rows := first_difference(table, live, ours):
                     raise Difference(f"table {table.name}", *rows)

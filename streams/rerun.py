@@ -1,4 +1,4 @@
-"""Feed a lane its own journal: the same inputs, times and settings, and nothing published."""
+"""Give a task its own journal: the same inputs, times and settings, and nothing published."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from streams.cursors import Cursor
 from streams.errors import Damaged
-from streams.journal import JOURNAL, Entry, entries
-from streams.lane import Lane, Work
-from streams.log import Chunk, Log
-from streams.topic import DAY_MS, Parcel, Topic
+from streams.journal import JOURNAL, JournalEntry, entries
+from streams.lane import BatchInput, Task
+from streams.log import Log, RecordBatch
+from streams.topic import DAY_MS, ProducerBatch, Topic
 
 SETTLE_MS = DAY_MS
 """How long a decision may still rest on measurements that have expired since."""
@@ -19,29 +19,29 @@ SETTLE_MS = DAY_MS
 
 @dataclass(frozen=True)
 class Outcome:
-    recorded: Entry
-    repeated: Entry
-    outputs: list[Parcel]
+    recorded: JournalEntry
+    repeated: JournalEntry
+    outputs: list[ProducerBatch]
     code: str | None
     """The version of the code that first ran the batch."""
-    unfounded: bool
+    inputs_expired: bool
     """Its inputs, or recent ones, have expired, so its decisions were taken as recorded."""
     last: bool
     """The journal holds no later batch, so its outputs may not all have been published."""
 
 
 class Rerun:
-    """One lane's replay. Use it as an asynchronous context manager."""
+    """One task's replay. Use it as an asynchronous context manager."""
 
     def __init__(
-        self, log: Log, lane: Lane, *, trusting: bool, settings: dict[str, Any] | None = None
+        self, log: Log, task: Task, *, use_recorded: bool, settings: dict[str, Any] | None = None
     ) -> None:
-        """A trusting replay takes decisions as recorded. Given settings, it is a what-if."""
+        """With `use_recorded` it takes decisions as recorded. Given settings, it is a what-if."""
         self._log = log
-        self.lane = lane
-        self._trusting = trusting
+        self.task = task
+        self._use_recorded = use_recorded
         self._settings = settings
-        self._unfounded_until_ms = -1
+        self._expired_until_ms = -1
         self._cursors: dict[tuple[Topic[Any], bool], Cursor] = {}
         self._last_recorded: dict[Topic[Any], tuple[int, list[bytes]]] = {}
 
@@ -56,11 +56,11 @@ class Rerun:
     async def run(
         self, held: range | None = None, until_ms: int | None = None, until_batch: int | None = None
     ) -> AsyncGenerator[Outcome, None]:
-        """Run the batches that the lane lacks, of those in the journal's offsets `held`."""
-        lane = self.lane
+        """Run the batches that the task lacks, of those in the journal's offsets `held`."""
+        task = self.task
         if held is None:
-            held = (await self._log.bounds(JOURNAL))[lane.number]
-        async with aclosing(entries(self._log, lane.number, lane.progress.batch, held)) as journal:
+            held = (await self._log.bounds(JOURNAL))[task.number]
+        async with aclosing(entries(self._log, task.number, task.progress.batch, held)) as journal:
             entry = await anext(journal, None)
             while entry and (until_ms is None or entry.at_ms <= until_ms):
                 if until_batch is not None and entry.batch > until_batch:
@@ -69,31 +69,31 @@ class Rerun:
                 yield await self._step(entry, last=following is None)
                 entry = following
 
-    async def recorded(self, entry: Entry, topic: Topic[Any]) -> list[bytes]:
+    async def recorded(self, entry: JournalEntry, topic: Topic[Any]) -> list[bytes]:
         """What a batch published on a topic. Ask for batches in order."""
         if topic.name not in entry.outputs:
             return []
         if self._last_recorded.get(topic, (0,))[0] != entry.batch:
-            ids = self.lane.output_ids(entry.batch, topic, entry.outputs[topic.name].events)
+            ids = self.task.output_ids(entry.batch, topic, entry.outputs[topic.name].events)
             cursor = await self._cursor(topic, output=True)
             self._last_recorded[topic] = entry.batch, await cursor.find(ids)
         return self._last_recorded[topic][1]
 
     async def _cursor(self, topic: Topic[Any], *, output: bool) -> Cursor:
         if (topic, output) not in self._cursors:
-            partition = self.lane.partition if topic.partitioned else 0
+            partition = self.task.partition if topic.partitioned else 0
             held = (await self._log.bounds(topic))[partition]
             self._cursors[topic, output] = Cursor(self._log, topic, partition, held)
         return self._cursors[topic, output]
 
-    async def _step(self, entry: Entry, *, last: bool) -> Outcome:
-        lane = self.lane
-        chunks = await self._inputs(entry)
-        unfounded = entry.at_ms <= self._unfounded_until_ms
-        as_recorded = lane.role.decides and (self._trusting or unfounded)
-        settings = next(s for s in (self._settings, entry.settings, lane.settings) if s is not None)
-        work = Work(
-            chunks,
+    async def _step(self, entry: JournalEntry, *, last: bool) -> Outcome:
+        task = self.task
+        record_batches = await self._inputs(entry)
+        inputs_expired = entry.at_ms <= self._expired_until_ms
+        as_recorded = task.spec.decides and (self._use_recorded or inputs_expired)
+        settings = next(s for s in (self._settings, entry.settings, task.settings) if s is not None)
+        work = BatchInput(
+            record_batches,
             entry.inputs,
             entry.at_ms,
             entry.caught_up,
@@ -103,30 +103,30 @@ class Rerun:
         )
         # The last batch's outputs wait in the outbox for the first live worker on this store.
         outbox = last and self._settings is None
-        repeated, parcels = await asyncio.to_thread(lane.step, work, outbox=outbox, again=entry)
-        outputs = [parcel for parcel in parcels if parcel.topic is not JOURNAL]
-        return Outcome(entry, repeated, outputs, lane.progress.code, unfounded, last)
+        repeated, batches = await asyncio.to_thread(task.step, work, outbox=outbox, again=entry)
+        outputs = [records for records in batches if records.topic is not JOURNAL]
+        return Outcome(entry, repeated, outputs, task.progress.code, inputs_expired, last)
 
-    async def _inputs(self, entry: Entry) -> dict[Topic[Any], Chunk]:
-        chunks = {}
-        for topic in self.lane.role.inputs:
+    async def _inputs(self, entry: JournalEntry) -> dict[Topic[Any], RecordBatch]:
+        record_batches = {}
+        for topic in self.task.spec.inputs:
             if span := entry.inputs.get(topic.name):
                 cursor = await self._cursor(topic, output=False)
                 expired = span.start < cursor.held.start
                 if span.stop > cursor.held.stop or (expired and not topic.retention_days):
                     raise Damaged(
-                        f"batch {entry.batch} of {self.lane} read {topic.name} from offset "
+                        f"batch {entry.batch} of {self.task} read {topic.name} from offset "
                         f"{span.start}, which the log no longer holds: it was cut or re-created"
                     )
                 if expired:
-                    self._unfounded_until_ms = entry.at_ms + SETTLE_MS
-                chunks[topic] = await cursor.take(span)
-        return chunks
+                    self._expired_until_ms = entry.at_ms + SETTLE_MS
+                record_batches[topic] = await cursor.take(span)
+        return record_batches
 
-    async def _decisions(self, entry: Entry) -> dict[Topic[Any], list[bytes]] | None:
+    async def _decisions(self, entry: JournalEntry) -> dict[Topic[Any], list[bytes]] | None:
         """None if they were not all published, so that the batch has to decide again."""
         decisions = {}
-        for topic in self.lane.role.decides:
+        for topic in self.task.spec.decides:
             decisions[topic] = await self.recorded(entry, topic)
             if (outputs := entry.outputs.get(topic.name)) and len(
                 decisions[topic]

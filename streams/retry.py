@@ -31,7 +31,7 @@ class Backoff:
         self._woke = monotonic()
 
 
-async def persist(name: str, attempt: Callable[[], Awaitable[T]], readiness: Readiness) -> T:
+async def retry_forever(name: str, attempt: Callable[[], Awaitable[T]], readiness: Readiness) -> T:
     """Try until `attempt` ends for any other reason than an outage.
 
     The part counts as not ready until it ends, or removes itself from `readiness`.

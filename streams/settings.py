@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from streams.errors import BadConfig
-from streams.log import DEFAULT_WIDTH
+from streams.log import DEFAULT_PARTITIONS
 
 config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
 
@@ -93,7 +93,7 @@ class Sasl(Section):
 class KafkaSettings(Section):
     bootstrap_servers: str | None = None
     topic_prefix: str = Field("gridtide.", pattern=r"^[A-Za-z0-9._-]{0,200}$")
-    partitions: int = Field(DEFAULT_WIDTH, ge=1, le=256)
+    partitions: int = Field(DEFAULT_PARTITIONS, ge=1, le=256)
     replication_factor: int | None = Field(None, ge=1)
     session_timeout_s: float = Field(10, gt=0)
     tls: Tls | None = None

@@ -15,7 +15,7 @@ from streams.clock import now_ms
 from streams.errors import GridtideError, Unreachable
 from streams.log import Log, scan_events
 from streams.retry import Backoff
-from streams.topic import Event, Parcel, TimeMs, Topic
+from streams.topic import Event, ProducerBatch, TimeMs, Topic
 
 logger = logging.getLogger(__name__)
 
@@ -46,13 +46,13 @@ SOURCES = Topic[SourceState](
 class Source:
     name: str
     """Unique in the site, and stable: the position is kept under it."""
-    run: Callable[["Feed"], Awaitable[None]]
+    run: Callable[["SourceContext"], Awaitable[None]]
     """Produce until cancelled. After any error it is called again, with the last position."""
     quiet_after_s: float | None = None
     """After this long without events, `status` calls it quiet."""
 
 
-class Feed:
+class SourceContext:
     """A source's way to the log."""
 
     def __init__(self, log: Log, state: SourceState, *, once: bool) -> None:
@@ -66,11 +66,11 @@ class Feed:
     def position(self) -> Any:
         return self._state.position
 
-    async def deliver(self, *parcels: Parcel, position: Any = None) -> None:
+    async def deliver(self, *batches: ProducerBatch, position: Any = None) -> None:
         """Publish, and only then move the position, which may be any JSON value."""
-        await self.log.publish(*parcels)
+        await self.log.publish(*batches)
         changes: dict[str, Any] = {"error": None}
-        if any(parcels):
+        if any(batches):
             changes["delivered_ms"] = now_ms()
         if position is not None:
             changes["position"] = position
@@ -103,7 +103,7 @@ class Feed:
             or (new.delivered_ms and not old.delivered_ms)
             or new.at_ms - old.at_ms >= REPORT_EVERY_MS
         ):
-            await self.log.publish(SOURCES.parcel([new]))
+            await self.log.publish(SOURCES.encode([new]))
             self._reported = new
 
 
@@ -117,11 +117,11 @@ async def run_source(
     """Keep a source going, whatever it does. With `once`, return what it failed with."""
     state = last or SourceState(name=source.name, at_ms=now_ms(), started_ms=now_ms())
     changes = {"quiet_after_s": source.quiet_after_s, "error": None}
-    feed = Feed(log, state.model_copy(update=changes), once=once)
+    context = SourceContext(log, state.model_copy(update=changes), once=once)
     backoff = Backoff(1, 30)
     while True:
         try:
-            await source.run(feed)
+            await source.run(context)
             return None
         except GridtideError as error:
             failure = error
@@ -130,7 +130,7 @@ async def run_source(
         except Exception as error:
             logger.exception("source %s broke", source.name)
             failure = GridtideError(repr(error))
-        await feed.fail(str(failure))
+        await context.fail(str(failure))
         if once:
             return failure
         await backoff.pause()

@@ -50,9 +50,9 @@ class Topic(Generic[E]):
     def adapter(self) -> TypeAdapter[E]:
         return TypeAdapter(self.event)
 
-    def partitions(self, width: int) -> int:
-        """How many partitions this topic has on a log of the given width."""
-        return width + self.spare_partitions if self.partitioned else 1
+    def partitions(self, partitions: int) -> int:
+        """How many partitions this topic has on a log with this `kafka.partitions`."""
+        return partitions + self.spare_partitions if self.partitioned else 1
 
     def decode(self, value: bytes) -> E:
         return self.adapter.validate_json(value)
@@ -61,14 +61,14 @@ class Topic(Generic[E]):
         parts = (getattr(event, field, None) for field in self.key)
         return "/".join(str(part) for part in parts if part is not None).encode()
 
-    def parcel(self, events: Iterable[E]) -> "Parcel":
+    def encode(self, events: Iterable[E]) -> "ProducerBatch":
         events = list(events)
         encode = self.adapter.serializer.to_json
-        return Parcel(self, [self.key_of(e) for e in events], [encode(e) for e in events])
+        return ProducerBatch(self, [self.key_of(e) for e in events], [encode(e) for e in events])
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ProducerBatch:
     """Encoded events of one topic on their way to the log. An empty key is no key."""
 
     topic: Topic[Any]
@@ -82,12 +82,12 @@ class Parcel:
     def __len__(self) -> int:
         return len(self.values)
 
-    def pick(self, rows: Iterable[int]) -> "Parcel":
+    def pick(self, rows: Iterable[int]) -> "ProducerBatch":
         return self.cut([slice(row, row + 1) for row in rows])
 
-    def cut(self, runs: Sequence[slice], partition: int | None = None) -> "Parcel":
+    def cut(self, runs: Sequence[slice], partition: int | None = None) -> "ProducerBatch":
         def picked(column: Sequence[bytes]) -> list[bytes]:
             return reduce(iadd, (column[run] for run in runs), [])
 
         ids = self.ids and picked(self.ids)
-        return Parcel(self.topic, picked(self.keys), picked(self.values), ids, partition)
+        return ProducerBatch(self.topic, picked(self.keys), picked(self.values), ids, partition)

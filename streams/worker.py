@@ -14,10 +14,10 @@ from streams.belonging import load_live
 from streams.clock import now_ms
 from streams.errors import Damaged, GridtideError
 from streams.journal import JOURNAL, Span, digest
-from streams.lane import Lane, Stale, Work
-from streams.log import Group, Log, Reader, Slot, scan
+from streams.lane import BatchInput, Stale, Task
+from streams.log import Group, Log, LogReader, TopicPartition, scan
 from streams.rerun import Rerun
-from streams.topic import Parcel, Topic
+from streams.topic import ProducerBatch, Topic
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +32,13 @@ class Worker:
     def __init__(
         self,
         log: Log,
-        lane: Lane,
+        task: Task,
         settings: dict[str, Any],
         *,
         skip_lost: bool = False,
         clock: Callable[[], int] = now_ms,
     ) -> None:
-        self.lane = lane
+        self.task = task
         self.batches = 0
         """How many batches it has run or recovered."""
         self._log = log
@@ -46,26 +46,26 @@ class Worker:
         self._skip_lost = skip_lost
         self._clock = clock
 
-    def slot(self, topic: Topic[Any]) -> Slot:
-        return topic, self.lane.partition if topic.partitioned else 0
+    def topic_partition(self, topic: Topic[Any]) -> TopicPartition:
+        return topic, self.task.partition if topic.partitioned else 0
 
     def due(self) -> bool:
         """Whether the consumer is owed a batch even without events."""
-        deadline_ms = self.lane.progress.deadline_ms
+        deadline_ms = self.task.progress.deadline_ms
         passed = deadline_ms is not None and deadline_ms <= self._clock()
-        return passed or self.lane.settings != self._settings
+        return passed or self.task.settings != self._settings
 
     async def reached(self, until: Mapping[Topic[Any], Sequence[range]]) -> bool:
         """Whether the store shows that some worker has dealt with all within these bounds."""
-        unsent = await asyncio.to_thread(self.lane.load)
-        offsets = self.lane.progress.offsets
-        positions = {self.slot(topic): offsets.get(topic.name, 0) for topic in until}
+        unsent = await asyncio.to_thread(self.task.load)
+        offsets = self.task.progress.offsets
+        positions = {self.topic_partition(topic): offsets.get(topic.name, 0) for topic in until}
         return not unsent and not _short(positions, until)
 
     async def check(self) -> None:
-        await asyncio.to_thread(self.lane.load)
-        if self.lane.progress.batch:
-            for topic in self.lane.role.inputs:
+        await asyncio.to_thread(self.task.load)
+        if self.task.progress.batch:
+            for topic in self.task.spec.inputs:
                 await self._position(topic)
 
     async def run(
@@ -84,86 +84,93 @@ class Worker:
                         await self._consume(reader, group, until)
                 return
             except Stale:
-                logger.debug("%s: another worker moved on; reloading", self.lane)
+                logger.debug("%s: another worker moved on; reloading", self.task)
 
-    async def _resume(self) -> dict[Slot, int]:
+    async def _resume(self) -> dict[TopicPartition, int]:
         """Finish what the last worker began, catch up with the journal, and check the inputs."""
-        lane = self.lane
-        held, unsent = await load_live(self._log, lane)
+        task = self.task
+        held, unsent = await load_live(self._log, task)
         await self._publish(unsent)
-        behind = lane.progress.batch
-        async with Rerun(self._log, lane, trusting=True) as rerun:
+        behind = task.progress.batch
+        async with Rerun(self._log, task, use_recorded=True) as rerun:
             async for _ in rerun.run(held):
                 self.batches += 1
-        if lane.progress.batch > behind:
+        if task.progress.batch > behind:
             logger.warning(
-                "%s: restored batches %d to %d from the log", lane, behind + 1, lane.progress.batch
+                "%s: restored batches %d to %d from the log", task, behind + 1, task.progress.batch
             )
-            await self._publish(await asyncio.to_thread(lane.load))
-        return {self.slot(topic): await self._position(topic) for topic in lane.role.inputs}
+            await self._publish(await asyncio.to_thread(task.load))
+        return {
+            self.topic_partition(topic): await self._position(topic) for topic in task.spec.inputs
+        }
 
     async def _position(self, topic: Topic[Any]) -> int:
-        partition = self.slot(topic)[1]
+        partition = self.topic_partition(topic)[1]
         held = (await self._log.bounds(topic))[partition]
-        position = self.lane.progress.offsets.get(topic.name, 0)
+        position = self.task.progress.offsets.get(topic.name, 0)
         if position < held.start:
             fault = f"offsets {position} to {held.start - 1} were deleted before it read them"
         elif position > held.stop or not await self._mark_stands(topic, held):
             fault = "it no longer holds the last event read, so it was re-created or cut"
         else:
             return position
-        where = f"{self.lane} cannot go on with {topic.name}: {fault}"
+        where = f"{self.task} cannot go on with {topic.name}: {fault}"
         if not self._skip_lost:
             raise Damaged(f"{where}. Restore the topic, or accept the loss with `run --skip-lost`")
         logger.warning("%s; going on from offset %d", where, held.start)
         return held.start
 
     async def _mark_stands(self, topic: Topic[Any], held: range) -> bool:
-        offset, mark = self.lane.progress.marks.get(topic.name, (-1, ""))
+        offset, mark = self.task.progress.marks.get(topic.name, (-1, ""))
         if offset < held.start:
             return True
-        chunks = scan(self._log, topic, range(offset, offset + 1), self.slot(topic)[1])
-        async with aclosing(chunks):
-            return digest([value async for chunk in chunks for value in chunk.values]) == mark
+        record_batches = scan(
+            self._log, topic, range(offset, offset + 1), self.topic_partition(topic)[1]
+        )
+        async with aclosing(record_batches):
+            return (
+                digest([value async for records in record_batches for value in records.values])
+                == mark
+            )
 
     async def _consume(
-        self, reader: Reader, group: Group, until: Mapping[Topic[Any], Sequence[range]] | None
+        self, reader: LogReader, group: Group, until: Mapping[Topic[Any], Sequence[range]] | None
     ) -> None:
         while True:
             # 1. Read a batch, as bytes, from the offsets held in the store.
             starts = dict(reader.positions)
             last = until is not None and not _short(starts, until)
             wait_s = self._wait_s() if until is None else 0 if last else IDLE_S
-            chunks = await reader.read(self.lane.role.max_batch, wait_s)
-            spans = {slot[0].name: Span(at, reader.positions[slot]) for slot, at in starts.items()}
-            if self.due() or self.lane.moves(spans):
-                caught_up = reader.caught_up or (last and not chunks)
-                by_topic = {chunk.topic: chunk for chunk in chunks}
-                work = Work(by_topic, spans, self._clock(), caught_up, self._settings)
+            record_batches = await reader.read(self.task.spec.max_batch, wait_s)
+            spans = {tp[0].name: Span(at, reader.positions[tp]) for tp, at in starts.items()}
+            if self.due() or self.task.moves(spans):
+                caught_up = reader.caught_up or (last and not record_batches)
+                by_topic = {records.topic: records for records in record_batches}
+                work = BatchInput(by_topic, spans, self._clock(), caught_up, self._settings)
                 await _to_the_end(asyncio.create_task(self._process(work)))
                 # 5. Tell the group, so that ordinary lag tools work.
                 group.commit(reader.positions)
                 if caught_up and until is None:
-                    await asyncio.sleep(self.lane.role.rest_s)
+                    await asyncio.sleep(self.task.spec.rest_s)
             if last:
                 return
 
     def _wait_s(self) -> float:
         if self.due():
             return TICK_S
-        if (deadline_ms := self.lane.progress.deadline_ms) is None:
+        if (deadline_ms := self.task.progress.deadline_ms) is None:
             return IDLE_S
         return min(IDLE_S, max(TICK_S, (deadline_ms - self._clock()) / 1000))
 
-    async def _process(self, work: Work, *, suspect: bool = False) -> None:
+    async def _process(self, work: BatchInput, *, suspect: bool = False) -> None:
         try:
             # 2 and 3. Decode and apply it, in one transaction with the outbox and the offsets.
-            _, parcels = await asyncio.to_thread(self.lane.step, work)
+            _, producer_batches = await asyncio.to_thread(self.task.step, work)
         except (GridtideError, Stale, asyncio.CancelledError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
             # Some event may break the consumer. Narrow it down, and let the others through.
-            count = sum(map(len, work.chunks.values()))
+            count = sum(map(len, work.record_batches.values()))
             if not count or work.set_aside:
                 raise
             if count > 1:
@@ -172,36 +179,42 @@ class Worker:
             elif not suspect:  # the fault may have been a passing one
                 await self._process(work, suspect=True)
             else:
-                logger.exception("%s: an event broke the consumer and is set aside", self.lane)
-                reason = f"{self.lane.role.name} failed on this event: {error!r:.300}"
+                logger.exception("%s: an event broke the consumer and is set aside", self.task)
+                reason = f"{self.task.spec.name} failed on this event: {error!r:.300}"
                 await self._process(replace(work, set_aside=reason))
         else:
             self.batches += 1
-            await self._publish(parcels)
+            await self._publish(producer_batches)
 
-    async def _publish(self, parcels: Sequence[Parcel]) -> None:
+    async def _publish(self, producer_batches: Sequence[ProducerBatch]) -> None:
         # 4. Publish the outbox. The journal goes first: no output exists without its entry.
-        if parcels:
-            await self._log.publish(*(parcel for parcel in parcels if parcel.topic is JOURNAL))
-            await self._log.publish(*(parcel for parcel in parcels if parcel.topic is not JOURNAL))
-            await asyncio.to_thread(self.lane.published)
+        if producer_batches:
+            await self._log.publish(
+                *(records for records in producer_batches if records.topic is JOURNAL)
+            )
+            await self._log.publish(
+                *(records for records in producer_batches if records.topic is not JOURNAL)
+            )
+            await asyncio.to_thread(self.task.published)
 
 
-def _short(positions: Mapping[Slot, int], bounds: Mapping[Topic[Any], Sequence[range]]) -> bool:
+def _short(
+    positions: Mapping[TopicPartition, int], bounds: Mapping[Topic[Any], Sequence[range]]
+) -> bool:
     return any(at < bounds[topic][partition].stop for (topic, partition), at in positions.items())
 
 
-def _halves(work: Work) -> list[Work]:
+def _halves(work: BatchInput) -> list[BatchInput]:
     """Split a batch of several events into two that follow each other."""
-    filled = [chunk for chunk in work.chunks.values() if chunk]
-    chunk = filled[0]
+    filled = [records for records in work.record_batches.values() if records]
+    records = filled[0]
     cuts = {name: span.start for name, span in work.spans.items()}
-    name = chunk.topic.name
-    cuts[name] = work.spans[name].stop if len(filled) > 1 else chunk.offsets[len(chunk) // 2]
+    name = records.topic.name
+    cuts[name] = work.spans[name].stop if len(filled) > 1 else records.offsets[len(records) // 2]
 
-    def part(spans: dict[str, Span], caught_up: bool) -> Work:
-        chunks = {t: c.between(*spans[t.name]) for t, c in work.chunks.items()}
-        return replace(work, chunks=chunks, spans=spans, caught_up=caught_up)
+    def part(spans: dict[str, Span], caught_up: bool) -> BatchInput:
+        record_batches = {t: c.between(*spans[t.name]) for t, c in work.record_batches.items()}
+        return replace(work, record_batches=record_batches, spans=spans, caught_up=caught_up)
 
     return [
         part({n: Span(span.start, cuts[n]) for n, span in work.spans.items()}, False),

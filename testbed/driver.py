@@ -5,39 +5,43 @@ from collections import Counter
 import orjson
 
 from streams.journal import Span
-from streams.lane import Lane, Work
-from streams.log import Chunk
+from streams.lane import BatchInput, Task
+from streams.log import RecordBatch
 
 START_MS = 1_790_000_000_000
 
 
 class Driver:
-    def __init__(self, role, store, **settings):
-        """The log is one partition wide, so the lane owns every key."""
-        self.role = role
+    def __init__(self, spec, store, **settings):
+        """The log has one partition, so the task owns every key."""
+        self.spec = spec
         self.now_ms = START_MS
-        self.lane = Lane(role, 0, 1, store, "test")
+        self.task = Task(spec, 0, 1, store, "test")
         self._offsets = Counter()
         self._outputs = []
         self.configure(**settings)
 
     def configure(self, **settings):
-        self._settings = self.role.settings.model_validate(settings).model_dump(mode="json")
+        self._settings = self.spec.settings.model_validate(settings).model_dump(mode="json")
 
     def send(self, inputs=None, *, after_s=0, caught_up=True, recorded=None):
         """Run one batch. `inputs` and `recorded` map topics to events, dicts or bytes."""
         self.now_ms += round(after_s * 1000)
-        chunks, spans = {}, {}
+        record_batches, spans = {}, {}
         for topic, events in (inputs or {}).items():
             values = _encode(events)
             start = self._offsets[topic]
             stop = self._offsets[topic] = start + len(values)
             blank, stamps = [b""] * len(values), [self.now_ms] * len(values)
-            chunks[topic] = Chunk(topic, 0, list(range(start, stop)), blank, values, blank, stamps)
+            record_batches[topic] = RecordBatch(
+                topic, 0, list(range(start, stop)), blank, values, blank, stamps
+            )
             spans[topic.name] = Span(start, stop)
         decisions = None if recorded is None else {t: _encode(e) for t, e in recorded.items()}
-        work = Work(chunks, spans, self.now_ms, caught_up, self._settings, decisions=decisions)
-        _, self._outputs = self.lane.step(work, outbox=False)
+        work = BatchInput(
+            record_batches, spans, self.now_ms, caught_up, self._settings, decisions=decisions
+        )
+        _, self._outputs = self.task.step(work, outbox=False)
         return self
 
     def emitted(self, topic):
@@ -46,10 +50,10 @@ class Driver:
 
     def restart(self):
         """Drop the consumer's memory."""
-        self.lane.load()
+        self.task.load()
 
     def query(self, read, *args, **kwargs):
-        with self.lane.store.read(self.role.name) as db:
+        with self.task.store.read(self.spec.name) as db:
             return read(db, *args, **kwargs)
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from pipeline.accounting.events import FinishedJobs
 from pipeline.ranking.events import JobListing, QueuedJob
-from pipeline.ranking.facts import Facts
-from pipeline.ranking.records import Records
-from pipeline.ranking.situations import Shape
+from pipeline.ranking.facts import CeStateStore
+from pipeline.ranking.records import ViewRecords
+from pipeline.ranking.situations import JobSize
 from pipeline.ranking.tables import VIEW
 from pipeline.site.clusters import Cluster
 
@@ -101,14 +101,14 @@ def predictions(jobs, processors, poll_s=30, *, watched=True):
     """Each job's predicted wait and bound, from the queue or else from accounting alone."""
     hosts = [{"names": f"n[1-{math.ceil(processors / 10**5)}]", "ram": 0}]
     hosts[0]["cpu"] = processors / math.ceil(processors / 10**5)
-    facts = Facts({"site": Cluster.model_validate({"hosts": hosts})}, Records(VIEW))
+    facts = CeStateStore({"site": Cluster.model_validate({"hosts": hosts})}, ViewRecords(VIEW))
     facts.directory.settle()
     model = facts.directory.ces["site"].model
     found = []
     for version, (what, now, subject) in enumerate(moments(jobs, poll_s)):
         if what == "ask":
             facts.directory.settle()
-            wait_s, bound_s = model.predict(Shape.of(*jobs[subject][3:])) or (0, 0)
+            wait_s, bound_s = model.predict(JobSize.of(*jobs[subject][3:])) or (0, 0)
             found.append((wait_s, bound_s or 0))
         elif watched:
             facts.take_report(listing(jobs, subject, now), now * 1000)

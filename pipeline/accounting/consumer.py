@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pipeline.accounting import totals
 from pipeline.accounting.events import JOBS, Forget, Job, Rebuild
-from pipeline.accounting.news import News
+from pipeline.accounting.news import UsageOutputs
 from pipeline.accounting.runs import pages, store_runs
 from pipeline.accounting.sanity import IMPOSSIBLE
 from pipeline.accounting.tables import CLUSTERS, DAILY, JOB_TABLE
@@ -39,18 +39,18 @@ class UsageConsumer:
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         jobs, requests = _own_events(batch)
-        books = Books(db, self.timezone, self.rates)
+        writer = UsageWriter(db, self.timezone, self.rates)
         if batch.reconfigured:
-            books.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
+            writer.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
         for row, request in requests:
-            books.record(jobs.filter(pl.col(ROW) < row))
+            writer.record(jobs.filter(pl.col(ROW) < row))
             jobs = jobs.filter(pl.col(ROW) > row)
             if isinstance(request, Forget):
-                books.forget(request)
+                writer.forget(request)
             else:
-                books.rebuild(request)
-        books.record(jobs)
-        books.close(batch)
+                writer.rebuild(request)
+        writer.record(jobs)
+        writer.close(batch)
         return None
 
 
@@ -71,7 +71,7 @@ def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, Forget | Re
     return jobs.filter(~astray), [pair for pair in requests if pair[1].cluster not in foreign]
 
 
-class Books:
+class UsageWriter:
     """One batch's changes to the tables.
 
     A cluster keeps the time zone that it began with until it is rebuilt, so its days never mix.
@@ -82,7 +82,7 @@ class Books:
         self._timezone = timezone
         self._rates = orjson.dumps([rate.model_dump(mode="json") for rate in rates]).decode()
         self._clusters: dict[str, ClusterRow] = {}
-        self._news = News(rates)
+        self._outputs = UsageOutputs(rates)
 
     def record(self, records: pl.DataFrame) -> None:
         if records.is_empty():
@@ -104,7 +104,7 @@ class Books:
             here = pl.col("cluster").is_in([c.cluster for c in clusters if c.timezone == zone])
             self._add(tally(written.filter(here), zone))
             self._add(tally(changes.replaced.filter(here), zone, -1))
-        self._news.note_runs(changes.new, changes.corrected)
+        self._outputs.note_runs(changes.new, changes.corrected)
 
     def forget(self, request: Forget) -> None:
         (cluster,) = self._open([request.cluster])
@@ -134,14 +134,14 @@ class Books:
             if cluster.rates != self._rates:
                 cluster.rates = self._rates
                 rows = self._db.execute(query.filter_by(cluster=cluster.cluster))
-                self._news.note_charges(map(tuple, rows))
+                self._outputs.note_charges(map(tuple, rows))
 
     def close(self, batch: Batch) -> None:
         rows = [row for _, row in sorted(self._clusters.items())]
         upsert(self._db, CLUSTERS, [asdict(row) for row in rows if row.latest_ms >= 0])
         if empty := [row.cluster for row in rows if row.latest_ms < 0]:
             bulk.delete(self._db, CLUSTERS, pl.DataFrame({"cluster": empty}))
-        self._news.publish(batch, {row.cluster: row.timezone for row in rows})
+        self._outputs.publish(batch, {row.cluster: row.timezone for row in rows})
 
     def _open(self, names: Iterable[str]) -> list[ClusterRow]:
         names = sorted(names)
@@ -153,4 +153,4 @@ class Books:
 
     def _add(self, tallies: Iterable[pl.DataFrame]) -> None:
         for changes in tallies:
-            self._news.note_totals(totals.add(self._db, changes))
+            self._outputs.note_totals(totals.add(self._db, changes))

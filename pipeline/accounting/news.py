@@ -20,7 +20,7 @@ from pipeline.accounting.tables import AMOUNTS, GROUP
 from pipeline.accounting.totals import ACCOUNT_DAY
 from pipeline.accounting.usage_settings import Rate, rate_for
 from streams.consumer import Batch
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 _COUNTED = pl.col("subjob").ne_missing(True)
 _OBSERVED = ("submitted_ms", "started_ms", "ended_ms", "cpus", "requested_wall_s", "state")
@@ -30,7 +30,7 @@ Account = tuple[str, str]
 
 
 @dataclass
-class News:
+class UsageOutputs:
     """Gathered over a batch, so that each key is published once, with its last value."""
 
     rates: Sequence[Rate]
@@ -78,7 +78,7 @@ class News:
         if self.finished:
             batch.emit(USAGE, *_finished(batch.version, pl.concat(self.finished)))
         if self.days:
-            batch.emit_parcel(_daily(batch.version, pl.concat(self.days), zones))
+            batch.emit_encoded(_daily(batch.version, pl.concat(self.days), zones))
 
 
 def _charges(
@@ -108,7 +108,7 @@ def _finished(version: int, jobs: pl.DataFrame) -> Iterable[FinishedJobs]:
     return (FinishedJobs(version=version, **queue) for queue in queues.to_dicts())
 
 
-def _daily(version: int, rows: pl.DataFrame, zones: Mapping[str, str]) -> Parcel:
+def _daily(version: int, rows: pl.DataFrame, zones: Mapping[str, str]) -> ProducerBatch:
     """`DailyUsage` events, encoded in bulk."""
     names = pl.col("account", "user", "queue").replace("", None)
     events = (
@@ -129,4 +129,4 @@ def _daily(version: int, rows: pl.DataFrame, zones: Mapping[str, str]) -> Parcel
     )
     keys = events.select(pl.concat_str("kind", "cluster", "day", separator="/")).to_series()
     values = events.to_struct().struct.json_encode()
-    return Parcel(USAGE, keys.cast(pl.Binary).to_list(), values.cast(pl.Binary).to_list())
+    return ProducerBatch(USAGE, keys.cast(pl.Binary).to_list(), values.cast(pl.Binary).to_list())

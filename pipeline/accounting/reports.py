@@ -29,12 +29,12 @@ EARLIEST_MS = -631_152_000_000  # 1950: a run without a start may reach back bef
 
 _CORE, _GPU = SUMS.index("core_milli"), SUMS.index("gpu_milli")
 
-Part = tuple[date, Sequence[Any]]
+ReportPart = tuple[date, Sequence[Any]]
 """The day whose rates apply, and a row: the report's keys, queue, waits, and then the sums."""
 
 
 @dataclass
-class _Total:
+class _Sums:
     sums: Sequence[float] = (0,) * len(SUMS)
     charge: float = 0
     waits: list[str] = field(default_factory=list)
@@ -44,7 +44,7 @@ def usage_report(
     db: sa.Connection, by: Sequence[str], selection: Selection, zone: str, rates: Sequence[Rate]
 ) -> list[Row]:
     """One row for each combination of the keys, in their order, with unknown names last."""
-    totals: dict[tuple[str, ...], _Total] = defaultdict(_Total, {} if by else {(): _Total()})
+    totals: dict[tuple[str, ...], _Sums] = defaultdict(_Sums, {} if by else {(): _Sums()})
     width = len(by)
     for cluster, its_zone in cluster_zones(db, selection.cluster).items():
         if its_zone != zone:
@@ -66,7 +66,7 @@ def usage_report(
     ]
 
 
-def _figures(total: _Total) -> Row:
+def _figures(total: _Sums) -> Row:
     sums = dict(zip(SUMS, total.sums, strict=True))
 
     def ratio(part: str, whole: str) -> float | None:
@@ -97,7 +97,7 @@ def _parts(
     cluster: str,
     zone: str,
     rates: Sequence[Rate],
-) -> Iterator[Part]:
+) -> Iterator[ReportPart]:
     since_ms, until_ms = (
         default if at_ms is None else min(max(at_ms, EARLIEST_MS), LATEST_MS)
         for at_ms, default in ((selection.since_ms, EARLIEST_MS), (selection.until_ms, LATEST_MS))
@@ -129,7 +129,7 @@ def _from_totals(
     table: sa.Table,
     start: date,
     end: date,
-) -> Iterator[Part]:
+) -> Iterator[ReportPart]:
     """The rates must be the same throughout."""
     month = sa.func.substr(table.c.day, sa.literal_column("1"), sa.literal_column("7"))
     keys = [month if key == "month" else table.c[key] for key in (*by, "queue")]
@@ -152,7 +152,7 @@ def _from_jobs(
     names: dict[str, str],
     zone: str,
     window_ms: tuple[int, int],
-) -> Iterator[Part]:
+) -> Iterator[ReportPart]:
     """The window lies within one day."""
     query = sa.select(JOB_TABLE).filter_by(**names)
     query = query.where(*running(db, names["cluster"], *window_ms))

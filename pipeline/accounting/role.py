@@ -5,28 +5,28 @@ import sqlalchemy as sa
 from pipeline.accounting.events import JOBS, USAGE
 from pipeline.accounting.tables import METADATA
 from pipeline.accounting.usage_settings import UsageSettings
-from pipeline.site.clusters import Site
-from streams.consumer import Consumer, Role
-from streams.journal import SINGLE_LANES
+from pipeline.site.clusters import SiteConfig
+from streams.consumer import Consumer, ConsumerSpec
+from streams.journal import SINGLE_WORKER_PARTITIONS
 
 
-class UsageSetup(Site):
+class UsageConfig(SiteConfig):
     usage: UsageSettings = UsageSettings()
 
 
-def _load(setup: UsageSetup, db: sa.Connection, partition: int) -> Consumer:
+def _load(config: UsageConfig, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.accounting.consumer import UsageConsumer
 
-    return UsageConsumer(setup.timezone, setup.usage.rates)
+    return UsageConsumer(config.timezone, config.usage.rates)
 
 
-USAGE_ROLE = Role(
+USAGE_CONSUMER = ConsumerSpec(
     name="usage",
-    lane=SINGLE_LANES,
+    journal_partition=SINGLE_WORKER_PARTITIONS,
     inputs=(JOBS,),
     outputs=(USAGE,),
     tables=METADATA,
-    settings=UsageSetup,
+    settings=UsageConfig,
     load=_load,
     max_batch=65_536,
     rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled

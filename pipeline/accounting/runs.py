@@ -17,7 +17,7 @@ COLUMNS = JOB_TABLE.c.keys()
 
 
 @dataclass(frozen=True)
-class Changes:
+class RunChanges:
     """Each frame is in the order of the runs' keys."""
 
     new: pl.DataFrame
@@ -26,7 +26,7 @@ class Changes:
     """The corrected runs as they were."""
 
 
-def store_runs(db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr) -> Changes:
+def store_runs(db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr) -> RunChanges:
     """Apply records, given in the log's order."""
     stored = bulk.fetch(db, JOB_TABLE, records.select(RUN).filter(maybe_stored).unique())
     versions = pl.concat(
@@ -44,7 +44,7 @@ def store_runs(db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr) 
         corrected, replaced = corrected.filter(differs), replaced.filter(differs)
     bulk.delete(db, JOB_TABLE, replaced)
     bulk.insert(db, JOB_TABLE, pl.concat([new, corrected]))
-    return Changes(new, corrected, replaced)
+    return RunChanges(new, corrected, replaced)
 
 
 def _merge(versions: pl.DataFrame) -> pl.DataFrame:

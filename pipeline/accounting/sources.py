@@ -3,13 +3,13 @@
 from functools import partial
 
 from pipeline.accounting.settings import AccountingSettings
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.errors import BadConfig
 from streams.settings import KafkaSettings
 from streams.sources import Source
 
 
-def sources(settings: AccountingSettings, site: Site, kafka: KafkaSettings) -> list[Source]:
+def sources(settings: AccountingSettings, site: SiteConfig, kafka: KafkaSettings) -> list[Source]:
     found = []
     for files in settings.follow:
         from pipeline.accounting.live.files import follow_files

@@ -5,15 +5,15 @@ import sqlalchemy as sa
 METADATA = sa.MetaData()
 
 # Compared byte by byte on PostgreSQL too, which is quicker and gives SQLite's order.
-Key = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+KeyText = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 RUN = ("cluster", "ended_ms", "job_id")
 
 JOB_TABLE = sa.Table(
     "jobs",
     METADATA,
-    sa.Column("cluster", Key),
-    sa.Column("job_id", Key),
+    sa.Column("cluster", KeyText),
+    sa.Column("job_id", KeyText),
     sa.Column("ended_ms", sa.BigInteger),
     *(sa.Column(name, sa.Text) for name in ("name", "user", "group", "account", "queue", "state")),
     *(sa.Column(name, sa.BigInteger) for name in ("exit_code", "submitted_ms", "started_ms")),
@@ -30,7 +30,7 @@ JOB_TABLE = sa.Table(
 CLUSTERS = sa.Table(
     "usage_clusters",
     METADATA,
-    sa.Column("cluster", Key, primary_key=True),
+    sa.Column("cluster", KeyText, primary_key=True),
     sa.Column("timezone", sa.Text, comment="The zone of its days."),
     sa.Column("rates", sa.Text, comment="The rates at which its charges were last published."),
     sa.Column("latest_ms", sa.BigInteger, comment="No job of it ended later."),
@@ -61,7 +61,7 @@ def _totals(name: str) -> sa.Table:
     return sa.Table(
         name,
         METADATA,
-        *(sa.Column(key, Key, primary_key=True) for key in GROUP),
+        *(sa.Column(key, KeyText, primary_key=True) for key in GROUP),
         *(sa.Column(total, sa.BigInteger) for total in SUMS),
         sa.Column("waits", sa.Text, comment="A histogram of the waits."),
         sqlite_with_rowid=False,

@@ -20,7 +20,7 @@ MICRO = 10**6
 ALERT_PERCENTS = (80, 100)
 MAX_CHARGE = 1e30
 
-Key = tuple[str, str, str]
+ChargeKey = tuple[str, str, str]
 """An account, an ISO day and a cluster."""
 
 
@@ -53,7 +53,7 @@ class Budgets:
 
     def charge(self, events: Sequence[AccountCharges], db: sa.Connection) -> None:
         """Keep each day's highest version. All accounts are kept: any may get a budget later."""
-        news: dict[Key, tuple[int, float]] = {}
+        news: dict[ChargeKey, tuple[int, float]] = {}
         spans = defaultdict(list)
         for event in events:
             for day, charge in event.days.items():
@@ -62,7 +62,7 @@ class Budgets:
                     if event.version >= news.get(key, (0,))[0]:
                         news[key] = event.version, charge
                         spans[event.account].append(day)
-        held: dict[Key, tuple[int, float]] = {}
+        held: dict[ChargeKey, tuple[int, float]] = {}
         for account, days in spans.items():
             query = sa.select(ROWS).where(
                 ROWS.c.account == account, ROWS.c.day.between(min(days), max(days))

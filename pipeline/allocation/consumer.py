@@ -4,26 +4,26 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE, AccountCharges
 from pipeline.allocation.budgets import Budgets, day_of
-from pipeline.allocation.desk import Desk
+from pipeline.allocation.desk import RequestHandler
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.ledger import Ledger
 from pipeline.allocation.planner import Planner
-from pipeline.allocation.role import AllocateSetup
+from pipeline.allocation.role import AllocateConfig
 from pipeline.allocation.tables import ALERT_ROWS, VIEW_TABLES
-from pipeline.ranking.directory import Changes
+from pipeline.ranking.directory import ViewChanges
 from pipeline.ranking.view import CeView
-from pipeline.site.alerts import AlertBoard
+from pipeline.site.alerts import AlertTable
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 
 
 class AllocateConsumer:
-    def __init__(self, setup: AllocateSetup, db: sa.Connection) -> None:
-        self._setup = setup
-        self._view = CeView(setup, db, VIEW_TABLES)
+    def __init__(self, config: AllocateConfig, db: sa.Connection) -> None:
+        self._config = config
+        self._view = CeView(config, db, VIEW_TABLES)
         self._ledger = Ledger(self._view, db)
-        self._budgets = Budgets(setup.allocation.budgets, setup.timezone, db)
-        self._alerts = AlertBoard(ALERT_ROWS, db)
+        self._budgets = Budgets(config.allocation.budgets, config.timezone, db)
+        self._alerts = AlertTable(ALERT_ROWS, db)
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         ledger = self._ledger
@@ -47,35 +47,39 @@ class AllocateConsumer:
                     ledger.answer(allocation.id, answer)
         ledger.save(batch, db)
 
-        today = day_of(batch.at_ms, self._setup.timezone)
+        today = day_of(batch.at_ms, self._config.timezone)
         self._alerts.update(self._budgets.causes(today), batch, db)
         due = ledger.next_expiry_ms(), self._budgets.next_period_ms(today), self._view.due_ms
         return min(filter(None, due), default=None)
 
     def _decide(
-        self, batch: Batch, changes: Changes, charges: list[AccountCharges], requests: list[Request]
+        self,
+        batch: Batch,
+        changes: ViewChanges,
+        charges: list[AccountCharges],
+        requests: list[Request],
     ) -> None:
         ledger = self._ledger
-        planner = Planner(self._setup, self._view, ledger, self._budgets, batch.at_ms)
-        desk = Desk(ledger, planner, self._setup.allocation, batch)
-        desk.freed = bool(batch.reconfigured or changes.layouts or changes.hosts or changes.ces)
+        planner = Planner(self._config, self._view, ledger, self._budgets, batch.at_ms)
+        handler = RequestHandler(ledger, planner, self._config.allocation, batch)
+        handler.freed = bool(batch.reconfigured or changes.layouts or changes.hosts or changes.ces)
 
         def end_finished() -> None:
             for event in charges:
                 for id_ in event.ended_allocations:
-                    desk.end(id_, "released", "its job has ended")
+                    handler.end(id_, "released", "its job has ended")
 
         # Before any decision, so that a charge and its reservation never both count.
         end_finished()
         for request in requests:
-            desk.take(request)
+            handler.take(request)
         end_finished()  # those that this same batch brought
         # Behind on the inputs, a renewal that was sent in time may still be unread.
         for overdue in ledger.overdue(batch.at_ms) if batch.caught_up else ():
-            desk.end(overdue.id, "expired", "its lease ran out")
-        desk.decide()
+            handler.end(overdue.id, "expired", "its lease ran out")
+        handler.decide()
 
         holders = ledger.hosts.holders
         everywhere = batch.reconfigured or changes.layouts
         places = holders if everywhere else changes.hosts
-        desk.flag({id_ for place in places for id_ in holders.get(place, ())})
+        handler.flag({id_ for place in places for id_ in holders.get(place, ())})

@@ -5,15 +5,15 @@ from itertools import count
 from pipeline.allocation.events import Request
 from pipeline.allocation.flags import review
 from pipeline.allocation.ledger import LIVE, Ledger
-from pipeline.allocation.planner import Changes, Planner, Refusal
+from pipeline.allocation.planner import FieldChanges, Planner, Refusal
 from pipeline.allocation.settings import AllocationSettings
-from pipeline.site.placements import Allocation, Answer, Status
+from pipeline.site.placements import Allocation, AllocationStatus, Answer
 from streams.consumer import Batch
 
 SHAPE = ("count", "cpu", "ram_bytes", "disk_bytes", "gpus", "padding", "wall_s")
 
 
-class Desk:
+class RequestHandler:
     """New requests are decided late and together, so that those who wait get freed room first."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Desk:
             self._decide(asked)
         self._new.clear()
 
-    def end(self, id_: str, status: Status, reason: str) -> None:
+    def end(self, id_: str, status: AllocationStatus, reason: str) -> None:
         if undecided := self._new.pop(id_, None):
             self._end(undecided, status, reason)
         elif allocation := self._ledger.live.get(id_):
@@ -124,7 +124,7 @@ class Desk:
         self.freed |= request.action == "resize"
         return None
 
-    def _amended(self, old: Allocation, request: Request) -> Changes:
+    def _amended(self, old: Allocation, request: Request) -> FieldChanges:
         resizing = request.action == "resize"
         fields = {*SHAPE, "lease_s"} if resizing else {"wall_s", "lease_s"}
         changes = request.model_dump(include=fields, exclude_none=True)
@@ -143,9 +143,14 @@ class Desk:
     def _expiry(self, lease_s: float | None) -> int | None:
         return self._now_ms + round(lease_s * 1000) if lease_s else None
 
-    def _end(self, allocation: Allocation, status: Status, reason: str) -> None:
-        over: Changes = {"waits_for": None, "down_hosts": [], "replacement": [], "reserved": None}
+    def _end(self, allocation: Allocation, status: AllocationStatus, reason: str) -> None:
+        over: FieldChanges = {
+            "waits_for": None,
+            "down_hosts": [],
+            "replacement": [],
+            "reserved": None,
+        }
         self._change(allocation, over | {"status": status, "reason": reason})
 
-    def _change(self, allocation: Allocation, changes: Changes) -> None:
+    def _change(self, allocation: Allocation, changes: FieldChanges) -> None:
         self._ledger.put(allocation.model_copy(update=changes | self._stamp))

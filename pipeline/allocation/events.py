@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from pipeline.site.hostlists import count_hosts, expand_hosts
-from pipeline.site.placements import Action, Cores, Count, Gpus, Padding, Policy
+from pipeline.site.placements import Action, Cores, InstanceCount, InstanceGpus, Padding, Policy
 from pipeline.site.units import Duration, Size
 from streams.topic import Event, Name, Text, Topic
 
@@ -34,13 +34,13 @@ class Request(Event):
     id: Label
     action: Action | None = None
     """By default, allocate."""
-    count: Count | None = None
+    count: InstanceCount | None = None
     """How many task instances; by default one. All are placed, or none."""
     cpu: Cores | None = None
     """Cores for each instance; by default one."""
     ram_bytes: Size | None = None
     disk_bytes: Size | None = None
-    gpus: Gpus | None = None
+    gpus: InstanceGpus | None = None
     padding: Padding | None = None
     """A share of CPU, RAM and disk to book on top: 0.1 is a tenth."""
     wall_s: Duration | None = None

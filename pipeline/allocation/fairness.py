@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.allocation.hosts import Target
 from pipeline.allocation.ledger import Ledger
-from pipeline.allocation.pool import Ints, Plan, slots, take
+from pipeline.allocation.pool import IntArray, Plan, slots, take
 from pipeline.site.placements import Allocation
 
 
@@ -19,7 +19,7 @@ class Fairness:
     def __init__(self, ledger: Ledger, overtakes: int) -> None:
         self._ledger = ledger
         self._overtakes = overtakes
-        self._kept: dict[str, tuple[Allocation, Ints]] = {}
+        self._kept: dict[str, tuple[Allocation, IntArray]] = {}
 
     def ahead(self, of: Allocation, target: Target) -> list[Allocation]:
         """The protected waiters in a CE's cluster that a request would pass."""
@@ -44,7 +44,7 @@ class Fairness:
                 take(later, home.pool.plan_of(other.placements), other.need().amounts())
         return bool(_room(head, home, np.maximum(later, 0)).sum() >= (head.count or 1))
 
-    def spare(self, heads: list[Allocation], target: Target) -> Ints:
+    def spare(self, heads: list[Allocation], target: Target) -> IntArray:
         """What is free, less all that these waiters could use on each host."""
         free = target.pool.free
         for head in heads:
@@ -59,5 +59,5 @@ class Fairness:
         return self._ledger.hosts.targets[head.waits_for or ""]
 
 
-def _room(head: Allocation, home: Target, amounts: Ints) -> Ints:
+def _room(head: Allocation, home: Target, amounts: IntArray) -> IntArray:
     return slots(amounts, head.need().amounts(), home.members & home.pool.open, head.count or 1)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from pipeline.allocation.hosts import Target
 from pipeline.allocation.ledger import Ledger
-from pipeline.allocation.planner import Changes, demand_of
+from pipeline.allocation.planner import FieldChanges, demand_of
 from pipeline.allocation.policies import place_beside
-from pipeline.allocation.pool import Ints, take
+from pipeline.allocation.pool import IntArray, take
 from pipeline.site.placements import Allocation, Placement
 from pipeline.site.resources import Amounts
 
 
-def review(ledger: Ledger, suspects: set[str]) -> Iterator[tuple[Allocation, Changes]]:
+def review(ledger: Ledger, suspects: set[str]) -> Iterator[tuple[Allocation, FieldChanges]]:
     """Yield what changes for the flagged, and for the suspects, whose hosts have changed."""
     proposals = _Proposals()
     allocations = (ledger.live[id_] for id_ in suspects | ledger.flagged)
@@ -27,7 +27,7 @@ class _Proposals:
     """No room is proposed to two allocations."""
 
     def __init__(self) -> None:
-        self._free: dict[str, Ints] = {}
+        self._free: dict[str, IntArray] = {}
         self._hopeless: set[tuple[str, Amounts, int]] = set()
 
     def make(self, allocation: Allocation, down: set[str], target: Target) -> list[Placement]:

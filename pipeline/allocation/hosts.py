@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.allocation.pool import Mask, Pool
+from pipeline.allocation.pool import HostArrays, Mask
 from pipeline.ranking.view import CeView
 from pipeline.site.placements import Allocation
 
@@ -20,14 +20,14 @@ class Target(NamedTuple):
     cluster: str
     queue: str | None
     max_wall_s: float | None
-    pool: Pool
+    pool: HostArrays
     members: Mask
 
 
-class Hosts:
+class HostBookings:
     def __init__(self, view: CeView) -> None:
         self._view = view
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[str, HostArrays] = {}
         self.targets: dict[str, Target] = {}
         self.booked: dict[Place, list[int]] = {}
         self.holders: dict[Place, set[str]] = {}
@@ -40,7 +40,7 @@ class Hosts:
             known = self._view.clusters.get(cluster)
             hosts = known.hosts if known else {}
             offers = {name: h.capacity.amounts() for name, h in hosts.items() if h.capacity}
-            self.pools[cluster] = Pool(offers)
+            self.pools[cluster] = HostArrays(offers)
             for name in offers:
                 self.refresh((cluster, name))
         targets = {}

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 import sqlalchemy as sa
 
 from pipeline.allocation.budgets import to_micro
-from pipeline.allocation.hosts import Hosts
+from pipeline.allocation.hosts import HostBookings
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
-from pipeline.allocation.waiting import Lines
+from pipeline.allocation.waiting import WaitQueues
 from pipeline.ranking.view import CeView
 from pipeline.site.placements import ALLOCATIONS, Allocation, Answer
 from streams.consumer import Batch
@@ -25,8 +25,8 @@ LIVE = ("placed", "waiting")
 class Ledger:
     def __init__(self, view: CeView, db: sa.Connection) -> None:
         self._view = view
-        self.hosts = Hosts(view)
-        self.lines = Lines()
+        self.hosts = HostBookings(view)
+        self.lines = WaitQueues()
         self.live: dict[str, Allocation] = {}
         self.placed: dict[int, Allocation] = {}
         """By sequence."""
@@ -113,7 +113,7 @@ class Ledger:
             answers = self._answers.get(id_, [])
             same = answers == event.answers
             events.append(event if same else event.model_copy(update={"answers": answers}))
-        parcel = ALLOCATIONS.parcel(events)
+        records = ALLOCATIONS.encode(events)
         rows = [
             {
                 "id": event.id,
@@ -123,9 +123,9 @@ class Ledger:
                 "reserved": event.reserved,
                 "event": value,
             }
-            for event, value in zip(events, parcel.values, strict=True)
+            for event, value in zip(events, records.values, strict=True)
             if event.sequence
         ]
         upsert(db, ROWS, rows)
-        batch.emit_parcel(parcel)
+        batch.emit_encoded(records)
         self._ended, self._unsaved, self._answers = {}, {}, {}

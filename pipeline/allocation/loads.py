@@ -4,9 +4,9 @@ import threading
 
 import sqlalchemy as sa
 
-from pipeline.allocation.hosts import Hosts, Place
+from pipeline.allocation.hosts import HostBookings, Place
 from pipeline.allocation.ledger import Ledger
-from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
+from pipeline.allocation.role import ALLOCATE_CONSUMER, AllocateConfig
 from pipeline.allocation.tables import VIEW_TABLES
 from pipeline.ranking.view import CeView
 from pipeline.site.rows import Row
@@ -21,19 +21,19 @@ _KEYS = [
 class Loads:
     """Keeps the ledger between queries, until the consumer has stored another batch."""
 
-    def __init__(self, setup: AllocateSetup) -> None:
-        self._setup = setup
-        self._kept: tuple[object, CeView, Hosts] | None = None
+    def __init__(self, config: AllocateConfig) -> None:
+        self._config = config
+        self._kept: tuple[object, CeView, HostBookings] | None = None
         self._lock = threading.Lock()
 
     def rows(
         self, db: sa.Connection, cluster: str | None, limit: int | None, offset: int
     ) -> list[Row]:
-        ours = PROGRESS.c.consumer == ALLOCATE_ROLE.name
+        ours = PROGRESS.c.consumer == ALLOCATE_CONSUMER.name
         progress = db.scalar(sa.select(PROGRESS.c.progress).where(ours))
         with self._lock:
             if not self._kept or self._kept[0] != progress:
-                view = CeView(self._setup, db, VIEW_TABLES)
+                view = CeView(self._config, db, VIEW_TABLES)
                 self._kept = progress, view, Ledger(view, db).hosts
             _, view, hosts = self._kept
             clusters = [name for name in sorted(hosts.pools) if cluster in (None, name)]
@@ -41,7 +41,7 @@ class Loads:
             return [_row(view, hosts, place) for place in places[offset:][:limit]]
 
 
-def _row(view: CeView, hosts: Hosts, place: Place) -> Row:
+def _row(view: CeView, hosts: HostBookings, place: Place) -> Row:
     cluster, host = place
     pool = hosts.pools[cluster]
     at, booked = pool.column[host], hosts.booked.get(place, [0] * 4)

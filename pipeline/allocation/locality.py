@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.allocation.pool import Ints, Pool, Scores, beside
+from pipeline.allocation.pool import HostArrays, IntArray, Scores, beside
 
 
-def by_distance(pool: Pool, hosts: Ints, near: Sequence[str], data_bytes: int) -> Ints:
+def by_distance(
+    pool: HostArrays, hosts: IntArray, near: Sequence[str], data_bytes: int
+) -> IntArray:
     """Sort hosts by their measured time to fetch the data from the closest holder.
 
     Those never measured against a holder follow: first by the lowest switch that they share
@@ -22,7 +24,7 @@ def by_distance(pool: Pool, hosts: Ints, near: Sequence[str], data_bytes: int) -
     return hosts[np.lexsort((usual_s[hosts], apart[hosts], fetch_s[hosts]))]
 
 
-def _fetch_s(pool: Pool, paths: Scores, data_bytes: int) -> Scores:
+def _fetch_s(pool: HostArrays, paths: Scores, data_bytes: int) -> Scores:
     """Each host's least round trip and transfer. Infinite if what matters was not measured."""
     hosts, rtt_us, bandwidth = paths.reshape(-1, 3).T
     seconds = rtt_us / 1e6

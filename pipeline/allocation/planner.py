@@ -12,7 +12,7 @@ from pipeline.allocation.ledger import Ledger
 from pipeline.allocation.policies import Demand, place, place_beside
 from pipeline.allocation.pool import Mask, Plan, slots, take
 from pipeline.allocation.reasons import why_never, why_there
-from pipeline.allocation.role import AllocateSetup
+from pipeline.allocation.role import AllocateConfig
 from pipeline.allocation.sbatch import cpus_per_task, sbatch_options
 from pipeline.ranking.profiles import jobs_of
 from pipeline.ranking.view import CeView
@@ -24,7 +24,7 @@ from streams.errors import BadInput
 MAX_HOSTS = 20_000
 """The most hosts of one allocation, whose event has to fit the log."""
 
-Changes = dict[str, Any]
+FieldChanges = dict[str, Any]
 """New values for an allocation's fields."""
 
 
@@ -53,16 +53,16 @@ class Planner:
     """It lasts for one batch."""
 
     def __init__(
-        self, setup: AllocateSetup, view: CeView, ledger: Ledger, budgets: Budgets, at_ms: int
+        self, config: AllocateConfig, view: CeView, ledger: Ledger, budgets: Budgets, at_ms: int
     ) -> None:
-        self._setup = setup
+        self._config = config
         self._view = view
         self._ledger = ledger
         self._budgets = budgets
-        self._fairness = Fairness(ledger, setup.allocation.overtakes)
-        self.today = day_of(at_ms, setup.timezone)
+        self._fairness = Fairness(ledger, config.allocation.overtakes)
+        self.today = day_of(at_ms, config.timezone)
 
-    def decide(self, asked: Allocation) -> Changes:
+    def decide(self, asked: Allocation) -> FieldChanges:
         """Place it on the best-ranked CE that has room, or else find it a line to wait in."""
         need = asked.need()
         demand = demand_of(asked, need)
@@ -91,7 +91,7 @@ class Planner:
         targets = [target for target, _ in self._ranked(asked, need)]
         self._home(asked, demand_of(asked, need), targets)
 
-    def resize(self, old: Allocation, asked: Allocation) -> Changes:
+    def resize(self, old: Allocation, asked: Allocation) -> FieldChanges:
         """Stay on the same CE and, as far as possible, on the same hosts."""
         if not (target := self._ledger.hosts.targets.get(old.ce or "")):
             raise Refusal(f"{old.ce} has no hosts any more")
@@ -118,7 +118,7 @@ class Planner:
             plan |= {at: plan.get(at, 0) + count for at, count in more.items()}
         return self._placed(asked, need, target, plan) | {"reason": f"resized on {old.ce}"}
 
-    def retime(self, old: Allocation, asked: Allocation) -> Changes:
+    def retime(self, old: Allocation, asked: Allocation) -> FieldChanges:
         """Give a placed allocation another run time, where it is."""
         if not (target := self._ledger.hosts.targets.get(old.ce or "")):
             raise Refusal(f"{old.ce} has no hosts any more")
@@ -155,7 +155,9 @@ class Planner:
             plan = place(pool, fairness.spare(heads, target), target.members, demand)
         return plan, blocker
 
-    def _placed(self, asked: Allocation, need: Resource, target: Target, plan: Plan) -> Changes:
+    def _placed(
+        self, asked: Allocation, need: Resource, target: Target, plan: Plan
+    ) -> FieldChanges:
         if len(plan) > MAX_HOSTS:
             raise Refusal(f"it would span {len(plan):,} hosts, over the limit of {MAX_HOSTS:,}")
         placements = target.pool.placements_of(plan)
@@ -170,7 +172,7 @@ class Planner:
 
     def _terms(
         self, asked: Allocation, need: Resource, target: Target, placements: Sequence[Placement]
-    ) -> Changes:
+    ) -> FieldChanges:
         sbatch = sbatch_options(asked, need, placements, target.queue)
         return {"sbatch": sbatch, "reserved": self._cost(asked, need, target)}
 
@@ -179,7 +181,7 @@ class Planner:
         if asked.wall_s is None:
             return None
         cpus, gpus = (each * (asked.count or 1) for each in (cpus_per_task(asked, need), need.gpus))
-        usage = self._setup.usage
+        usage = self._config.usage
         return float(usage.cost(target.cluster, target.queue, self.today, cpus, gpus, asked.wall_s))
 
     def _objection(

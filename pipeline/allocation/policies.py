@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.allocation.locality import by_distance
-from pipeline.allocation.pool import Ints, Mask, Plan, Pool, beside, fits, slots
+from pipeline.allocation.pool import HostArrays, IntArray, Mask, Plan, beside, fits, slots
 from pipeline.site.placements import Policy
 from pipeline.site.resources import Amounts
 
@@ -21,7 +21,7 @@ class Demand(NamedTuple):
     data_bytes: int = 0
 
 
-def place(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def place(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """Degraded hosts get only the instances that the others have no room for."""
     policy = POLICIES[demand.policy]
     if not pool.degraded.any():
@@ -36,7 +36,9 @@ def place(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
     return None
 
 
-def place_beside(pool: Pool, free: Ints, among: Mask, demand: Demand, kept: Plan) -> Plan | None:
+def place_beside(
+    pool: HostArrays, free: IntArray, among: Mask, demand: Demand, kept: Plan
+) -> Plan | None:
     """Add instances to a job: on its own hosts, else under the lowest switch that it spans."""
     if kept and demand.policy == "aligned":
         for level in (np.arange(len(pool.names)), *pool.tree[:-1]):
@@ -46,7 +48,7 @@ def place_beside(pool: Pool, free: Ints, among: Mask, demand: Demand, kept: Plan
     return place(pool, free, among, demand)
 
 
-def aligned(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def aligned(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """One host if possible, else the fewest leaves under the lowest switch that has room.
 
     Among equals, it takes the hosts whose free resources are in the demand's proportions, so
@@ -69,7 +71,7 @@ def aligned(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
     return _plan(hosts[:full], room) | {int(others[scores[others].argmax()]): rest}
 
 
-def _under_fewest_switches(tree: Ints, room: Ints, count: int) -> Ints:
+def _under_fewest_switches(tree: IntArray, room: IntArray, count: int) -> IntArray:
     """The hosts with room on the chosen leaves."""
     leaf_room = np.bincount(tree[0], room)
     if leaf_room.max() >= count:
@@ -91,7 +93,7 @@ def _under_fewest_switches(tree: Ints, room: Ints, count: int) -> Ints:
     return np.flatnonzero(chosen[tree[0]] & (room > 0))
 
 
-def _fewest(leaves: Ints, room: Ints, count: int) -> Ints:
+def _fewest(leaves: IntArray, room: IntArray, count: int) -> IntArray:
     """The roomiest leaves, and for the last instances the tightest one that holds them."""
     leaves = leaves[np.argsort(-room[leaves], kind="stable")]
     full = int(np.searchsorted(room[leaves].cumsum(), count))
@@ -99,12 +101,12 @@ def _fewest(leaves: Ints, room: Ints, count: int) -> Ints:
     return np.append(leaves[:full], enough[room[enough].argmin()])
 
 
-def first_fit(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def first_fit(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """Fill hosts in the order of their names."""
     return _fill(np.flatnonzero(fits(free, demand.need, among)), free, demand)
 
 
-def best_fit(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def best_fit(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """Fill the hosts that have the least free."""
     hosts = np.flatnonzero(fits(free, demand.need, among))
     spare = np.zeros(len(hosts))
@@ -116,13 +118,13 @@ def best_fit(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None
     return _fill(hosts[np.argsort(spare, kind="stable")], free, demand)
 
 
-def data_locality(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def data_locality(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """Fill the hosts that fetch the data soonest."""
     hosts = np.flatnonzero(fits(free, demand.need, among))
     return _fill(by_distance(pool, hosts, demand.near, demand.data_bytes), free, demand)
 
 
-def round_robin(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | None:
+def round_robin(pool: HostArrays, free: IntArray, among: Mask, demand: Demand) -> Plan | None:
     """Deal instances out one by one, passing over full hosts. Each request starts one further."""
     count = demand.instances
     hosts = np.flatnonzero(fits(free, demand.need, among))
@@ -137,7 +139,7 @@ def round_robin(pool: Pool, free: Ints, among: Mask, demand: Demand) -> Plan | N
     return dict(zip(hosts.tolist(), dealt.tolist(), strict=True))
 
 
-def _fill(hosts: Ints, free: Ints, demand: Demand) -> Plan | None:
+def _fill(hosts: IntArray, free: IntArray, demand: Demand) -> Plan | None:
     """Fill hosts in turn. Each has room for at least one instance."""
     plan, left = {}, demand.instances
     for at in hosts[:left].tolist():
@@ -148,11 +150,11 @@ def _fill(hosts: Ints, free: Ints, demand: Demand) -> Plan | None:
     return None
 
 
-def _plan(hosts: Ints, room: Ints) -> Plan:
+def _plan(hosts: IntArray, room: IntArray) -> Plan:
     return dict(zip(hosts.tolist(), room[hosts].tolist(), strict=True))
 
 
-POLICIES: dict[Policy, Callable[[Pool, Ints, Mask, Demand], Plan | None]] = {
+POLICIES: dict[Policy, Callable[[HostArrays, IntArray, Mask, Demand], Plan | None]] = {
     "aligned": aligned,
     "best-fit": best_fit,
     "first-fit": first_fit,

@@ -17,7 +17,7 @@ from pipeline.health.events import HostHealth
 from pipeline.site.placements import Placement
 from pipeline.site.resources import Amounts
 
-Ints = NDArray[np.int64]
+IntArray = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Scores = NDArray[np.float64]
 Plan = dict[int, int]
@@ -33,15 +33,15 @@ GPU_TIGHTNESS = 0.6
 """How much a fuller host is preferred. By the cosine alone, no host would stay whole."""
 
 
-class Pool:
+class HostArrays:
     def __init__(self, capacities: Mapping[str, Amounts]) -> None:
         self.names = sorted(capacities, key=_natural)
         self.column = {name: at for at, name in enumerate(self.names)}
         size = len(self.names)
         offers = np.array([capacities[name] for name in self.names], np.int64).reshape(size, 4)
-        self.capacity: Ints = offers.T.copy()
+        self.capacity: IntArray = offers.T.copy()
         self.scale: list[int] = self.capacity.max(axis=1, initial=1).tolist()
-        self.free: Ints = np.zeros((4, size), np.int64)
+        self.free: IntArray = np.zeros((4, size), np.int64)
         """Never below zero, and zero on a host that is not open."""
         self.directions: Scores = np.zeros((4, size))
         self.open: Mask = np.ones(size, bool)
@@ -103,7 +103,7 @@ class Pool:
         return np.array(usual, float), paths_to
 
     @cached_property
-    def tree(self) -> Ints:
+    def tree(self) -> IntArray:
         """A number for the switch above each host, in a row for each level from the leaves up.
 
         Hosts whose place is not known share one leaf, and the last level holds every host.
@@ -113,13 +113,13 @@ class Pool:
         tree = np.zeros((depth + 1, len(paths)), np.int64)
         for level in range(depth):
             numbers: dict[tuple[str, ...], int] = {}
-            # A switch stands for its whole way up, so that each level nests in the next.
+            # A switch stands for its whole path to the top, so that each level nests in the next.
             above = (tuple(path[min(level, len(path) - 1) : depth]) for path in paths)
             tree[level] = [numbers.setdefault(way, len(numbers)) for way in above]
         return tree
 
 
-def fits(free: Ints, need: Sequence[int], among: Mask) -> Mask:
+def fits(free: IntArray, need: Sequence[int], among: Mask) -> Mask:
     """The hosts that can take `need` once."""
     for row, amount in enumerate(need):
         if amount:
@@ -127,23 +127,23 @@ def fits(free: Ints, need: Sequence[int], among: Mask) -> Mask:
     return among
 
 
-def slots(free: Ints, need: Amounts, among: Mask, most: int) -> Ints:
+def slots(free: IntArray, need: Amounts, among: Mask, most: int) -> IntArray:
     """How many instances each host can take, up to `most`."""
-    counts: Ints = among * most
+    counts: IntArray = among * most
     for row, amount in enumerate(need):
         if amount:
             np.minimum(counts, free[row] // amount, out=counts)
     return counts
 
 
-def beside(level: Ints, hosts: list[int]) -> Mask:
+def beside(level: IntArray, hosts: list[int]) -> Mask:
     """The hosts that are under the same switch as any of these, at one level of the tree."""
     switches = np.zeros(len(level), bool)
     switches[level[hosts]] = True
     return switches[level]
 
 
-def take(amounts: Ints, plan: Plan, need: Sequence[int]) -> None:
+def take(amounts: IntArray, plan: Plan, need: Sequence[int]) -> None:
     amounts[:, list(plan)] -= np.outer(need, np.array(list(plan.values()), np.int64))
 
 

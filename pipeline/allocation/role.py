@@ -11,30 +11,30 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.ranking.settings import RankingSettings
 from pipeline.site.alerts import ALERTS
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.placements import ALLOCATIONS
-from streams.consumer import Consumer, Role
+from streams.consumer import Consumer, ConsumerSpec
 
 
-class AllocateSetup(Site):
+class AllocateConfig(SiteConfig):
     usage: UsageSettings = UsageSettings()
     ranking: RankingSettings = RankingSettings()
     allocation: AllocationSettings = AllocationSettings()
 
 
-def _load(setup: AllocateSetup, db: sa.Connection, partition: int) -> Consumer:
+def _load(config: AllocateConfig, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.allocation.consumer import AllocateConsumer
 
-    return AllocateConsumer(setup, db)
+    return AllocateConsumer(config, db)
 
 
-ALLOCATE_ROLE = Role(
+ALLOCATE_CONSUMER = ConsumerSpec(
     name="allocate",
-    lane=2,
+    journal_partition=2,
     inputs=(REQUESTS, CE_STATE, USAGE, HOST_HEALTH),
     outputs=(ALLOCATIONS, ALERTS),
     tables=METADATA,
-    settings=AllocateSetup,
+    settings=AllocateConfig,
     load=_load,
     decides=(ALLOCATIONS, ALERTS),
 )

@@ -14,7 +14,7 @@ def _order(allocation: Allocation) -> int:
     return allocation.sequence or 0
 
 
-class Lines:
+class WaitQueues:
     def __init__(self) -> None:
         self._lines: dict[str | None, list[Allocation]] = {}
 

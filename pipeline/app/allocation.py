@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from pipeline.allocation import queries
 from pipeline.allocation.budgets import day_of
 from pipeline.allocation.events import REQUESTS, Request
-from pipeline.allocation.role import ALLOCATE_ROLE, AllocateSetup
+from pipeline.allocation.role import ALLOCATE_CONSUMER, AllocateConfig
 from pipeline.app.app import App
-from pipeline.site.placements import ALLOCATIONS, Status
+from pipeline.site.placements import ALLOCATIONS, AllocationStatus
 from pipeline.site.rows import Row
 from streams.clock import now_ms
 from streams.errors import BadConfig, BadInput, Unreachable
@@ -36,13 +36,13 @@ async def submit(app: App, request: Request) -> Row:
     request = request.model_copy(update={"token": secrets.token_hex(8)})
     daemonless = app.embedded and not app.serving
     if daemonless:
-        await app.catch_up(ALLOCATE_ROLE)  # all that happened before it counts for its answer
+        await app.catch_up(ALLOCATE_CONSUMER)  # all that happened before it counts for its answer
     try:
         async with asyncio.timeout(None if daemonless else ANSWER_WITHIN_S) as limit:
             [held] = await app.log.bounds(ALLOCATIONS)
-            await app.log.publish(REQUESTS.parcel([request]))
+            await app.log.publish(REQUESTS.encode([request]))
             if daemonless:
-                await app.crew(ALLOCATE_ROLE).catch_up()
+                await app.supervisor(ALLOCATE_CONSUMER).catch_up()
                 limit.reschedule(asyncio.get_running_loop().time() + ANSWER_WITHIN_S)
             return await _answer(app, request, held.stop)
     except TimeoutError:
@@ -56,8 +56,10 @@ async def _answer(app: App, request: Request, start: int) -> Row:
     key = REQUESTS.key_of(request)
     async with app.log.reader({(ALLOCATIONS, 0): start}) as reader:
         while True:
-            for chunk in await reader.read(5000, 1.0):
-                for value in (v for k, v in zip(chunk.keys, chunk.values, strict=True) if k == key):
+            for records in await reader.read(5000, 1.0):
+                for value in (
+                    v for k, v in zip(records.keys, records.values, strict=True) if k == key
+                ):
                     if row := _outcome(value, request):
                         return row
 
@@ -85,16 +87,16 @@ async def allocations(
 ) -> list[Row]:
     """The newest first."""
     statuses = [status] if isinstance(status, str) else status or []
-    if unknown := set(statuses) - set(known := get_args(Status)):
+    if unknown := set(statuses) - set(known := get_args(AllocationStatus)):
         raise BadConfig(f"no status is called {min(unknown)}; they are {', '.join(known)}")
-    return await app.query(ALLOCATE_ROLE, queries.allocations, statuses, account, limit, offset)
+    return await app.query(ALLOCATE_CONSUMER, queries.allocations, statuses, account, limit, offset)
 
 
 async def budgets(app: App, limit: int | None = None, offset: int = 0) -> list[Row]:
     """A row for each account and period."""
     grants = app.config.allocation.budgets[offset:][:limit]
     today = day_of(now_ms(), app.config.timezone)
-    return await app.query(ALLOCATE_ROLE, queries.budgets, grants, today)
+    return await app.query(ALLOCATE_CONSUMER, queries.budgets, grants, today)
 
 
 async def host_loads(
@@ -104,6 +106,6 @@ async def host_loads(
     from pipeline.allocation.loads import Loads
 
     if app.store not in _LOADS:
-        setup = AllocateSetup.model_validate(app.config.settings_of(ALLOCATE_ROLE))
-        _LOADS[app.store] = Loads(setup)
-    return await app.query(ALLOCATE_ROLE, _LOADS[app.store].rows, cluster, limit, offset)
+        config = AllocateConfig.model_validate(app.config.settings_of(ALLOCATE_CONSUMER))
+        _LOADS[app.store] = Loads(config)
+    return await app.query(ALLOCATE_CONSUMER, _LOADS[app.store].rows, cluster, limit, offset)

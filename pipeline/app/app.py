@@ -13,9 +13,9 @@ from pipeline.app.config import Config
 from pipeline.app.config_file import remember_file
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
-from pipeline.app.wiring import ROLES, TOPICS
-from streams.consumer import Role
-from streams.crew import Crew
+from pipeline.app.wiring import CONSUMERS, TOPICS
+from streams.consumer import ConsumerSpec
+from streams.crew import Supervisor
 from streams.embedded import EmbeddedLog
 from streams.errors import Detached
 from streams.lag import lag
@@ -42,12 +42,12 @@ class App:
     def embedded(self) -> bool:
         return not self.config.kafka.bootstrap_servers
 
-    def crew(self, role: Role, *, skip_lost: bool = False) -> Crew:
+    def supervisor(self, spec: ConsumerSpec, *, skip_lost: bool = False) -> Supervisor:
         remember_file(self.config)
-        settings = self.config.settings_of(role)
-        return Crew(self.log, self.store, role, settings, code_version(), skip_lost=skip_lost)
+        settings = self.config.settings_of(spec)
+        return Supervisor(self.log, self.store, spec, settings, code_version(), skip_lost=skip_lost)
 
-    async def catch_up(self, *roles: Role) -> None:
+    async def catch_up(self, *specs: ConsumerSpec) -> None:
         """Bring these consumers, and those that feed them, up to date.
 
         On Kafka that is the work of `gridtide run`, so this only says when they lag.
@@ -55,46 +55,48 @@ class App:
         if self.serving:
             return
         try:
-            for role in _with_feeders(roles):
+            for spec in _with_feeders(specs):
                 if not self.embedded:
-                    await self._warn_of_lag(role)
-                elif await self.crew(role).catch_up() and role.inputs[0].partitioned:
-                    await self.crew(role).catch_up()  # what one partition passed on to another
+                    await self._warn_of_lag(spec)
+                elif await self.supervisor(spec).catch_up() and spec.inputs[0].partitioned:
+                    await self.supervisor(
+                        spec
+                    ).catch_up()  # what one partition passed on to another
         except Detached as detached:
             logger.warning("%s", detached)
 
-    async def _warn_of_lag(self, role: Role) -> None:
-        behind = await lag(self.log, self.store, role)
+    async def _warn_of_lag(self, spec: ConsumerSpec) -> None:
+        behind = await lag(self.log, self.store, spec)
         if unread := sum(one.unread for one in behind):
             logger.warning(
                 "the results lag: %s has %s events to read (`gridtide run` reads them)",
-                role.name,
+                spec.name,
                 f"{unread:,}",
             )
 
     async def query(
         self,
-        role: Role,
+        spec: ConsumerSpec,
         read: Callable[Concatenate[sa.Connection, P], T],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
         """Let a consumer catch up, then call `read` on one consistent view of its tables."""
-        await self.catch_up(role)
+        await self.catch_up(spec)
 
         def call() -> T:
-            with self.store.read(role.name) as db:
+            with self.store.read(spec.name) as db:
                 return read(db, *args, **kwargs)
 
         return await asyncio.to_thread(call)
 
 
-def _with_feeders(roles: tuple[Role, ...]) -> list[Role]:
-    needed = set(roles)
-    for role in reversed(ROLES):
-        if any(topic in reader.inputs for reader in needed for topic in role.outputs):
-            needed.add(role)
-    return [role for role in ROLES if role in needed]
+def _with_feeders(specs: tuple[ConsumerSpec, ...]) -> list[ConsumerSpec]:
+    needed = set(specs)
+    for spec in reversed(CONSUMERS):
+        if any(topic in reader.inputs for reader in needed for topic in spec.outputs):
+            needed.add(spec)
+    return [spec for spec in CONSUMERS if spec in needed]
 
 
 @asynccontextmanager

@@ -13,13 +13,13 @@ from pipeline.fabric.settings import FabricSettings
 from pipeline.health.settings import HealthSettings
 from pipeline.nettest.settings import NettestSettings
 from pipeline.ranking.settings import RankingSettings
-from pipeline.site.clusters import Site
-from streams.consumer import Role
+from pipeline.site.clusters import SiteConfig
+from streams.consumer import ConsumerSpec
 from streams.mqtt_settings import MqttSettings
 from streams.settings import ConfigPath, KafkaSettings, StoreSettings
 
 
-class Config(Site):
+class Config(SiteConfig):
     data_dir: ConfigPath = Field(Path("gridtide-data"), validate_default=True)
     log_format: Literal["text", "json"] = "text"
     kafka: KafkaSettings = KafkaSettings()
@@ -43,6 +43,6 @@ class Config(Site):
         self._file = file
         return self
 
-    def settings_of(self, role: Role) -> dict[str, Any]:
+    def settings_of(self, spec: ConsumerSpec) -> dict[str, Any]:
         """The keys that a consumer reads, as the journal records them."""
-        return self.model_dump(mode="json", include=set(role.settings.model_fields))
+        return self.model_dump(mode="json", include=set(spec.settings.model_fields))

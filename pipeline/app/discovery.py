@@ -9,7 +9,7 @@ from pipeline.fabric.history import fabric_names
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.sources import collectors, live_fabric
 from pipeline.fabric.tracker import Tracker
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.rows import Row
 from streams.errors import BadConfig, BadInput, explain
@@ -53,7 +53,7 @@ async def counters(
     """The latest rates and totals of the ports that have not always been quiet."""
     fabric = cluster and fabric_of(app.config, cluster)
     guids = await _guids_of(app, fabric, node)
-    return await app.query(HEALTH_ROLE, port_counters, fabric, guids, limit, offset)
+    return await app.query(HEALTH_CONSUMER, port_counters, fabric, guids, limit, offset)
 
 
 async def hourly_counters(
@@ -68,7 +68,7 @@ async def hourly_counters(
     fabric = cluster and fabric_of(app.config, cluster)
     guids = await _guids_of(app, fabric, node)
     return await app.query(
-        HEALTH_ROLE, port_hours, fabric, guids, since_ms, until_ms, limit, offset
+        HEALTH_CONSUMER, port_hours, fabric, guids, since_ms, until_ms, limit, offset
     )
 
 

@@ -12,11 +12,11 @@ from pipeline.fabric.counters.queries import latest_counters
 from pipeline.fabric.events import CHANGES, announced, describe
 from pipeline.fabric.history import fabric_names, rebuild
 from pipeline.fabric.topology import Topology
-from pipeline.fabric.tracker import Tracker, parcels
+from pipeline.fabric.tracker import Tracker, batches
 from pipeline.health import queries
 from pipeline.health.drawing import drawings
-from pipeline.health.impact import Exposure
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.impact import FaultImpact
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.rows import Row
 from streams.clock import now_ms
@@ -67,7 +67,7 @@ async def changes(
 ) -> list[Row]:
     """The change events, newest first, each with a `summary` and the scheduler's host names."""
     return await app.query(
-        HEALTH_ROLE,
+        HEALTH_CONSUMER,
         queries.change_rows,
         Aliases(app.config),
         fabric=cluster and fabric_of(app.config, cluster),
@@ -83,7 +83,7 @@ async def changes(
 async def drawing(app: App, cluster: str | None = None) -> list[Row]:
     """For each fabric: `switches` in drawing order; `trunks` as [switch, switch, cables];
     `hosts` with their status; and the `faults` that hold. Switches are named by their index."""
-    drawn = await app.query(HEALTH_ROLE, drawings)
+    drawn = await app.query(HEALTH_CONSUMER, drawings)
     return [one for one in drawn if not cluster or one["fabric"] == fabric_of(app.config, cluster)]
 
 
@@ -126,7 +126,7 @@ async def export(
     for name, _, host in named:
         adapters[host].update(tree.adapters[name])
     guids = set().union(*adapters.values())
-    counters = {} if at_ms else await app.query(HEALTH_ROLE, latest_counters, fabric, guids)
+    counters = {} if at_ms else await app.query(HEALTH_CONSUMER, latest_counters, fabric, guids)
     return exports.fountain_xml(topology, adapters, counters)
 
 
@@ -155,9 +155,9 @@ async def accept(
     names = _names_of(Aliases(app.config), tracker.fabric, topology, hosts) if hosts else None
     records = tracker.accept(max(now_ms(), topology.at_ms or 0), names and set(names))
     if not dry_run:
-        await app.log.publish(*parcels(records))
+        await app.log.publish(*batches(records))
         if app.embedded:
-            await app.catch_up(HEALTH_ROLE)
+            await app.catch_up(HEALTH_CONSUMER)
     return [{"kind": change.kind, "summary": describe(change)} for change in announced(records)]
 
 
@@ -171,17 +171,18 @@ async def impact(
 ) -> list[Row]:
     """A row for each job and fault that met on a host, the latest fault first."""
     from pipeline.accounting.queries import jobs_during
-    from pipeline.accounting.role import USAGE_ROLE
+    from pipeline.accounting.role import USAGE_CONSUMER
     from pipeline.ranking.queries import running_jobs
-    from pipeline.ranking.role import RANK_ROLE
+    from pipeline.ranking.role import RANK_CONSUMER
 
-    spells = await app.query(HEALTH_ROLE, queries.spell_rows, since_ms, until_ms)
-    exposure = Exposure(spells, cluster, since_ms, until_ms)
+    intervals = await app.query(HEALTH_CONSUMER, queries.fault_intervals, since_ms, until_ms)
+    exposure = FaultImpact(intervals, cluster, since_ms, until_ms)
     if not (ranges := exposure.ranges()):
         return []
     await app.query(
-        USAGE_ROLE, lambda db: exposure.check(job for r in ranges for job in jobs_during(db, *r))
+        USAGE_CONSUMER,
+        lambda db: exposure.check(job for r in ranges for job in jobs_during(db, *r)),
     )
-    running = await app.query(RANK_ROLE, running_jobs, cluster)
+    running = await app.query(RANK_CONSUMER, running_jobs, cluster)
     exposure.check(job | {"state": "running", "ended_ms": None} for job in running)
     return page(exposure.rows(), limit, offset)

@@ -6,11 +6,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from pipeline.allocation import tables as allocation
-from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.app.app import App
 from pipeline.health import queries, tables
 from pipeline.health.events import HostHealth
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest.queries import tested_names
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.hostlists import fold_hosts
@@ -30,7 +30,7 @@ async def hosts(
     offset: int = 0,
 ) -> list[Row]:
     """As on `host.health`. A configured host of which nothing is known is there at version 0."""
-    rows = await app.query(HEALTH_ROLE, queries.host_rows, cluster)
+    rows = await app.query(HEALTH_CONSUMER, queries.host_rows, cluster)
     aliases = Aliases(app.config)
     reasons = ["neither a fabric nor a network test names it"]
     unheard = HostHealth(cluster="-", host="-", version=0, status="unknown", reasons=reasons)
@@ -55,8 +55,8 @@ async def alerts(
     offset: int = 0,
 ) -> list[Row]:
     """As on `alerts`: those that are firing, then the resolved ones, each newest first."""
-    rows = await app.query(HEALTH_ROLE, queries.alert_rows, tables.ALERT_ROWS, status)
-    rows += await app.query(ALLOCATE_ROLE, queries.alert_rows, allocation.ALERT_ROWS, status)
+    rows = await app.query(HEALTH_CONSUMER, queries.alert_rows, tables.ALERT_ROWS, status)
+    rows += await app.query(ALLOCATE_CONSUMER, queries.alert_rows, allocation.ALERT_ROWS, status)
     if resolved_since_ms is not None:
         rows = [r for r in rows if r["status"] == "firing" or r["resolved_ms"] >= resolved_since_ms]
     rows.sort(key=lambda r: (r["status"], -(r["resolved_ms"] or r["since_ms"]), r["id"]))
@@ -76,7 +76,7 @@ async def unmatched_hosts(app: App) -> list[Row]:
     def read(db: sa.Connection) -> tuple[dict[str, set[tuple[str, str]]], list[str]]:
         return queries.fabric_hosts(db, aliases), tested_names(db)
 
-    on_fabrics, tested = await app.query(HEALTH_ROLE, read)
+    on_fabrics, tested = await app.query(HEALTH_CONSUMER, read)
     known = set().union(*on_fabrics.values())
     odd = defaultdict(set)
     for fabric, named in on_fabrics.items():

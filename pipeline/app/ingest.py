@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pipeline.app.app import App
-from pipeline.app.wiring import ROLES, formats
+from pipeline.app.wiring import CONSUMERS, formats
 from pipeline.site.intake import format_named, take_in
-from pipeline.site.uploads import Tally, Upload
+from pipeline.site.uploads import ClusterSummary, Upload
 from streams.deadletters import DeadLetter
 
 
@@ -25,27 +25,29 @@ async def ingest(
     topics = set()
     sending = asyncio.create_task(app.log.publish())
     try:
-        async for parcel in take_in(upload, formats(), named, on_rejection):
+        async for batch in take_in(upload, formats(), named, on_rejection):
             on_progress()
-            if parcel and not dry_run:
-                topics.add(parcel.topic)
+            if batch and not dry_run:
+                topics.add(batch.topic)
                 await sending
-                # The log takes this parcel while the next is being read.
-                sending = asyncio.create_task(app.log.publish(parcel))
+                # The log takes this batch while the next is being read.
+                sending = asyncio.create_task(app.log.publish(batch))
                 await asyncio.sleep(0)
     finally:
         await sending
     if app.embedded:
         # With no daemon, this dates what the consumers knew. Jobs are many, and can wait.
         fed = [
-            role for role in ROLES if any(t in topics and not t.partitioned for t in role.inputs)
+            spec
+            for spec in CONSUMERS
+            if any(t in topics and not t.partitioned for t in spec.inputs)
         ]
         await app.catch_up(*fed)
     return _summary(upload)
 
 
 def _summary(upload: Upload) -> list[dict[str, Any]]:
-    tallies = upload.tallies or {None: Tally(None)}
+    tallies = upload.tallies or {None: ClusterSummary(None)}
     return [
         {
             "file": upload.name,

@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.app.app import App, open_app
 from pipeline.app.config import Config
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest import queries
 from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.probes.sweep import HERE, Sweep
@@ -27,14 +27,14 @@ async def report(
     """Each series' latest sample, with its counts and usual values. `host` is either end."""
     wanted: dict[str, Any] = {"cluster": cluster, "host": host, "source": source, "tool": tool}
     wanted |= {"transport": transport, "test": test, "size_bytes": size_bytes}
-    return await app.query(HEALTH_ROLE, queries.report, wanted, limit, offset)
+    return await app.query(HEALTH_CONSUMER, queries.report, wanted, limit, offset)
 
 
 async def heat_map(
     app: App, *, cluster: str | None = None, metric: queries.Figure = "rtt_us", side: int = 64
 ) -> dict[str, Any]:
     """`values[source][target]` over `hosts`. Past `side` hosts, a cell is its worst pair."""
-    return await app.query(HEALTH_ROLE, queries.heat_map, cluster, metric, side)
+    return await app.query(HEALTH_CONSUMER, queries.heat_map, cluster, metric, side)
 
 
 async def run_tests(
@@ -51,13 +51,13 @@ async def run_tests(
     if over_mqtt:
         from streams.mqtt import publish
 
-        await publish(config.mqtt, SAMPLES.parcel([]))  # find a fault before the tests, not after
+        await publish(config.mqtt, SAMPLES.encode([]))  # find a fault before the tests, not after
         samples = await sweep.run(agents, origin)
-        await publish(config.mqtt, SAMPLES.parcel(samples))
+        await publish(config.mqtt, SAMPLES.encode(samples))
     else:
         async with open_app(config) as app:
             samples = await sweep.run(agents, origin)
-            await app.log.publish(SAMPLES.parcel(samples))
+            await app.log.publish(SAMPLES.encode(samples))
             if app.embedded:
-                await app.catch_up(HEALTH_ROLE)
+                await app.catch_up(HEALTH_CONSUMER)
     return [sample.model_dump() for sample in samples]

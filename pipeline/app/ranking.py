@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 from pipeline.app.app import App
 from pipeline.ranking.answers import Ranker
 from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, JobListing
-from pipeline.ranking.jdl import Job, parse_jdl
+from pipeline.ranking.jdl import JdlJob, parse_jdl
 from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_ROLE
+from pipeline.ranking.role import RANK_CONSUMER
 from pipeline.ranking.settings import DEFAULT_PROFILE, RankingSettings
 from streams.clock import now_ms
 from streams.errors import BadConfig
@@ -40,7 +40,7 @@ async def rank(
     if jdl is not None and profile:
         raise BadConfig("give a JDL or a profile, not both")
 
-    def jobs_in(settings: RankingSettings) -> Sequence[Job]:
+    def jobs_in(settings: RankingSettings) -> Sequence[JdlJob]:
         if jdl is not None:
             return parse_jdl(jdl, vo=vo, include=include) if include else jobs_of(jdl, vo)
         standing = settings.standing()
@@ -52,11 +52,11 @@ async def rank(
     if at_ms is not None:
         from pipeline.app.replay import as_of
 
-        async with as_of(app, RANK_ROLE, at_ms) as past:
-            return await past.query(RANK_ROLE, Ranker({}).rank, jobs_in, at_ms, *how)
+        async with as_of(app, RANK_CONSUMER, at_ms) as past:
+            return await past.query(RANK_CONSUMER, Ranker({}).rank, jobs_in, at_ms, *how)
     if app.store not in _RANKERS:
-        _RANKERS[app.store] = Ranker(app.config.settings_of(RANK_ROLE))
-    return await app.query(RANK_ROLE, _RANKERS[app.store].rank, jobs_in, now_ms(), *how)
+        _RANKERS[app.store] = Ranker(app.config.settings_of(RANK_CONSUMER))
+    return await app.query(RANK_CONSUMER, _RANKERS[app.store].rank, jobs_in, now_ms(), *how)
 
 
 async def forget_ces(app: App, ces: Sequence[str], clusters: Sequence[str]) -> None:
@@ -69,6 +69,6 @@ async def forget_ces(app: App, ces: Sequence[str], clusters: Sequence[str]) -> N
     for cluster in clusters:
         events.append(HostListing(cluster=cluster, hosts=[], removed=True))
         events.append(JobListing(cluster=cluster, jobs=[], removed=True))
-    await app.log.publish(CE_STATE.parcel(events))
+    await app.log.publish(CE_STATE.encode(events))
     if app.embedded:
-        await app.catch_up(RANK_ROLE)
+        await app.catch_up(RANK_CONSUMER)

@@ -11,13 +11,13 @@ from typing import Any
 from pipeline.app.app import App
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
-from pipeline.app.wiring import ROLES
+from pipeline.app.wiring import CONSUMERS
 from pipeline.site.units import format_moment
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged, Unreachable
 from streams.journal import JOURNAL
-from streams.lane import Lane
-from streams.replay import Replay, Report
+from streams.lane import Task
+from streams.replay import Replay, ReplayReport
 from streams.settings import StoreSettings, is_postgresql
 from streams.store import Store
 
@@ -41,27 +41,31 @@ def other_store(app: App, place: str | None) -> Iterator[Store]:
 
 
 @asynccontextmanager
-async def as_of(app: App, role: Role, at_ms: int) -> AsyncIterator[App]:
+async def as_of(app: App, spec: ConsumerSpec, at_ms: int) -> AsyncIterator[App]:
     """The site with one consumer's tables as they stood at a past moment."""
-    await app.catch_up(role)
+    await app.catch_up(spec)
     with other_store(app, None) as store:
-        await Replay(app.log, store, role, code_version(), at_ms).rebuild()
+        await Replay(app.log, store, spec, code_version(), at_ms).rebuild()
         yield replace(app, store=store, serving=True)
 
 
-def stored_settings(app: App, role: Role) -> list[dict[str, Any] | None]:
+def stored_settings(app: App, spec: ConsumerSpec) -> list[dict[str, Any] | None]:
     """What each of a consumer's workers last ran with."""
-    width = app.log.width
-    lanes = [Lane(role, p, width, app.store, code_version()) for p in role.partitions(width)]
-    for lane in lanes:
-        lane.load()
-    return [lane.settings for lane in lanes]
+    partitions = app.log.partitions
+    tasks = [
+        Task(spec, p, partitions, app.store, code_version()) for p in spec.partitions(partitions)
+    ]
+    for task in tasks:
+        task.load()
+    return [task.settings for task in tasks]
 
 
 def reconfigured(app: App) -> bool:
     """Whether this configuration differs from the one that the live store last ran with."""
     return any(
-        s not in (None, app.config.settings_of(r)) for r in ROLES for s in stored_settings(app, r)
+        s not in (None, app.config.settings_of(r))
+        for r in CONSUMERS
+        for s in stored_settings(app, r)
     )
 
 
@@ -72,14 +76,17 @@ async def settle(app: App) -> None:
     """
     journal = await app.log.bounds(JOURNAL)
     with suppress(Damaged, Unreachable):
-        lost = any(journal[role.lane] and not stored_settings(app, role)[0] for role in ROLES)
+        lost = any(
+            journal[spec.journal_partition] and not stored_settings(app, spec)[0]
+            for spec in CONSUMERS
+        )
         if app.embedded and not lost and not reconfigured(app):
-            await app.catch_up(*ROLES)
+            await app.catch_up(*CONSUMERS)
 
 
 async def replays(app: App, store: Store, until_ms: int | None, advance: Advance) -> list[Replay]:
     """One for each consumer, reporting their progress together."""
-    inputs = [topic for role in ROLES for topic in role.inputs]
+    inputs = [topic for spec in CONSUMERS for topic in spec.inputs]
     total = sum([sum(held.stop for held in await app.log.bounds(topic)) for topic in inputs])
     done = 0
 
@@ -87,7 +94,7 @@ async def replays(app: App, store: Store, until_ms: int | None, advance: Advance
         nonlocal done
         advance(done := done + count, total)
 
-    return [Replay(app.log, store, role, code_version(), until_ms, on_events) for role in ROLES]
+    return [Replay(app.log, store, spec, code_version(), until_ms, on_events) for spec in CONSUMERS]
 
 
 @asynccontextmanager
@@ -127,17 +134,17 @@ def snapshot_name(app: App, until_ms: int | None) -> str | None:
     return f"the site as of {format_moment(until_ms, app.config.timezone)}"
 
 
-def _row(report: Report) -> dict[str, Any]:
-    if report.unfounded:
+def _row(report: ReplayReport) -> dict[str, Any]:
+    if report.inputs_expired:
         logger.warning(
             "%s: counters or samples have expired, so %d batches took host health as recorded",
             report.consumer,
-            report.unfounded,
+            report.inputs_expired,
         )
     return {"consumer": report.consumer, "batches": report.batches, "events": report.events}
 
 
-def _verdict(report: Report) -> dict[str, Any]:
+def _verdict(report: ReplayReport) -> dict[str, Any]:
     if not (difference := report.difference):
         return {"result": "behind" if report.missing else "same"}
     others = sorted(report.codes - {code_version()})

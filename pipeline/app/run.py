@@ -8,15 +8,15 @@ from typing import Any
 
 from pipeline.app.app import App, open_app
 from pipeline.app.config import Config
-from pipeline.app.wiring import ROLES, TOPICS, sources
+from pipeline.app.wiring import CONSUMERS, TOPICS, sources
 from streams.errors import BadConfig, GridtideError
 from streams.journal import JOURNAL
-from streams.retry import persist
+from streams.retry import retry_forever
 from streams.sources import run_source, source_states
 
 logger = logging.getLogger(__name__)
 
-ROLE_NAMES = ("sources", *(role.name for role in ROLES), "web")
+ROLE_NAMES = ("sources", *(spec.name for spec in CONSUMERS), "web")
 PROBE_EVERY_S = 5.0
 
 Service = Callable[[App], Coroutine[Any, Any, object]]
@@ -30,8 +30,10 @@ def check_roles(names: Collection[str]) -> None:
 async def run_once(app: App, only: Collection[str], *, skip_lost: bool = False) -> int:
     """Return the exit status: that of a source that failed, else 0."""
     failures = await _run_sources(app, once=True) if "sources" in only else []
-    crews = [app.crew(role, skip_lost=skip_lost) for role in ROLES if role.name in only]
-    while sum([await crew.catch_up() for crew in crews]):
+    supervisors = [
+        app.supervisor(spec, skip_lost=skip_lost) for spec in CONSUMERS if spec.name in only
+    ]
+    while sum([await supervisor.catch_up() for supervisor in supervisors]):
         pass
     return max((failure.exit_status for failure in failures if failure), default=0)
 
@@ -46,15 +48,17 @@ async def serve(
 
 
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
-    await persist("log", partial(app.log.prepare, TOPICS), app.readiness)
+    await retry_forever("log", partial(app.log.prepare, TOPICS), app.readiness)
     logger.info("running %s", ", ".join(only))
-    roles = [role for role in ROLES if role.name in only]
+    specs = [spec for spec in CONSUMERS if spec.name in only]
     parts: list[Coroutine[Any, Any, object]] = [
-        app.crew(role, skip_lost=skip_lost).serve(app.readiness) for role in roles
+        app.supervisor(spec, skip_lost=skip_lost).serve(app.readiness) for spec in specs
     ]
-    parts.append(persist("log", partial(_probe, app, only), app.readiness))
+    parts.append(retry_forever("log", partial(_probe, app, only), app.readiness))
     if "sources" in only:
-        parts.append(persist("sources", partial(_run_sources, app, once=False), app.readiness))
+        parts.append(
+            retry_forever("sources", partial(_run_sources, app, once=False), app.readiness)
+        )
     await _together(*parts)
 
 
@@ -62,7 +66,7 @@ async def _probe(app: App, only: Collection[str]) -> None:
     """An idle worker would not notice that the log or the store went away."""
 
     def touch_store() -> None:
-        with app.store.read(ROLES[0].name):
+        with app.store.read(CONSUMERS[0].name):
             pass
 
     while True:

@@ -7,10 +7,10 @@ from typing import Any, get_args
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.health import hosts, unmatched_hosts
-from pipeline.app.wiring import ROLES, sources
+from pipeline.app.wiring import CONSUMERS, sources
 from pipeline.health.events import HostHealth
 from streams.clock import now_ms
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged
 from streams.lag import lag
 from streams.sources import REPORT_EVERY_MS, SourceState, source_states
@@ -56,7 +56,7 @@ async def host_counts(app: App) -> list[dict[str, Any]]:
 
 async def pipeline_status(app: App, letters: DeadLetterBox | None) -> list[dict[str, Any]]:
     """A row for each consumer and source, and for the dead letters."""
-    rows = [await _consumer(app, role) for role in ROLES]
+    rows = [await _consumer(app, spec) for spec in CONSUMERS]
     states = await source_states(app.log)
     configured = {source.name for source in sources(app.config)}
     rows += [_source(name, states.get(name)) for name in sorted(configured | states.keys())]
@@ -67,18 +67,20 @@ async def pipeline_status(app: App, letters: DeadLetterBox | None) -> list[dict[
     return rows
 
 
-async def _consumer(app: App, role: Role) -> dict[str, Any]:
+async def _consumer(app: App, spec: ConsumerSpec) -> dict[str, Any]:
     fault = None
     try:
         if not app.serving:
-            await (app.crew(role).catch_up() if app.embedded else app.crew(role).check())
+            await (
+                app.supervisor(spec).catch_up() if app.embedded else app.supervisor(spec).check()
+            )
     except (Damaged, BadConfig) as error:
         fault = str(error)
-    lags = await lag(app.log, app.store, role)
+    lags = await lag(app.log, app.store, spec)
     unread = sum(one.unread for one in lags)
     state = "stopped" if fault else "behind" if unread else "ok"
     last_ms = max(one.progress.at_ms for one in lags)
-    return _row("consumer", role.name, state, count=unread, since_ms=last_ms, detail=fault)
+    return _row("consumer", spec.name, state, count=unread, since_ms=last_ms, detail=fault)
 
 
 def _source(name: str, last: SourceState | None) -> dict[str, Any]:

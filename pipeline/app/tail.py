@@ -5,8 +5,8 @@ from contextlib import aclosing
 from typing import Any
 
 from pipeline.app.app import App
-from pipeline.app.wiring import INPUTS, ROLES
-from streams.log import Chunk, scan
+from pipeline.app.wiring import CONSUMERS, INPUTS
+from streams.log import RecordBatch, scan
 from streams.topic import Topic
 
 # In JSON a control character can only be white space.
@@ -19,17 +19,17 @@ def on_one_line(value: bytes) -> bytes:
 
 async def tail(
     app: App, topic: Topic[Any], *, from_start: bool, follow: bool
-) -> AsyncGenerator[Chunk, None]:
+) -> AsyncGenerator[RecordBatch, None]:
     if topic not in INPUTS:
-        await app.catch_up(*([role for role in ROLES if topic in role.outputs] or ROLES))
+        await app.catch_up(*([spec for spec in CONSUMERS if topic in spec.outputs] or CONSUMERS))
     bounds = await app.log.bounds(topic)
     for partition, held in enumerate(bounds if from_start else ()):
-        async with aclosing(scan(app.log, topic, held, partition)) as chunks:
-            async for chunk in chunks:
-                yield chunk
+        async with aclosing(scan(app.log, topic, held, partition)) as record_batches:
+            async for records in record_batches:
+                yield records
     if follow:
         ends = {(topic, partition): held.stop for partition, held in enumerate(bounds)}
         async with app.log.reader(ends) as reader:
             while True:
-                for chunk in await reader.read(5000, 5):
-                    yield chunk
+                for records in await reader.read(5000, 5):
+                    yield records

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import JOBS, Forget, Rebuild
 from pipeline.accounting.queries import Selection, cluster_zones, extent, latest_jobs
-from pipeline.accounting.role import USAGE_ROLE
+from pipeline.accounting.role import USAGE_CONSUMER
 from pipeline.app.app import App
 from pipeline.site.rows import Row
 from streams.errors import BadConfig, GridtideError
@@ -59,18 +59,18 @@ async def usage(
     if unknown := [key for key in by if key not in KEYS]:
         raise BadConfig(f"usage is not kept by {unknown[0]}; the keys are {', '.join(KEYS)}")
     zone, rates = app.config.timezone, app.config.usage.rates
-    rows = await app.query(USAGE_ROLE, usage_report, by, selection, zone, rates)
+    rows = await app.query(USAGE_CONSUMER, usage_report, by, selection, zone, rates)
     return rows[offset:][:limit]
 
 
 async def would_forget(app: App, cluster: str, since_ms: int | None, until_ms: int | None) -> Row:
     """The stored runs that `forget` would take back."""
     selection = Selection(cluster, since_ms=since_ms, until_ms=until_ms)
-    return {"cluster": cluster} | await app.query(USAGE_ROLE, extent, selection)
+    return {"cluster": cluster} | await app.query(USAGE_CONSUMER, extent, selection)
 
 
 async def has_unread_jobs(app: App) -> bool:
-    return any(behind.unread for behind in await lag(app.log, app.store, USAGE_ROLE))
+    return any(behind.unread for behind in await lag(app.log, app.store, USAGE_CONSUMER))
 
 
 async def forget(app: App, cluster: str, since_ms: int | None, until_ms: int | None) -> None:
@@ -82,16 +82,16 @@ async def forget(app: App, cluster: str, since_ms: int | None, until_ms: int | N
 async def rebuild(app: App) -> list[Row]:
     """Add usage up again, for each cluster whose days are not those of the site's time zone."""
     zone = app.config.timezone
-    zones = await app.query(USAGE_ROLE, cluster_zones)
+    zones = await app.query(USAGE_CONSUMER, cluster_zones)
     stale = [cluster for cluster in zones if zones[cluster] != zone]
     await _request(app, [Rebuild(cluster=cluster, timezone=zone) for cluster in stale])
     return [{"cluster": cluster, "from": zones[cluster], "to": zone} for cluster in stale]
 
 
 async def _request(app: App, requests: Sequence[Forget | Rebuild]) -> None:
-    await app.log.publish(JOBS.parcel(requests))
+    await app.log.publish(JOBS.encode(requests))
     if app.embedded:
-        await app.catch_up(USAGE_ROLE)
+        await app.catch_up(USAGE_CONSUMER)
 
 
 async def export_apel(
@@ -128,7 +128,7 @@ async def _with_output(app: App, read: Callable[[sa.Connection], T]) -> T:
         except OSError as error:
             return error
 
-    if isinstance(result := await app.query(USAGE_ROLE, attempt), OSError):
+    if isinstance(result := await app.query(USAGE_CONSUMER, attempt), OSError):
         raise result
     return result
 

@@ -55,8 +55,8 @@ class Comparison:
     async def watch(self, rerun: Rerun, outcome: Outcome) -> None:
         """Keep, for each subject, the last moment at which the two stories disagreed."""
         entry = outcome.recorded
-        made = {parcel.topic: parcel.values for parcel in outcome.outputs}
-        for topic in rerun.lane.role.outputs:
+        made = {batch.topic: batch.values for batch in outcome.outputs}
+        for topic in rerun.task.spec.outputs:
             touched = self._recorded.hear(map(topic.decode, await rerun.recorded(entry, topic)))
             touched |= self._other.hear(map(topic.decode, made.get(topic, ())))
             for subject in touched:
@@ -86,5 +86,5 @@ async def what_if(
     comparison = Comparison()
     async with beside(app, into, until_ms, advance, "a what-if") as planned:
         for one in planned:
-            await one.rebuild(other.settings_of(one.role), comparison.watch)
+            await one.rebuild(other.settings_of(one.spec), comparison.watch)
     return comparison.rows()

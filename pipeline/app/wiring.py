@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pipeline.accounting.role import USAGE_ROLE
-from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.accounting.role import USAGE_CONSUMER
+from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.app.config import Config
-from pipeline.health.role import HEALTH_ROLE
-from pipeline.ranking.role import RANK_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
+from pipeline.ranking.role import RANK_CONSUMER
 from pipeline.site.uploads import Format
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
@@ -14,11 +14,11 @@ from streams.journal import JOURNAL
 from streams.sources import SOURCES, Source
 from streams.topic import Topic
 
-ROLES = (USAGE_ROLE, HEALTH_ROLE, ALLOCATE_ROLE, RANK_ROLE)
+CONSUMERS = (USAGE_CONSUMER, HEALTH_CONSUMER, ALLOCATE_CONSUMER, RANK_CONSUMER)
 """Each reads the outputs only of those before it."""
 
-OUTPUTS = tuple(dict.fromkeys(topic for role in ROLES for topic in role.outputs))
-INPUTS = tuple(dict.fromkeys(t for role in ROLES for t in role.inputs if t not in OUTPUTS))
+OUTPUTS = tuple(dict.fromkeys(topic for spec in CONSUMERS for topic in spec.outputs))
+INPUTS = tuple(dict.fromkeys(t for spec in CONSUMERS for t in spec.inputs if t not in OUTPUTS))
 TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, JOURNAL, SOURCES)
 
 

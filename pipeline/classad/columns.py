@@ -49,14 +49,14 @@ _ZERO = np.zeros(1, np.int64)
 _NO_OBJECTS: Array = np.zeros(0, object)
 
 
-class Pool:
+class ValuePool:
     """The distinct values that a part's codes stand for. It only grows."""
 
     def __init__(self, values: list[Value]) -> None:
         self.values = values
         self._codes: dict[Hashable, int] = {}
         self._sort_keys = _NO_OBJECTS
-        self._tests: dict[Hashable, Cells] = {}
+        self._tests: dict[Hashable, MutableColumn] = {}
 
     def code(self, value: Value) -> int:
         # Python holds (1,), (1.0,) and (True,) equal, and the language does not.
@@ -75,7 +75,7 @@ class Pool:
 
     def tested(self, key: Hashable, test: Callable[[Value], Value]) -> "Column":
         """The test's result for each value. Only values new since the last time are tested."""
-        results = self._tests.pop(key, None) or Cells()
+        results = self._tests.pop(key, None) or MutableColumn()
         if results.size < len(self.values):
             results.extend([test(value) for value in self.values[results.size :]])
         self._tests[key] = results
@@ -85,7 +85,7 @@ class Pool:
 
 
 @dataclass(slots=True)
-class Part:
+class ColumnPart:
     """The rows of a column that hold one kind of value. Never changed once made."""
 
     kind: int
@@ -93,7 +93,7 @@ class Part:
     """Numbers, or codes into the pool. Outside `where` they are harmless and mean nothing."""
     where: Mask | None = None
     """None when the part is the whole column."""
-    pool: Pool | None = None
+    pool: ValuePool | None = None
 
     def decode(self, data: Array) -> list[Value]:
         if self.pool:
@@ -103,18 +103,18 @@ class Part:
         return [None if self.kind == UNDEFINED else ERROR] * len(data)
 
 
-Column: TypeAlias = tuple[Part, ...]
+Column: TypeAlias = tuple[ColumnPart, ...]
 
-ALL_UNDEFINED: Column = (Part(UNDEFINED, _ZERO),)
-ALL_ERROR: Column = (Part(FAULT, _ZERO),)
+ALL_UNDEFINED: Column = (ColumnPart(UNDEFINED, _ZERO),)
+ALL_ERROR: Column = (ColumnPart(FAULT, _ZERO),)
 
 
-class Cells:
+class MutableColumn:
     """A column that is written in place. What `column` returns is good until the next write."""
 
     def __init__(self) -> None:
         self.size = 0
-        self.pools: dict[int, Pool] = {}
+        self.pools: dict[int, ValuePool] = {}
         self._kinds = np.zeros(0, np.uint8)
         self._data: dict[int, Array] = {}
         self._column: Column | None = None
@@ -151,14 +151,14 @@ class Cells:
         if kind not in self._data:
             self._data[kind] = np.zeros(len(self._kinds), _DTYPES.get(kind, np.int64))
             if kind >= STRING:
-                self.pools[kind] = Pool([])
+                self.pools[kind] = ValuePool([])
         return self._data[kind]
 
     def column(self) -> Column:
         if self._column is None:
             kinds = self._kinds[: self.size]
             self._column = merge(
-                Part(kind, self._data.get(kind, _ZERO)[: self.size], kinds == kind, pool)
+                ColumnPart(kind, self._data.get(kind, _ZERO)[: self.size], kinds == kind, pool)
                 for kind in sorted({UNDEFINED, FAULT, *self._data})
                 for pool in [self.pools.get(kind)]
             )
@@ -168,12 +168,12 @@ class Cells:
 def constant(value: Value) -> Column:
     kind = KINDS.get(type(value), PENDING)
     if kind >= STRING:
-        return (Part(kind, _ZERO, None, Pool([value])),)
-    return (Part(kind, np.array([value]) if kind in NUMERIC else _ZERO),)
+        return (ColumnPart(kind, _ZERO, None, ValuePool([value])),)
+    return (ColumnPart(kind, np.array([value]) if kind in NUMERIC else _ZERO),)
 
 
 def from_values(values: Sequence[Value]) -> Column:
-    cells = Cells()
+    cells = MutableColumn()
     cells.extend(values)
     return cells.column()
 
@@ -183,7 +183,7 @@ def numbers(values: Array, integer: bool = False) -> Column:
     unknown = np.isnan(values)
     if integer:
         values = np.rint(np.fmin(np.fmax(values, -(2.0**62)), 2.0**62)).astype(np.int64)
-    return unless((Part(INTEGER if integer else REAL, values),), unknown, ALL_UNDEFINED)
+    return unless((ColumnPart(INTEGER if integer else REAL, values),), unknown, ALL_UNDEFINED)
 
 
 def to_floats(column: Column, size: int) -> NDArray[np.float64]:
@@ -219,7 +219,7 @@ def only_value(column: Column) -> Value:
 
 def take(column: Column, rows: Array) -> Column:
     return merge(
-        Part(
+        ColumnPart(
             part.kind,
             part.data if part.kind < BOOLEAN else part.data.take(rows, mode="clip"),
             None if part.where is None else part.where.take(rows),
@@ -233,14 +233,14 @@ def both(one: Mask | None, other: Mask | None) -> Mask | None:
     return other if one is None else one if other is None else one & other
 
 
-def within(column: Column, where: Mask | None) -> Iterable[Part]:
+def within(column: Column, where: Mask | None) -> Iterable[ColumnPart]:
     """The column's parts, cut down to some rows, to be merged with parts for the others."""
     if where is None:
         return column
-    return [Part(part.kind, part.data, both(part.where, where), part.pool) for part in column]
+    return [ColumnPart(part.kind, part.data, both(part.where, where), part.pool) for part in column]
 
 
-def by_part(column: Column, change: Callable[[Part], Column]) -> Column:
+def by_part(column: Column, change: Callable[[ColumnPart], Column]) -> Column:
     """Replace each part by a column that is right for that part's rows."""
     if len(column) == 1:
         return change(column[0])
@@ -255,9 +255,9 @@ def unless(column: Column, where: Mask, instead: Column) -> Column:
     return merge([*within(column, ~where), *within(instead, where)])
 
 
-def merge(parts: Iterable[Part]) -> Column:
+def merge(parts: Iterable[ColumnPart]) -> Column:
     """Make a column of parts that cover each row once."""
-    kept: dict[int, Part] = {}
+    kept: dict[int, ColumnPart] = {}
     for part in parts:
         if part.where is None:
             return (part,)
@@ -265,15 +265,15 @@ def merge(parts: Iterable[Part]) -> Column:
             kept[part.kind] = _join(kept[part.kind], part) if part.kind in kept else part
     if len(kept) == 1:
         (part,) = kept.values()
-        return (Part(part.kind, part.data, None, part.pool),)
+        return (ColumnPart(part.kind, part.data, None, part.pool),)
     return tuple(kept.values()) or ALL_UNDEFINED
 
 
-def _join(one: Part, other: Part) -> Part:
+def _join(one: ColumnPart, other: ColumnPart) -> ColumnPart:
     assert one.where is not None and other.where is not None
     data, pool = other.data, one.pool
     if pool and other.pool and pool is not other.pool:
-        data, pool = data + len(pool.values), Pool(pool.values + other.pool.values)
+        data, pool = data + len(pool.values), ValuePool(pool.values + other.pool.values)
     if one.kind >= BOOLEAN:
         data = np.where(one.where, one.data, data)
-    return Part(one.kind, data, one.where | other.where, pool)
+    return ColumnPart(one.kind, data, one.where | other.where, pool)

@@ -12,9 +12,9 @@ from pipeline.classad import columns as c
 from pipeline.classad import limits, operators, tree
 from pipeline.classad.columns import Array, Column
 from pipeline.classad.lifting import lift
-from pipeline.classad.limits import TooCostly, Work
+from pipeline.classad.limits import StepBudget, TooCostly
 from pipeline.classad.table import AdTable
-from pipeline.classad.tree import Node
+from pipeline.classad.tree import Expression
 from pipeline.classad.values import ERROR, Formula, Record, Value, from_plain
 from streams.errors import BadInput
 
@@ -31,13 +31,13 @@ _ROWS_PER_STEP = 2000
 class Bound:
     """An expression with the ad in which it stands, and the attribute's name if it is one."""
 
-    expression: Node | Formula
+    expression: Expression | Formula
     scope: Record
     name: str | None = None
 
 
 @lru_cache(maxsize=4096)
-def parsed(text: str) -> Node:
+def parsed(text: str) -> Expression:
     """A formula that does not parse is an error."""
     from pipeline.classad.parser import parse_expression
 
@@ -55,7 +55,7 @@ class Evaluation:
     ) -> None:
         self.ad, self.table, self.now_ms = ad, table, now_ms
         self.size = len(table)
-        self.work = Work(limits.MAX_STEPS + limits.MAX_STEPS_PER_ROW * self.size)
+        self.work = StepBudget(limits.MAX_STEPS + limits.MAX_STEPS_PER_ROW * self.size)
         self.read: dict[str, None] = {}
         """The table's attributes that were asked for, in order, as the expressions spell them."""
         self.rows: Array | None = None
@@ -67,14 +67,14 @@ class Evaluation:
         self._entered: set[tuple[int, str | int]] = set()
 
     @np.errstate(all="ignore")
-    def column(self, node: Node) -> Column:
+    def column(self, node: Expression) -> Column:
         """Raises TooCostly. The result is good until the table next changes."""
         try:
             return self.of(node, self.ad)
         except RecursionError:  # A deep ad turned into text, at the end of a deep evaluation.
             raise TooCostly("the expression nests too deep") from None
 
-    def of(self, node: Node, scope: Record) -> Column:
+    def of(self, node: Expression, scope: Record) -> Column:
         self.work.spend(1 + self.size / _ROWS_PER_STEP)
         if type(node) is tree.Literal:
             return node.column
@@ -102,7 +102,7 @@ class Evaluation:
         self.work.spend(self.size / 50)
         return list(map(self.table.ad, range(self.size) if self.rows is None else self.rows))
 
-    def _name(self, node: tree.Name, scope: Record) -> Column:
+    def _name(self, node: tree.AttributeRef, scope: Record) -> Column:
         word = node.name.lower()
         if word not in SCOPES:
             return self._look_up(node.name, scope)
@@ -203,7 +203,7 @@ class Evaluation:
             return self._bound(expression)
         whole = self.work
         allowed = min(whole.left, limits.MAX_FORMULA_STEPS + limits.MAX_STEPS_PER_ROW * self.size)
-        self.work = Work(allowed)
+        self.work = StepBudget(allowed)
         try:
             return self._bound(Bound(expression, TABLE, name))
         except TooCostly:
@@ -229,7 +229,7 @@ class Evaluation:
 
 
 _RULES: dict[type, Callable[[Evaluation, Any, Record], Column]] = {
-    tree.Name: Evaluation._name,
+    tree.AttributeRef: Evaluation._name,
     tree.Select: Evaluation._select,
     tree.Subscript: Evaluation._subscript,
     tree.Chain: Evaluation._chain,
@@ -246,10 +246,10 @@ def _attribute(record: Record | None, name: str) -> Value | Bound:
     key = name.lower()
     while record is not None:
         if record is TABLE:
-            return Bound(tree.Name(name), TABLE)
+            return Bound(tree.AttributeRef(name), TABLE)
         if key in record.attributes:
             found = record.attributes[key]
-            return Bound(found, record, key) if isinstance(found, Node | Formula) else found
+            return Bound(found, record, key) if isinstance(found, Expression | Formula) else found
         record = record.outer
     return None
 
@@ -275,7 +275,9 @@ def _subscripted(base: Value, index: Value) -> Value | Bound:
     return ERROR
 
 
-def evaluate(node: Node, ad: Record, now_ms: int = 0, work: Work | None = None) -> Value:
+def evaluate(
+    node: Expression, ad: Record, now_ms: int = 0, work: StepBudget | None = None
+) -> Value:
     """The value of an expression in one ad, with no other ad to match."""
     nobody = AdTable()
     nobody.put("", [{}])
@@ -290,6 +292,6 @@ def value_of(name: str, attributes: Mapping[str, Any], now_ms: int = 0) -> Value
     if not isinstance(value, Formula):
         return value
     try:
-        return evaluate(tree.Name(name), from_plain(dict(attributes)), now_ms)
+        return evaluate(tree.AttributeRef(name), from_plain(dict(attributes)), now_ms)
     except TooCostly:
         return ERROR

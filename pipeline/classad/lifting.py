@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pipeline.classad import columns as c
-from pipeline.classad.columns import Column, Part
-from pipeline.classad.limits import Work
+from pipeline.classad.columns import Column, ColumnPart
+from pipeline.classad.limits import StepBudget
 from pipeline.classad.values import Value
 
 _CALLS_PER_STEP = 5
@@ -14,7 +14,10 @@ _ITEMS_PER_STEP = 200
 
 
 def lift(
-    function: Callable[..., Value], arguments: Sequence[Column], work: Work, test: bool = False
+    function: Callable[..., Value],
+    arguments: Sequence[Column],
+    work: StepBudget,
+    test: bool = False,
 ) -> Column:
     """A `test` gives small results from its arguments alone, so they are kept for next time."""
 
@@ -45,7 +48,7 @@ def lift(
     def of_one(value: Value) -> Value:
         return call(*before, value, *after)
 
-    def of_part(part: Part) -> Column:
+    def of_part(part: ColumnPart) -> Column:
         if len(part.data) == 1:
             return c.constant(of_one(c.only_value((part,))))
         if test and part.pool:
@@ -55,7 +58,7 @@ def lift(
     return c.by_part(arguments[varying[0]], of_part)
 
 
-def _of_distinct(function: Callable[[Value], Value], part: Part) -> Column:
+def _of_distinct(function: Callable[[Value], Value], part: ColumnPart) -> Column:
     rows = slice(None) if part.where is None else part.where
     # By their bits, since 0.0 and -0.0 print differently.
     data = part.data.view(np.int64) if part.kind == c.REAL else part.data

@@ -17,7 +17,7 @@ class TooCostly(BadInput):
     """An evaluation went past a limit."""
 
 
-class Work:
+class StepBudget:
     """The steps that an evaluation has left. A step is about one operator on a thousand rows.
 
     What is charged depends on the expression and the ads alone, never on what is cached, so an

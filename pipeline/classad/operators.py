@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.classad import columns as c
-from pipeline.classad.columns import Array, Column, Mask, Part
+from pipeline.classad.columns import Array, Column, ColumnPart, Mask
 from pipeline.classad.lifting import lift
-from pipeline.classad.limits import Work
+from pipeline.classad.limits import StepBudget
 from pipeline.classad.times import time_arithmetic
 from pipeline.classad.values import MAX_INTEGER, MIN_INTEGER
 
@@ -53,7 +53,7 @@ def _either(one: Mask | None, other: Mask | None) -> Mask | None:
 
 
 def _booleans(data: Array) -> Column:
-    return (Part(c.BOOLEAN, data),)
+    return (ColumnPart(c.BOOLEAN, data),)
 
 
 def _apart_from(column: Column, undefined: Mask | None, error: Mask | None) -> Column:
@@ -106,28 +106,28 @@ def unary(symbol: str, operand: Column) -> Column:
     return c.by_part(operand, lambda part: _signed(symbol, part))
 
 
-def _signed(symbol: str, part: Part) -> Column:
+def _signed(symbol: str, part: ColumnPart) -> Column:
     if part.kind == c.UNDEFINED:
         return c.ALL_UNDEFINED
     if symbol == "~":
-        return (Part(c.INTEGER, ~part.data),) if part.kind == c.INTEGER else c.ALL_ERROR
+        return (ColumnPart(c.INTEGER, ~part.data),) if part.kind == c.INTEGER else c.ALL_ERROR
     if part.kind in (c.INTEGER, c.REAL):
-        return (Part(part.kind, -part.data if symbol == "-" else part.data),)
+        return (ColumnPart(part.kind, -part.data if symbol == "-" else part.data),)
     if part.kind in _TIMES and symbol == "+":
         return (part,)
     if part.kind == c.RELTIME and part.pool:
         negated = [time_arithmetic("*", value, -1) for value in part.pool.values]
-        return (Part(c.RELTIME, part.data, None, c.Pool(negated)),)
+        return (ColumnPart(c.RELTIME, part.data, None, c.ValuePool(negated)),)
     return c.ALL_ERROR
 
 
-def binary(symbol: str, left: Column, right: Column, work: Work) -> Column:
+def binary(symbol: str, left: Column, right: Column, work: StepBudget) -> Column:
     """Any operator that always evaluates both sides."""
     work.spend(len(left) * len(right) - 1)
     return c.by_part(left, lambda a: c.by_part(right, lambda b: _of_parts(symbol, a, b, work)))
 
 
-def _of_parts(symbol: str, left: Part, right: Part, work: Work) -> Column:
+def _of_parts(symbol: str, left: ColumnPart, right: ColumnPart, work: StepBudget) -> Column:
     if symbol in ("=?=", "=!="):
         same = _identical(left, right, work)
         return same if symbol == "=?=" else unary("!", same)
@@ -145,7 +145,9 @@ def _of_parts(symbol: str, left: Part, right: Part, work: Work) -> Column:
     return c.ALL_ERROR
 
 
-def _compared(compare: Callable[[Any, Any], Any], left: Part, right: Part, work: Work) -> Any:
+def _compared(
+    compare: Callable[[Any, Any], Any], left: ColumnPart, right: ColumnPart, work: StepBudget
+) -> Any:
     """Strings or times. Against a constant, each distinct value is compared once."""
     assert left.pool and right.pool
     a, b = left.pool.sort_keys(), right.pool.sort_keys()
@@ -157,7 +159,7 @@ def _compared(compare: Callable[[Any, Any], Any], left: Part, right: Part, work:
     return compare(a.take(left.data), b.take(right.data))
 
 
-def _identical(left: Part, right: Part, work: Work) -> Column:
+def _identical(left: ColumnPart, right: ColumnPart, work: StepBudget) -> Column:
     if left.kind != right.kind:
         return _booleans(_NO)
     if left.kind in c.NUMERIC:
@@ -169,7 +171,7 @@ def _identical(left: Part, right: Part, work: Work) -> Column:
     return lift(operator.eq, [(left,), (right,)], work, test=True)
 
 
-def _of_numbers(symbol: str, left: Part, right: Part) -> Column:
+def _of_numbers(symbol: str, left: ColumnPart, right: ColumnPart) -> Column:
     a, b = left.data, right.data
     if symbol in COMPARISONS:
         return _booleans(COMPARISONS[symbol](a, b))
@@ -178,14 +180,14 @@ def _of_numbers(symbol: str, left: Part, right: Part) -> Column:
             return c.ALL_ERROR
         reals = _ARITHMETIC[symbol](a, b)
         # As in HTCondor, minus infinity is a result and plus infinity is an overflow.
-        return c.unless((Part(c.REAL, reals),), reals == np.inf, c.ALL_ERROR)
+        return c.unless((ColumnPart(c.REAL, reals),), reals == np.inf, c.ALL_ERROR)
     if symbol in ("/", "%"):
         return _divided(symbol, a.astype(np.int64, copy=False), b.astype(np.int64, copy=False))
     if symbol in _ARITHMETIC:
-        return (Part(c.INTEGER, _ARITHMETIC[symbol](a, b, dtype=np.int64)),)
+        return (ColumnPart(c.INTEGER, _ARITHMETIC[symbol](a, b, dtype=np.int64)),)
     if c.BOOLEAN in (left.kind, right.kind):
         return c.ALL_ERROR
-    return (Part(c.INTEGER, _BITWISE[symbol](a, b)),)
+    return (ColumnPart(c.INTEGER, _BITWISE[symbol](a, b)),)
 
 
 def _divided(symbol: str, a: Array, b: Array) -> Column:
@@ -196,7 +198,7 @@ def _divided(symbol: str, a: Array, b: Array) -> Column:
         result = a - result * b
     else:
         result[(a == MIN_INTEGER) & (b == -1)] = MAX_INTEGER
-    return c.unless((Part(c.INTEGER, result),), b == 0, c.ALL_ERROR)
+    return c.unless((ColumnPart(c.INTEGER, result),), b == 0, c.ALL_ERROR)
 
 
 _BITWISE: dict[str, Callable[[Array, Array], Array]] = {

@@ -12,7 +12,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 from pipeline.classad import tree
 from pipeline.classad.limits import MAX_NESTING, MAX_TEXT_CHARS, MAX_TOKENS
 from pipeline.classad.literals import KEYWORDS, read_number, read_string
-from pipeline.classad.tree import Node
+from pipeline.classad.tree import Expression
 from pipeline.classad.values import MIN_INTEGER
 from streams.errors import BadInput
 
@@ -34,7 +34,7 @@ class BadSyntax(BadInput):
         super().__init__(f"line {line}, column {self.column}: {reason}\n  {shown}\n  {caret}", line)
 
 
-def parse_expression(text: str) -> Node:
+def parse_expression(text: str) -> Expression:
     return _parse(text, "expression")
 
 
@@ -45,7 +45,7 @@ def parse_ad(text: str) -> tree.RecordOf:
     return ad
 
 
-def _parse(text: str, start: str) -> Node:
+def _parse(text: str, start: str) -> Expression:
     if len(text) > MAX_TEXT_CHARS:
         raise BadInput(f"the text is longer than {MAX_TEXT_CHARS:,} characters")
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
@@ -64,7 +64,7 @@ def _parse(text: str, start: str) -> Node:
                 raise _Refused(f"brackets nest more than {MAX_NESTING} deep", token)
             if len(seen) > MAX_TOKENS:
                 raise _Refused(f"there are more than {MAX_TOKENS:,} words and symbols", token)
-        root: Node = parser.feed_eof()
+        root: Expression = parser.feed_eof()
     except _Refused as error:
         raise BadSyntax(error.args[0], text, error.args[1].start_pos) from None
     except UnexpectedCharacters as error:
@@ -127,7 +127,7 @@ def _start(token: Token) -> int:
     return token.start_pos or 0
 
 
-def _check_nesting(root: Node) -> None:
+def _check_nesting(root: Expression) -> None:
     level = [root]
     for _ in range(MAX_NESTING + 1):
         level = [child for node in level for child in node.children()]
@@ -136,14 +136,14 @@ def _check_nesting(root: Node) -> None:
     raise BadInput(f"the expression nests more than {MAX_NESTING} deep")
 
 
-def _fold(operands: list[Node], symbols: list[str]) -> Node:
+def _fold(operands: list[Expression], symbols: list[str]) -> Expression:
     """Split a row of operators at the loosest ones."""
     if not symbols:
         return operands[0]
     loosest = min(tree.PRECEDENCE[symbol] for symbol in symbols)
     cuts = [at for at, symbol in enumerate(symbols) if tree.PRECEDENCE[symbol] == loosest]
 
-    def pieces() -> Iterator[Node]:
+    def pieces() -> Iterator[Expression]:
         for after, until in pairwise([-1, *cuts, len(symbols)]):
             yield _fold(operands[after + 1 : until + 1], symbols[after + 1 : until])
 
@@ -155,8 +155,8 @@ def _name(token: Token) -> str:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, Node]):
-    def number(self, token: Token) -> Node:
+class _Builder(Transformer[Token, Expression]):
+    def number(self, token: Token) -> Expression:
         try:
             return tree.Literal(read_number(token))
         except ValueError as error:
@@ -164,46 +164,46 @@ class _Builder(Transformer[Token, Node]):
                 return tree.Literal(MIN_INTEGER)
             raise _Refused(str(error), token) from None
 
-    def string(self, *tokens: Token) -> Node:
+    def string(self, *tokens: Token) -> Expression:
         return tree.Literal("".join(map(read_string, tokens)))
 
-    def name(self, token: Token) -> Node:
+    def name(self, token: Token) -> Expression:
         word = token.lower()
-        return tree.Literal(KEYWORDS[word]) if word in KEYWORDS else tree.Name(_name(token))
+        return tree.Literal(KEYWORDS[word]) if word in KEYWORDS else tree.AttributeRef(_name(token))
 
-    def absolute(self, token: Token) -> Node:
-        return tree.Select(tree.Name("root"), str(token))
+    def absolute(self, token: Token) -> Expression:
+        return tree.Select(tree.AttributeRef("root"), str(token))
 
-    def select(self, base: Node, token: Token) -> Node:
+    def select(self, base: Expression, token: Token) -> Expression:
         return tree.Select(base, _name(token))
 
-    def subscript(self, *operands: Node) -> Node:
+    def subscript(self, *operands: Expression) -> Expression:
         return tree.Subscript(operands)
 
-    def conditional(self, *operands: Node) -> Node:
+    def conditional(self, *operands: Expression) -> Expression:
         return tree.Conditional(operands)
 
-    def or_else(self, *operands: Node) -> Node:
+    def or_else(self, *operands: Expression) -> Expression:
         return tree.OrElse(operands)
 
-    def prefixed(self, symbol: Token, operand: Node) -> Node:
+    def prefixed(self, symbol: Token, operand: Expression) -> Expression:
         return tree.Unary((operand,), str(symbol))
 
-    def row(self, *items: Any) -> Node:
+    def row(self, *items: Any) -> Expression:
         symbols = [_SYNONYMS.get(symbol.lower(), str(symbol)) for symbol in items[1::2]]
         return _fold(list(items[::2]), symbols)
 
-    def call(self, name: Token, *operands: Node) -> Node:
+    def call(self, name: Token, *operands: Expression) -> Expression:
         return tree.Call(operands, str(name))
 
-    def list_of(self, *items: Node) -> Node:
+    def list_of(self, *items: Expression) -> Expression:
         values = [item.value for item in items if isinstance(item, tree.Literal)]
         return tree.Literal(tuple(values)) if len(values) == len(items) else tree.ListOf(items)
 
-    def attribute(self, name: Token, value: Node) -> tuple[str, int | None, Node]:
+    def attribute(self, name: Token, value: Expression) -> tuple[str, int | None, Expression]:
         return _name(name).lower(), name.line, value
 
-    def record(self, *attributes: tuple[str, int, Node]) -> Node:
+    def record(self, *attributes: tuple[str, int, Expression]) -> Expression:
         return tree.RecordOf(
             {name: value for name, _, value in attributes},
             {name: line for name, line, _ in attributes},

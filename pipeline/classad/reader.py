@@ -28,7 +28,7 @@ _TOO_LARGE = f"the ad is longer than {MAX_AD_CHARS:,} characters"
 
 
 @dataclass(frozen=True, slots=True)
-class Ad:
+class ParsedAd:
     line: int
     attributes: dict[str, Value]
     """By lower-case name."""
@@ -38,7 +38,7 @@ class Ad:
 
 def read_ads(
     lines: Iterable[tuple[int, str]], wanted: Container[str] | None = None
-) -> Iterator[Ad | BadInput]:
+) -> Iterator[ParsedAd | BadInput]:
     """Each ad, with only the wanted lower-case names, or the reason why it cannot be read."""
     rest = iter(lines)
     for number, line in rest:
@@ -78,7 +78,7 @@ def _malformed(text: str, number: int) -> BadInput:
 
 def _long_form(
     lines: Iterable[tuple[int, str]], wanted: Container[str] | None
-) -> Iterator[Ad | BadInput]:
+) -> Iterator[ParsedAd | BadInput]:
     @lru_cache(maxsize=4096)
     def kept_name(head: str) -> str | None:
         """Empty if it is not wanted, and None if it is no name."""
@@ -95,7 +95,7 @@ def _long_form(
         if name is None:
             if not line.strip() or line.startswith(_BETWEEN_ADS):
                 if start:
-                    yield fault or Ad(start, attributes)
+                    yield fault or ParsedAd(start, attributes)
                 attributes, start, size, fault = {}, 0, 0, None
             elif not line.lstrip().startswith(("#", "//")):
                 start, fault = start or number, fault or _malformed(line, number)
@@ -110,12 +110,12 @@ def _long_form(
             else:
                 attributes[name] = _long_value(text)
     if start:
-        yield fault or Ad(start, attributes, closed=False)
+        yield fault or ParsedAd(start, attributes, closed=False)
 
 
 def _bracketed(
     lines: Iterable[tuple[int, str]], wanted: Container[str] | None
-) -> Iterator[Ad | BadInput]:
+) -> Iterator[ParsedAd | BadInput]:
     attributes: dict[str, Value] = {}
     statement: list[str] = []
     depth = start = size = 0
@@ -139,7 +139,7 @@ def _bracketed(
                     attributes[name] = _value(text)
                 if piece == "]":
                     depth = 0
-                    yield fault or Ad(start, attributes)
+                    yield fault or ParsedAd(start, attributes)
             else:
                 depth += (piece == "[") - (piece == "]")
                 size += len(piece)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.classad.columns import ALL_UNDEFINED, Cells, Column, to_floats
+from pipeline.classad.columns import ALL_UNDEFINED, Column, MutableColumn, to_floats
 from pipeline.classad.values import Value, from_plain, is_all_strings
 
 _MAX_COLUMNS = 512
 _MAX_SPELLINGS = 100_000
 
 
-class Order(NamedTuple):
+class RowOrder(NamedTuple):
     """A table's rows, sorted by key."""
 
     rows: NDArray[np.intp]
@@ -36,9 +36,9 @@ class AdTable:
         """Changes whenever rows are added, moved or removed."""
         self._ads: list[dict[str, Any]] = []
         self._rows: dict[str, list[int]] = {}
-        self._cells: dict[str, Cells] = {}
+        self._cells: dict[str, MutableColumn] = {}
         self._spellings: dict[str, str] = {}
-        self._order: Order | None = None
+        self._order: RowOrder | None = None
 
     def __len__(self) -> int:
         return len(self._ads)
@@ -101,20 +101,20 @@ class AdTable:
         if cells is None or (cells.pools and self._mostly_stale(cells)):
             if len(self._cells) >= _MAX_COLUMNS:
                 self._cells.clear()
-            cells = self._cells[name] = Cells()
+            cells = self._cells[name] = MutableColumn()
             cells.extend([from_plain(ad.get(name)) for ad in self._ads])
         return cells.column()
 
-    def order(self) -> Order:
+    def order(self) -> RowOrder:
         if self._order is None:
             keys = sorted(self._rows)
             groups = [self._rows[key] for key in keys]
             rows = np.array([row for group in groups for row in group], np.intp)
             owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-            self._order = Order(rows, owners, np.array(keys, object))
+            self._order = RowOrder(rows, owners, np.array(keys, object))
         return self._order
 
-    def _mostly_stale(self, cells: Cells) -> bool:
+    def _mostly_stale(self, cells: MutableColumn) -> bool:
         """A pool never forgets a value, so one that outgrows the table is started afresh."""
         return sum([len(pool.values) for pool in cells.pools.values()]) > 2 * len(self._ads) + 64
 

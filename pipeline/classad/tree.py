@@ -16,12 +16,12 @@ PRECEDENCE = {
 }
 
 
-class Node:
-    def children(self) -> tuple["Node", ...]:
+class Expression:
+    def children(self) -> tuple["Expression", ...]:
         return ()
 
-    def walk(self) -> Iterator["Node"]:
-        waiting: list[Node] = [self]
+    def walk(self) -> Iterator["Expression"]:
+        waiting: list[Expression] = [self]
         while waiting:
             node = waiting.pop()
             yield node
@@ -29,7 +29,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Literal(Node):
+class Literal(Expression):
     value: Value
 
     @cached_property
@@ -38,26 +38,26 @@ class Literal(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Name(Node):
+class AttributeRef(Expression):
     name: str
 
 
 @dataclass(frozen=True, eq=False)
-class Select(Node):
+class Select(Expression):
     """`base.name`"""
 
-    base: Node
+    base: Expression
     name: str
 
-    def children(self) -> tuple[Node, ...]:
+    def children(self) -> tuple[Expression, ...]:
         return (self.base,)
 
 
 @dataclass(frozen=True, eq=False)
-class Compound(Node):
-    operands: tuple[Node, ...]
+class Compound(Expression):
+    operands: tuple[Expression, ...]
 
-    def children(self) -> tuple[Node, ...]:
+    def children(self) -> tuple[Expression, ...]:
         return self.operands
 
 
@@ -97,12 +97,12 @@ class Call(Compound):
 
 
 @dataclass(frozen=True, eq=False)
-class RecordOf(Node):
+class RecordOf(Expression):
     """`[a = 1; b = 2]`"""
 
-    attributes: Mapping[str, Node]
+    attributes: Mapping[str, Expression]
     """By lower-case name."""
     lines: Mapping[str, int] = field(default_factory=dict)
 
-    def children(self) -> tuple[Node, ...]:
+    def children(self) -> tuple[Expression, ...]:
         return tuple(self.attributes.values())

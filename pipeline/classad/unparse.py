@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pipeline.classad import tree
 from pipeline.classad.literals import ESCAPES, KEYWORDS
 from pipeline.classad.times import time_text
-from pipeline.classad.tree import Node
+from pipeline.classad.tree import Expression
 from pipeline.classad.values import ERROR, AbsTime, Formula, Record, RelTime, Value
 
 _LETTERS = {char: letter for letter, char in ESCAPES.items()} | {'"': '"', "\\": "\\"}
@@ -19,11 +19,13 @@ def long_real(real: float) -> str:
     return f"{real:.15E}" if real else repr(real)
 
 
-def unparse(item: Node | Value, real: Callable[[float], str] = repr) -> str:
+def unparse(item: Expression | Value, real: Callable[[float], str] = repr) -> str:
     """Text that parses to the same meaning, with no more brackets than it needs."""
 
-    def text(item: Node | Value, at_least: int = 0) -> str:
-        level, written = _write(item, text) if isinstance(item, Node) else (_POSTFIX, value(item))
+    def text(item: Expression | Value, at_least: int = 0) -> str:
+        level, written = (
+            _write(item, text) if isinstance(item, Expression) else (_POSTFIX, value(item))
+        )
         return written if level >= at_least else f"({written})"
 
     def value(item: Value) -> str:
@@ -58,12 +60,12 @@ def _name(name: str) -> str:
     return "'" + unparse(name)[1:-1].replace("'", "\\'") + "'"
 
 
-def _write(node: Node, text: Callable[..., str]) -> tuple[int, str]:
+def _write(node: Expression, text: Callable[..., str]) -> tuple[int, str]:
     """How tightly the node binds, and its text."""
     match node:
         case tree.Literal(value):
             return _POSTFIX, text(value)
-        case tree.Name(name):
+        case tree.AttributeRef(name):
             return _POSTFIX, _name(name)
         case tree.Select(base, name):
             return _POSTFIX, f"{text(base, _POSTFIX)}.{_name(name)}"

@@ -35,10 +35,12 @@ def tail(
     wanted = topic_named(topic, config().kafka.topic_prefix)
 
     async def print_events(app: "App") -> None:
-        chunks = tailing.tail(app, wanted, from_start=from_start or not follow, follow=follow)
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                sys.stdout.buffer.writelines(tailing.on_one_line(v) + b"\n" for v in chunk.values)
+        record_batches = tailing.tail(
+            app, wanted, from_start=from_start or not follow, follow=follow
+        )
+        async with aclosing(record_batches):
+            async for records in record_batches:
+                sys.stdout.buffer.writelines(tailing.on_one_line(v) + b"\n" for v in records.values)
                 sys.stdout.flush()
 
     # At once, since it may be blocked on a full pipe, and has nothing to finish.

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 
 from pipeline.fabric.compare import link_change, node_change, with_hosts
-from pipeline.fabric.events import Record
+from pipeline.fabric.events import FabricRecord
 from pipeline.fabric.topology import Topology
 
 
-def accept(fabric: str, known: Topology, at_ms: int, hosts: Collection[str] | None) -> list[Record]:
+def accept(
+    fabric: str, known: Topology, at_ms: int, hosts: Collection[str] | None
+) -> list[FabricRecord]:
     """Remove the cables that are down and the nodes that they leave unconnected, and take slow
     links' rates as usual. Silent nodes stay: nothing says that they are gone."""
     stamp = {"fabric": fabric, "at_ms": at_ms}
@@ -17,7 +19,7 @@ def accept(fabric: str, known: Topology, at_ms: int, hosts: Collection[str] | No
         if hosts is None or any(known.nodes[port.guid].host in hosts for port in ends)
     ]
     dead = {link.ends for link in links if not known.works(link)}
-    records: list[Record] = [
+    records: list[FabricRecord] = [
         link_change("link_removed", known, known.links[e], stamp) for e in sorted(dead)
     ]
     records += [

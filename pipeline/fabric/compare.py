@@ -12,9 +12,9 @@ from pipeline.fabric.events import (
     MAX_NAMED,
     PART_SIZE,
     Details,
+    FabricRecord,
     LinkChange,
     NodeChange,
-    Record,
     ends_of,
 )
 from pipeline.fabric.parts import Ends, Link, Node, Port, gbps, host_in
@@ -48,7 +48,7 @@ class Observation:
     """It may add to what is known, and take nothing away."""
 
 
-def compare(fabric: str, known: Topology, seen: Observation) -> list[Record]:
+def compare(fabric: str, known: Topology, seen: Observation) -> list[FabricRecord]:
     """Bring `known` up to date, and return the records that do the same for every reader.
 
     A region is lost first and regained last, so that a reader who has only some of the records
@@ -64,9 +64,9 @@ class _Comparison:
         self.stamp: dict[str, Any] = {"fabric": fabric, "at_ms": seen.at_ms}
         self.answered = {node.guid for node in seen.nodes}.union(seen.whole)
         self.added = {node.guid: node for node in seen.nodes if node.guid not in known.nodes}
-        self.records: list[Record] = []
+        self.records: list[FabricRecord] = []
 
-    def run(self) -> list[Record]:
+    def run(self) -> list[FabricRecord]:
         known = self.known
         up = {link[:2]: link for link in self.seen.links if self._has_nodes(link)}
         new = [up[ends] for ends in sorted(up.keys() - known.links.keys())]
@@ -97,7 +97,7 @@ class _Comparison:
             known.apply(region)
         return [*lost, *(with_hosts(known, record) for record in self.records), *regained]
 
-    def _add(self, record: Record) -> None:
+    def _add(self, record: FabricRecord) -> None:
         self.known.apply(record)
         self.records.append(record)
 
@@ -259,7 +259,7 @@ def link_change(
     )
 
 
-def with_hosts(known: Topology, record: Record) -> Record:
+def with_hosts(known: Topology, record: FabricRecord) -> FabricRecord:
     """Name the hosts behind a change. This waits until the shape has settled: that is costly."""
     if isinstance(record, LinkChange):
         ends = ends_of(record.a, record.b)

@@ -10,12 +10,12 @@ from pipeline.fabric.parts import (
     Ends,
     Guid,
     Link,
+    LinkRate,
     Node,
     NodeKind,
     Outage,
     Port,
     PortNumber,
-    Rate,
 )
 from streams.topic import Event, Name, TimeMs, Topic
 
@@ -70,9 +70,9 @@ class LinkChange(HostsBehind):
     ]
     a: End
     b: End
-    rate: Rate | None = None
+    rate: LinkRate | None = None
     """Width and speed, like `4xHDR`."""
-    usual_rate: Rate | None = None
+    usual_rate: LinkRate | None = None
     was: tuple[End, End] | None = None
     """Where a moved cable ran before."""
 
@@ -132,18 +132,18 @@ class Details(FabricEvent):
 
 
 Change = LinkChange | NodeChange | RegionChange | PortChange
-Record = Change | Checkpoint | Details
+FabricRecord = Change | Checkpoint | Details
 KINDS = tuple(k for event in get_args(Change) for k in get_args(event.__annotations__["kind"]))
 
-CHANGES = Topic[Record](
+CHANGES = Topic[FabricRecord](
     "fabric.changes",
-    Annotated[Record, Field(discriminator="kind")],
+    Annotated[FabricRecord, Field(discriminator="kind")],
     ("fabric",),
     "Changes to each fabric, and checkpoints of it.",
 )
 
 
-def announced(records: Iterable[Record]) -> list[Change]:
+def announced(records: Iterable[FabricRecord]) -> list[Change]:
     return [record for record in records if isinstance(record, Change)]
 
 

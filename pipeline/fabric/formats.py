@@ -9,16 +9,16 @@ import orjson
 
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
-from pipeline.fabric.events import MAX_DIGESTS, Details, Record, announced
-from pipeline.fabric.tracker import Tracker, parcels
+from pipeline.fabric.events import MAX_DIGESTS, Details, FabricRecord, announced
+from pipeline.fabric.tracker import Tracker, batches
 from pipeline.site.aliases import fabric_of
 from pipeline.site.units import format_moment
 from pipeline.site.uploads import Format, Upload
 from streams.errors import BadInput
-from streams.topic import DAY_MS, HOUR_MS, Parcel
+from streams.topic import DAY_MS, HOUR_MS, ProducerBatch
 
 
-async def _read(upload: Upload) -> AsyncIterator[Parcel]:
+async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:
     tracker = await Tracker.load(upload.log, fabric_of(upload.site, upload.cluster))
     cluster = upload.cluster or tracker.fabric
     if len(upload.site.clusters) == 1:
@@ -46,8 +46,8 @@ async def _read(upload: Upload) -> AsyncIterator[Parcel]:
             upload.notes["a cable that only one of its ends lists is taken to be up"] += 1
         upload.notes.update(f"the fabric changed: {change.kind}" for change in announced(records))
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
-        for parcel in parcels(records):
-            yield parcel
+        for batch in batches(records):
+            yield batch
 
 
 def _time_of(written: datetime | None, zone: str, now_ms: int) -> int:
@@ -61,7 +61,7 @@ def _time_of(written: datetime | None, zone: str, now_ms: int) -> int:
 
 def _records(
     tracker: Tracker, dump: Dump, seen: Observation, zone: str, now_ms: int
-) -> list[Record]:
+) -> list[FabricRecord]:
     """A header counts whole seconds, so dumps of the same time are told apart by their content."""
     known = tracker.topology
     if dump.written is None:

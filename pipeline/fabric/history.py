@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter, ValidationError
 
-from pipeline.fabric.events import CHANGES, FabricEvent, Record
+from pipeline.fabric.events import CHANGES, FabricEvent, FabricRecord
 from pipeline.fabric.topology import Topology
 from streams.log import Log, scan
 
@@ -23,7 +23,7 @@ class _Head(FabricEvent):
 
 async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) -> Topology:
     """Fold the latest whole checkpoint and what follows it, reading back no further than that."""
-    later: list[Record] = []
+    later: list[FabricRecord] = []
     undecoded: list[bytes] = []
 
     def fold() -> Topology:
@@ -63,7 +63,7 @@ async def _backwards(
     stop, size = held.stop, FIRST_WINDOW
     while stop > held.start:
         window = range(max(held.start, stop - size), stop)
-        values = [value async for chunk in scan(log, CHANGES, window) for value in chunk.values]
+        values = [value async for records in scan(log, CHANGES, window) for value in records.values]
         for value in reversed(values):
             if containing not in value:
                 continue

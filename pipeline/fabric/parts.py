@@ -11,7 +11,7 @@ from streams.topic import NO_NUL, Name, TimeMs
 Guid = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 PortNumber = Annotated[int, Field(ge=0, le=255)]
 Description = Annotated[str, Field(max_length=255, pattern=NO_NUL)]
-Rate = Annotated[str, Field(pattern=r"^[0-9]{1,2}x[A-Z0-9]{1,8}$")]
+LinkRate = Annotated[str, Field(pattern=r"^[0-9]{1,2}x[A-Z0-9]{1,8}$")]
 """Width and speed, like `4xHDR`."""
 NodeKind = Literal["switch", "adapter", "router"]
 Outage = Literal["silent", "cut_off"]
@@ -74,8 +74,8 @@ class Link(NamedTuple):
     a: Port
     """The lesser end."""
     b: Port
-    rate: Rate | None = None
-    usual_rate: Rate | None = None
+    rate: LinkRate | None = None
+    usual_rate: LinkRate | None = None
     """The best that it has been seen to run at."""
     up: bool = True
     flapping: bool = False

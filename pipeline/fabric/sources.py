@@ -5,19 +5,19 @@ from functools import partial
 
 from pipeline.fabric.settings import Collector, FabricSettings
 from pipeline.site.aliases import fabric_of, short_name
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.errors import BadConfig
 from streams.sources import Source
 
 
-def live_fabric(site: Site, cluster: str | None, key: str) -> str:
+def live_fabric(site: SiteConfig, cluster: str | None, key: str) -> str:
     """The fabric that a live source is on. Among several, it must be told which."""
     if cluster is None and len({fabric_of(site, name) for name in site.clusters}) > 1:
         raise BadConfig(f"{key}: name the cluster, since the site has several fabrics")
     return fabric_of(site, cluster)
 
 
-def collectors(settings: FabricSettings, site: Site) -> dict[str, Collector]:
+def collectors(settings: FabricSettings, site: SiteConfig) -> dict[str, Collector]:
     """By the name of their fabric."""
     found: dict[str, Collector] = {}
     for collector in settings.discovery:
@@ -27,7 +27,7 @@ def collectors(settings: FabricSettings, site: Site) -> dict[str, Collector]:
     return found
 
 
-def sources(settings: FabricSettings, site: Site) -> list[Source]:
+def sources(settings: FabricSettings, site: SiteConfig) -> list[Source]:
     found = []
     for fabric, collector in collectors(settings, site).items():
         from pipeline.fabric.live.publishing import watch

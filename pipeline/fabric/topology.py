@@ -13,9 +13,9 @@ from pipeline.fabric.events import (
     Checkpoint,
     Details,
     End,
+    FabricRecord,
     LinkChange,
     NodeChange,
-    Record,
     RegionChange,
     ends_of,
 )
@@ -109,7 +109,7 @@ class Topology:
             for part, start in enumerate(starts)
         ]
 
-    def apply(self, record: Record) -> None:
+    def apply(self, record: FabricRecord) -> None:
         match record:
             case Checkpoint():
                 if not self._take_part(record):

@@ -8,13 +8,13 @@ from typing import Self
 
 from pipeline.fabric.accepting import accept
 from pipeline.fabric.compare import Observation, compare
-from pipeline.fabric.events import CHANGES, LinkChange, Record, ends_of
+from pipeline.fabric.events import CHANGES, FabricRecord, LinkChange, ends_of
 from pipeline.fabric.history import rebuild
 from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology, described
 from streams.errors import BadInput
 from streams.log import Log, scan_events
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 FEWEST_BETWEEN_CHECKPOINTS = 500
 
@@ -26,7 +26,7 @@ class Tracker:
         self.fabric = fabric
         self.topology = topology or Topology()
         self._offset = offset
-        self._own: list[Record] = []
+        self._own: list[FabricRecord] = []
         self._announced_falls: Counter[Port] = Counter()
 
     @classmethod
@@ -43,10 +43,10 @@ class Tracker:
             self.topology = await rebuild(log, self.fabric, held)
         self._offset, self._own = held.stop, []
 
-    def observe(self, seen: Observation) -> list[Record]:
+    def observe(self, seen: Observation) -> list[FabricRecord]:
         """The records to publish. The first observation is a checkpoint, and no change."""
         known = self.topology
-        records: list[Record] = []
+        records: list[FabricRecord] = []
         if known.nodes:
             self.check_related(seen)
             records += compare(self.fabric, known, self._without_announced_falls(seen))
@@ -64,14 +64,14 @@ class Tracker:
         self._own += records
         return records
 
-    def add(self, records: list[Record]) -> list[Record]:
+    def add(self, records: list[FabricRecord]) -> list[FabricRecord]:
         """Take in records that this producer made without an observation."""
         for record in records:
             self.topology.apply(record)
         self._own += records
         return records
 
-    def accept(self, at_ms: int, hosts: Collection[str] | None = None) -> list[Record]:
+    def accept(self, at_ms: int, hosts: Collection[str] | None = None) -> list[FabricRecord]:
         """Make the present state the usual one, for some hosts' own cables or for everything."""
         records = accept(self.fabric, self.topology, at_ms, hosts)
         self._own += records
@@ -99,9 +99,9 @@ class Tracker:
         return replace(seen, falls=unseen)
 
 
-def _mark(record: Record) -> tuple[str, int]:
+def _mark(record: FabricRecord) -> tuple[str, int]:
     return record.kind, record.at_ms
 
 
-def parcels(records: Sequence[Record]) -> list[Parcel]:
-    return [CHANGES.parcel(records)] if records else []
+def batches(records: Sequence[FabricRecord]) -> list[ProducerBatch]:
+    return [CHANGES.encode(records)] if records else []

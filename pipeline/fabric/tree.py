@@ -84,7 +84,7 @@ class Tree:
         return self._under[guid]
 
     def lower(self, ends: Ends) -> list[str]:
-        """The nodes whose way up a cable is: its lower end, or both if they are level."""
+        """The nodes whose uplink a cable is: its lower end, or both if they are level."""
         levels = {port.guid: self.levels.get(port.guid, -1) for port in ends}
         return [guid for guid, level in levels.items() if level == min(levels.values())]
 

@@ -8,21 +8,27 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.book import CounterBook
+from pipeline.fabric.counters.book import CounterStore
 from pipeline.fabric.events import CHANGES
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import layout_of
 from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.health.evidence import Evidence, weigh
-from pipeline.health.fabrics import KeptFabric, kept_names
-from pipeline.health.faults import Condition, SpellBook
-from pipeline.health.roll import Roll
+from pipeline.health.fabrics import StoredFabric, stored_fabrics
+from pipeline.health.faults import Condition, FaultHistory
+from pipeline.health.roll import HealthTable
 from pipeline.health.settings import HealthSettings
-from pipeline.health.tables import ALERT_ROWS, CHANGE_ROWS, FABRIC_SPELLS, LAYOUTS, MEASURED_SPELLS
+from pipeline.health.tables import (
+    ALERT_ROWS,
+    CHANGE_ROWS,
+    FABRIC_INTERVALS,
+    LAYOUTS,
+    MEASURED_INTERVALS,
+)
 from pipeline.nettest.watch import NetworkWatch
-from pipeline.site.alerts import AlertBoard
+from pipeline.site.alerts import AlertTable
 from pipeline.site.aliases import Aliases, Host
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
 from streams.journal import digest
 from streams.store import upsert
@@ -35,20 +41,20 @@ class HealthConsumer:
     decisions it took as recorded.
     """
 
-    def __init__(self, site: Site, settings: HealthSettings, db: sa.Connection) -> None:
+    def __init__(self, site: SiteConfig, settings: HealthSettings, db: sa.Connection) -> None:
         self._settings = settings
         self._aliases = aliases = Aliases(site)
-        self._counters = CounterBook(settings.port_errors, db)
+        self._counters = CounterStore(settings.port_errors, db)
         self._watch = NetworkWatch(
             site,
             lambda cluster, name: aliases.resolve(name, cluster),
             self._switches,
             settings.slow_factor,
         )
-        self._roll = Roll(db)
-        self._alerts = AlertBoard(ALERT_ROWS, db)
-        self._spells = SpellBook(FABRIC_SPELLS, db)
-        self._measured_spells = SpellBook(MEASURED_SPELLS, db)
+        self._health = HealthTable(db)
+        self._alerts = AlertTable(ALERT_ROWS, db)
+        self._intervals = FaultHistory(FABRIC_INTERVALS, db)
+        self._measured_intervals = FaultHistory(MEASURED_INTERVALS, db)
         self._evidence = Evidence()
         self._fabrics: dict[str, Conditions] = {}
         self._conditions: dict[Host, dict[tuple[str, str], Condition]] = defaultdict(dict)
@@ -72,21 +78,21 @@ class HealthConsumer:
         self._save_layouts(db)
 
         recorded = batch.recorded(HOST_HEALTH)
-        self._roll.publish(self._news(batch) if recorded is None else recorded, batch, db)
+        self._health.publish(self._news(batch) if recorded is None else recorded, batch, db)
         if faults_moved or recorded is not None:
             faults = [
                 fault for fabric in self._fabrics.values() for fault in fabric.faults.values()
             ]
-            faults += [fault for fault, _ in self._evidence.spells.values()]
+            faults += [fault for fault, _ in self._evidence.intervals.values()]
             self._alerts.update((fault.cause for fault in faults), batch, db)
         self._doubted, self._review_all = set(), recorded is not None
         return min(filter(None, (self._counters.due_ms, self._watch.deadline_ms)), default=None)
 
     def _load(self, batch: Batch, db: sa.Connection) -> None:
-        for name in kept_names(db):
+        for name in stored_fabrics(db):
             self._settle(self._fabric(name, db), batch.at_ms)
         holding = {id_ for fabric in self._fabrics.values() for id_ in fabric.faults}
-        self._spells.note(dict.fromkeys(self._spells.open.keys() - holding), batch.at_ms)
+        self._intervals.note(dict.fromkeys(self._intervals.open.keys() - holding), batch.at_ms)
         if not batch.reconfigured:
             self._reshaped.clear()
         self._loaded = True
@@ -94,14 +100,14 @@ class HealthConsumer:
     def _fabric(self, name: str, db: sa.Connection) -> Conditions:
         if name not in self._fabrics:
             owners = cache(partial(self._aliases.on_fabric, name))
-            kept = KeptFabric(name, db)
-            self._fabrics[name] = Conditions(kept, owners, self._settings.uplink_loss)
+            stored = StoredFabric(name, db)
+            self._fabrics[name] = Conditions(stored, owners, self._settings.uplink_loss)
         return self._fabrics[name]
 
     def _take_changes(self, batch: Batch, db: sa.Connection) -> bool:
         """Settle after each observation: a fault may begin and end within one batch."""
         records = batch.events(CHANGES)
-        encoded = enumerate(zip(records, CHANGES.parcel(records).values, strict=True))
+        encoded = enumerate(zip(records, CHANGES.encode(records).values, strict=True))
         listed: dict[str, dict[str, Any]] = {}
         for (name, at_ms), observed in groupby(encoded, lambda e: (e[1][0].fabric, e[1][0].at_ms)):
             fabric = self._fabric(name, db)
@@ -112,23 +118,23 @@ class HealthConsumer:
                     listed[key] = row | order | {"fabric": name, "kind": record.kind}
             self._settle(fabric, at_ms)
         for name in sorted({record.fabric for record in records}):
-            self._fabrics[name].kept.save(db)
+            self._fabrics[name].stored.save(db)
         upsert(db, CHANGE_ROWS, list(listed.values()))
-        self._spells.save(db)
+        self._intervals.save(db)
         return bool(records)
 
     def _settle(self, fabric: Conditions, at_ms: int) -> None:
         tree = fabric.tree
-        changed, spells = fabric.settle()
+        changed, intervals = fabric.settle()
         if fabric.tree is not tree:
-            self._reshaped.add(fabric.kept.name)
-        self._spells.note(spells, at_ms)
+            self._reshaped.add(fabric.stored.name)
+        self._intervals.note(intervals, at_ms)
         for name in changed:
             for host in fabric.owners(name):
                 self._doubted.add(host)
-                self._conditions[host].pop((fabric.kept.name, name), None)
+                self._conditions[host].pop((fabric.stored.name, name), None)
                 if name in fabric.hosts:
-                    self._conditions[host][fabric.kept.name, name] = fabric.hosts[name]
+                    self._conditions[host][fabric.stored.name, name] = fabric.hosts[name]
 
     def _conditions_of(self, host: Host) -> list[Condition]:
         return [condition for _, condition in sorted(self._conditions.get(host, {}).items())]
@@ -143,16 +149,16 @@ class HealthConsumer:
         old, new = self._evidence, weigh(self._counters.faults, self._watch, self._fabrics, ailing)
         self._evidence = new
         self._doubted.update(old.reasons, new.reasons)
-        book = self._measured_spells
-        book.note({**dict.fromkeys(book.open), **new.spells}, batch.at_ms)
+        book = self._measured_intervals
+        book.note({**dict.fromkeys(book.open), **new.intervals}, batch.at_ms)
         book.save(db)
 
     def _save_layouts(self, db: sa.Connection) -> None:
         fabrics = (self._fabrics[name] for name in sorted(self._reshaped))
         rows = [
-            {"fabric": fabric.kept.name, "layout": layout_of(fabric.tree, fabric.owners)}
+            {"fabric": fabric.stored.name, "layout": layout_of(fabric.tree, fabric.owners)}
             for fabric in fabrics
-            if fabric.tree and fabric.kept.topology.nodes
+            if fabric.tree and fabric.stored.topology.nodes
         ]
         upsert(db, LAYOUTS, rows)
         self._reshaped = set()
@@ -160,9 +166,9 @@ class HealthConsumer:
     def _news(self, batch: Batch) -> Iterable[HostHealth]:
         hosts = self._doubted
         if self._review_all:
-            hosts = {*hosts, *self._conditions, *self._roll.published, *self._watch.measured()}
+            hosts = {*hosts, *self._conditions, *self._health.published, *self._watch.measured()}
         for host in sorted(hosts):
             symptoms = self._evidence.reasons.get(host, ())
             measurement = self._watch.measurement(host)
-            if news := self._roll.news(host, self._conditions_of(host), symptoms, measurement):
+            if news := self._health.news(host, self._conditions_of(host), symptoms, measurement):
                 yield HostHealth(**news, version=batch.version)

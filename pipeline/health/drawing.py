@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pipeline.fabric.tree import Tree
-from pipeline.health.tables import FABRIC_SPELLS, HOSTS, LAYOUTS, MEASURED_SPELLS
+from pipeline.health.tables import FABRIC_INTERVALS, HOSTS, LAYOUTS, MEASURED_INTERVALS
 from pipeline.site.aliases import Host
 
 
@@ -58,9 +58,9 @@ def drawings(db: sa.Connection) -> list[dict[str, Any]]:
     """Each fabric's layout, with its faults and the hosts that are not healthy."""
     unwell = sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.status)
     statuses = {(c, h): s for c, h, s in db.execute(unwell.where(HOSTS.c.status != "healthy"))}
-    spells = [
+    intervals = [
         row
-        for table in (FABRIC_SPELLS, MEASURED_SPELLS)
+        for table in (FABRIC_INTERVALS, MEASURED_INTERVALS)
         for row in db.execute(sa.select(table).where(table.c.until_ms.is_(None)))
     ]
     drawn = []
@@ -68,12 +68,12 @@ def drawings(db: sa.Connection) -> list[dict[str, Any]]:
         index = {switch["guid"]: place for place, switch in enumerate(layout["switches"])}
         faults = [
             {
-                **{name: getattr(spell, name) for name in ("id", "kind", "summary", "since_ms")},
-                "switches": [index[guid] for guid in spell.switches if guid in index],
-                "hosts": len(spell.hosts),
+                **{name: getattr(interval, name) for name in ("id", "kind", "summary", "since_ms")},
+                "switches": [index[guid] for guid in interval.switches if guid in index],
+                "hosts": len(interval.hosts),
             }
-            for spell in sorted(spells, key=lambda spell: spell.id)
-            if spell.fabric == fabric
+            for interval in sorted(intervals, key=lambda interval: interval.id)
+            if interval.fabric == fabric
         ]
         hosts = [
             {"cluster": c, "host": h, "switches": on, "status": statuses.get((c, h), "healthy")}

@@ -22,7 +22,7 @@ class HostHealth(Event):
     status: Literal["healthy", "degraded", "down", "unknown"]
     reasons: list[Text] = []
     capacity: float = Field(1, ge=0, le=1)
-    """The share of its usual way into the fabric that it has now."""
+    """The share of its usual fabric bandwidth that it has now."""
     switches: list[Name] = []
     """Its place in the switch tree, from its leaf upwards."""
     rtt_us: float | None = Field(None, ge=0)

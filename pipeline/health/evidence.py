@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pipeline.fabric.counters.book import PortKey
 from pipeline.fabric.parts import Port
 from pipeline.health.conditions import Conditions
-from pipeline.health.faults import Fault, Spell
+from pipeline.health.faults import Fault, FaultInterval
 from pipeline.health.trunks import cable_text, link_id
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.aliases import Host
@@ -18,12 +18,12 @@ MAX_ID_CHARS = 600
 
 @dataclass
 class Evidence:
-    spells: dict[str, Spell] = field(default_factory=dict)
+    intervals: dict[str, FaultInterval] = field(default_factory=dict)
     reasons: dict[Host, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Why hosts are degraded."""
 
     def add(self, fault: Fault, hosts: list[Host]) -> None:
-        self.spells.setdefault(fault.id, (fault, hosts))
+        self.intervals.setdefault(fault.id, (fault, hosts))
 
 
 def weigh(
@@ -39,7 +39,7 @@ def weigh(
     evidence = Evidence()
     for (fabric, guid, number), reason in errors.items():
         _port_errors(evidence, fabric, fabrics.get(fabric), Port(guid, number), reason)
-    explained = {host for _, hosts in evidence.spells.values() for host in hosts}
+    explained = {host for _, hosts in evidence.intervals.values() for host in hosts}
     for host, verdicts in watch.slow_hosts.items():
         evidence.reasons[host] += [verdict.summary for verdict in verdicts]
         if host not in explained and not ailing(host):
@@ -56,13 +56,13 @@ def weigh(
 def _port_errors(
     evidence: Evidence, fabric: str, conditions: Conditions | None, port: Port, reason: str
 ) -> None:
-    link = conditions and conditions.kept.topology.link_at(port)
+    link = conditions and conditions.stored.topology.link_at(port)
     if not conditions or not link:
         summary = f"port {port.guid}[{port.number}] counts {reason}"
         id_ = f"errors/{fabric}/{port.guid}:{port.number}"
         evidence.add(Fault(id_, "link_errors", summary, fabric), [])
         return
-    topology = conditions.kept.topology
+    topology = conditions.stored.topology
     if not topology.works(link):
         return
     summary = f"{cable_text(topology, link.ends)} counts {reason}"

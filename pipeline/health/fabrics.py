@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from pipeline.fabric.events import (
     CHANGES,
     Checkpoint,
+    FabricRecord,
     LinkChange,
     NodeChange,
     PortChange,
-    Record,
     ends_of,
 )
 from pipeline.fabric.parts import Port
@@ -27,7 +27,7 @@ class LocalPort(NamedTuple):
     up: bool
 
 
-class KeptFabric:
+class StoredFabric:
     def __init__(self, name: str, db: sa.Connection) -> None:
         self.name = name
         self.topology = Topology()
@@ -49,7 +49,7 @@ class KeptFabric:
     def local_ports(self, guid: str) -> Collection[Port]:
         return self._ports_of.get(guid, ())
 
-    def take(self, record: Record, encoded: bytes) -> Collection[Port]:
+    def take(self, record: FabricRecord, encoded: bytes) -> Collection[Port]:
         """Apply a record. Return the ports whose reports it ends."""
         self._fold(self._number + 1, record)
         self._unsaved.append({"fabric": self.name, "number": self._number, "event": encoded})
@@ -96,7 +96,7 @@ class KeptFabric:
         upsert(db, LOCAL_PORTS, rows)
         self._unsaved, self._unsaved_ports, self._obsolete_before = [], set(), None
 
-    def _fold(self, number: int, record: Record) -> None:
+    def _fold(self, number: int, record: FabricRecord) -> None:
         self._number = number
         if isinstance(record, Checkpoint) and record.part == 0:
             self._checkpoint_start = number
@@ -111,7 +111,7 @@ class KeptFabric:
         self._unsaved_ports.add(port)
 
 
-def kept_names(db: sa.Connection) -> list[str]:
+def stored_fabrics(db: sa.Connection) -> list[str]:
     return sorted(
         db.scalars(sa.union(sa.select(RECORDS.c.fabric), sa.select(LOCAL_PORTS.c.fabric)))
     )

@@ -9,7 +9,7 @@ from pipeline.site.alerts import Cause
 from pipeline.site.aliases import Host
 from streams.store import upsert
 
-Status = Literal["healthy", "degraded", "down", "unknown"]
+HostStatus = Literal["healthy", "degraded", "down", "unknown"]
 
 MAX_REASONS = 8
 
@@ -29,22 +29,22 @@ class Fault(NamedTuple):
         return Cause(self.id, self.kind, self.summary)
 
 
-Spell = tuple[Fault, Iterable[Host]]
+FaultInterval = tuple[Fault, Iterable[Host]]
 """A fault that holds, and the hosts that it affects."""
 
 
 class Condition(NamedTuple):
     """What one fabric says of one host."""
 
-    status: Status
+    status: HostStatus
     switches: tuple[str, ...] = ()
     capacity: float = 1.0
     reasons: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
 
 
-def overall(statuses: Iterable[Status]) -> Status:
-    """A host's status from those of its ways into the fabric."""
+def overall(statuses: Iterable[HostStatus]) -> HostStatus:
+    """A host's status from those of its ports."""
     found = set(statuses)
     if len(found) == 1:
         return found.pop()
@@ -60,8 +60,8 @@ def few(reasons: Iterable[str]) -> tuple[str, ...]:
     return (*distinct[:MAX_REASONS], f"and {len(distinct) - MAX_REASONS:,} more")
 
 
-class SpellBook:
-    """A fault's spell ends, and another begins, whenever its kind or its hosts change."""
+class FaultHistory:
+    """A fault's interval ends, and another begins, whenever its kind or its hosts change."""
 
     def __init__(self, table: sa.Table, db: sa.Connection) -> None:
         self._table = table
@@ -69,10 +69,10 @@ class SpellBook:
         self.open: dict[str, dict[str, Any]] = {row["id"]: dict(row) for row in rows}
         self._unsaved: dict[tuple[str, int], dict[str, Any]] = {}
 
-    def note(self, spells: Mapping[str, Spell | None], at_ms: int) -> None:
+    def note(self, intervals: Mapping[str, FaultInterval | None], at_ms: int) -> None:
         """Say how some faults stand. None is one that does not hold."""
-        for id_, spell in spells.items():
-            old, new = self.open.pop(id_, None), spell and _row(*spell, at_ms)
+        for id_, interval in intervals.items():
+            old, new = self.open.pop(id_, None), interval and _row(*interval, at_ms)
             if old and new and (old["kind"], old["hosts"]) == (new["kind"], new["hosts"]):
                 new["since_ms"] = old["since_ms"]
             elif old:

@@ -13,17 +13,17 @@ from streams.topic import LATEST_MS
 _JOB = ("cluster", "job_id", "name", "user", "account", "state", "started_ms", "ended_ms")
 
 
-class Exposure:
+class FaultImpact:
     def __init__(
-        self, spells: list[Row], cluster: str | None, since_ms: int | None, until_ms: int | None
+        self, intervals: list[Row], cluster: str | None, since_ms: int | None, until_ms: int | None
     ) -> None:
-        """Only the part of each spell that lies in the range counts."""
-        self._spells = spells
+        """Only the part of each fault interval that lies in the range counts."""
+        self._intervals = intervals
         self._on: dict[str, dict[str, list[tuple[int, int, int]]]] = defaultdict(dict)
-        for number, spell in enumerate(spells):
-            start = max(spell["since_ms"], since_ms or 0)
-            end = min(spell["until_ms"] or LATEST_MS, until_ms or LATEST_MS)
-            for owner, host in spell["hosts"]:
+        for number, interval in enumerate(intervals):
+            start = max(interval["since_ms"], since_ms or 0)
+            end = min(interval["until_ms"] or LATEST_MS, until_ms or LATEST_MS)
+            for owner, host in interval["hosts"]:
                 if cluster in (None, owner):
                     self._on[owner].setdefault(host, []).append((start, end, number))
         self._met: dict[tuple[Any, ...], tuple[Row, set[int], set[str]]] = {}
@@ -49,16 +49,21 @@ class Exposure:
                 spans = affected[host]
                 for _, end, number in spans[: bisect_left(spans, (ended,))]:
                     if started < end:
-                        key = (self._spells[number]["id"], job["cluster"], job["job_id"], started)
-                        _, spells, hosts = self._met.setdefault(key, (job, set(), set()))
-                        spells.add(number)
+                        key = (
+                            self._intervals[number]["id"],
+                            job["cluster"],
+                            job["job_id"],
+                            started,
+                        )
+                        _, intervals, hosts = self._met.setdefault(key, (job, set(), set()))
+                        intervals.add(number)
                         hosts.add(host)
 
     def rows(self) -> list[Row]:
         rows = []
         fold = lru_cache(maxsize=None)(fold_hosts)
         for job, numbers, hosts in self._met.values():
-            first, last = self._spells[min(numbers)], self._spells[max(numbers)]
+            first, last = self._intervals[min(numbers)], self._intervals[max(numbers)]
             rows.append(
                 {name: job[name] for name in _JOB}
                 | {

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from pipeline.fabric.events import CHANGES, PortChange, announced, describe
 from pipeline.health.tables import (
     CHANGE_ROWS,
-    FABRIC_SPELLS,
+    FABRIC_INTERVALS,
     HOSTS,
     LAYOUTS,
     LOCAL_PORTS,
-    MEASURED_SPELLS,
+    MEASURED_INTERVALS,
 )
 from pipeline.site.alerts import Alert
 from pipeline.site.aliases import Aliases, Host
@@ -72,10 +72,10 @@ def _change_row(event: bytes, aliases: Aliases) -> Row:
     return {**first, "summary": describe(change), **orjson.loads(event), "hosts": sorted(hosts)}
 
 
-def spell_rows(db: sa.Connection, since_ms: int | None, until_ms: int | None) -> list[Row]:
-    """The spells of faults that overlap a range of time, by their start."""
+def fault_intervals(db: sa.Connection, since_ms: int | None, until_ms: int | None) -> list[Row]:
+    """The fault intervals that overlap a range of time, by their start."""
     rows: list[Row] = []
-    for table in (FABRIC_SPELLS, MEASURED_SPELLS):
+    for table in (FABRIC_INTERVALS, MEASURED_INTERVALS):
         end = table.c.until_ms
         query = sa.select(table).where(
             end.is_(None) | ((end > (since_ms or 0)) & (end > table.c.since_ms))

@@ -9,27 +9,27 @@ from pipeline.health.settings import HealthSettings
 from pipeline.health.tables import METADATA
 from pipeline.nettest.events import SAMPLES
 from pipeline.site.alerts import ALERTS
-from pipeline.site.clusters import Site
-from streams.consumer import Consumer, Role
+from pipeline.site.clusters import SiteConfig
+from streams.consumer import Consumer, ConsumerSpec
 
 
-class HealthSetup(Site):
+class HealthConfig(SiteConfig):
     health: HealthSettings = HealthSettings()
 
 
-def _load(setup: HealthSetup, db: sa.Connection, partition: int) -> Consumer:
+def _load(config: HealthConfig, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.health.consumer import HealthConsumer
 
-    return HealthConsumer(setup, setup.health, db)
+    return HealthConsumer(config, config.health, db)
 
 
-HEALTH_ROLE = Role(
+HEALTH_CONSUMER = ConsumerSpec(
     name="health",
-    lane=0,
+    journal_partition=0,
     inputs=(CHANGES, COUNTERS, SAMPLES),
     outputs=(HOST_HEALTH, ALERTS),
     tables=METADATA,
-    settings=HealthSetup,
+    settings=HealthConfig,
     load=_load,
     decides=(HOST_HEALTH, ALERTS),
 )

@@ -25,7 +25,7 @@ _VERDICT = ("status", "reasons", "capacity", "switches")
 _FIGURES = ("rtt_us", "bandwidth_bytes_per_s")
 
 
-class Roll:
+class HealthTable:
     def __init__(self, db: sa.Connection) -> None:
         rows = db.execute(sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.event))
         self.published: dict[Host, Fields] = {(c, h): orjson.loads(e) for c, h, e in rows}
@@ -52,14 +52,14 @@ class Roll:
 
     def publish(self, events: Iterable[HostHealth], batch: Batch, db: sa.Connection) -> None:
         events = list(events)
-        parcel = HOST_HEALTH.parcel(events)
+        records = HOST_HEALTH.encode(events)
         rows = []
-        for event, encoded in zip(events, parcel.values, strict=True):
+        for event, encoded in zip(events, records.values, strict=True):
             self.published[event.cluster, event.host] = orjson.loads(encoded)
             key = {"cluster": event.cluster, "host": event.host}
             rows.append(key | {"status": event.status, "event": encoded})
         upsert(db, HOSTS, rows)
-        batch.emit_parcel(parcel)
+        batch.emit_encoded(records)
 
 
 def _verdict(conditions: Sequence[Condition], symptoms: Sequence[str], *, measured: bool) -> Fields:

@@ -66,7 +66,7 @@ LAYOUTS = sa.Table(
 """Each fabric's switches, trunks and hosts, ready to be drawn."""
 
 
-def _spell_table(name: str, *, expires: bool) -> sa.Table:
+def _interval_table(name: str, *, expires: bool) -> sa.Table:
     return sa.Table(
         name,
         METADATA,
@@ -82,7 +82,7 @@ def _spell_table(name: str, *, expires: bool) -> sa.Table:
     )
 
 
-FABRIC_SPELLS = _spell_table("health_fabric_spells", expires=False)
+FABRIC_INTERVALS = _interval_table("health_fabric_spells", expires=False)
 """When each fault of the topology affected which hosts, by the time at which it was observed."""
-MEASURED_SPELLS = _spell_table("health_measured_spells", expires=True)
+MEASURED_INTERVALS = _interval_table("health_measured_spells", expires=True)
 """The same for the faults that counters and network tests show."""

@@ -1,4 +1,4 @@
-"""Faults among the switches, and how much of its way up each switch has left."""
+"""Faults among the switches, and how much of its uplink bandwidth each switch has left."""
 
 from collections import defaultdict
 from math import fsum
@@ -11,7 +11,7 @@ from pipeline.fabric.topology import Topology
 from pipeline.health.faults import Fault
 
 
-class Footing(NamedTuple):
+class UplinkState(NamedTuple):
     """How a switch stands, for the hosts that are cabled to it."""
 
     capacity: float = 1.0
@@ -19,7 +19,7 @@ class Footing(NamedTuple):
     outage: Outage | None = None
 
 
-SOUND = Footing()
+SOUND = UplinkState()
 
 
 def link_id(fabric: str, ends: Ends) -> str:
@@ -39,7 +39,7 @@ def ailment(link: Link) -> tuple[str, str]:
     return "link_degraded", f"runs at {link.rate}, usually {link.usual_rate}"
 
 
-def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[str, Footing]]:
+def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[str, UplinkState]]:
     """The faults, and the switches that feel them. The work follows the faults, not the fabric."""
     tree = topology.tree
     lost = {guid: why for guid, why in topology.unreachable.items() if guid in tree.switches}
@@ -62,44 +62,44 @@ def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[st
             summary = f"{cable_text(topology, ends)} {words}"
             of_link[ends] = Fault(link_id(fabric, ends), kind, summary, fabric, guids)
 
-    footings = {
-        guid: Footing(float(why == "silent"), frozenset([of_switch[guid]]), why)
+    uplinks = {
+        guid: UplinkState(float(why == "silent"), frozenset([of_switch[guid]]), why)
         for guid, why in lost.items()
     }
     hit = {guid for ends in of_link for guid in tree.lower(ends) if guid not in lost}
     hit.update(guid for guid, why in lost.items() if why == "cut_off")
     for guid in sorted(tree.downwards(hit) - lost.keys(), key=lambda guid: -tree.levels[guid]):
-        if (footing := _footing(topology, guid, footings, of_link)) != SOUND:
-            footings[guid] = footing
-    return sorted({*of_switch.values(), *of_link.values()}), footings
+        if (uplink := _footing(topology, guid, uplinks, of_link)) != SOUND:
+            uplinks[guid] = uplink
+    return sorted({*of_switch.values(), *of_link.values()}), uplinks
 
 
 def _footing(
-    topology: Topology, guid: str, footings: dict[str, Footing], of_link: dict[Ends, Fault]
-) -> Footing:
+    topology: Topology, guid: str, uplinks: dict[str, UplinkState], of_link: dict[Ends, Fault]
+) -> UplinkState:
     """Each uplink carries its share of what the switch above it has left.
 
     A leaf with nothing above it depends on its cables to the other leaves.
     """
     tree = topology.tree
-    ways = defaultdict(list)
+    port_states = defaultdict(list)
     for ends in tree.trunks[guid]:
         far = topology.links[ends].far(guid).guid
-        footing = footings.get(far, SOUND)
+        uplink = uplinks.get(far, SOUND)
         if tree.levels[far] > tree.levels[guid]:
-            ways["up"].append((ends, SOUND if footing.outage == "silent" else footing))
-        elif tree.levels[far] == 0 == tree.levels[guid] and footing.outage != "cut_off":
-            ways["across"].append((ends, SOUND))
+            port_states["up"].append((ends, SOUND if uplink.outage == "silent" else uplink))
+        elif tree.levels[far] == 0 == tree.levels[guid] and uplink.outage != "cut_off":
+            port_states["across"].append((ends, SOUND))
     usual, left = [], []
     faults: set[Fault] = set()
-    for ends, above in ways["up"] or ways["across"]:
+    for ends, above in port_states["up"] or port_states["across"]:
         link = topology.links[ends]
         usual.append(gbps(link.usual_rate) or 1.0)
         left.append(usual[-1] * link.share * above.capacity * (link.up and not link.flapping))
         faults |= above.faults
         if ends in of_link:
             faults.add(of_link[ends])
-    return Footing(fsum(left) / fsum(usual), frozenset(faults)) if faults else SOUND
+    return UplinkState(fsum(left) / fsum(usual), frozenset(faults)) if faults else SOUND
 
 
 def _region_fault(fabric: str, topology: Topology, region: set[str], why: Outage) -> Fault:

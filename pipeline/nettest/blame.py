@@ -84,7 +84,7 @@ def judge(
     numbers, ends = np.unique(table[:, :2].astype(np.int64), return_inverse=True)
     names = [hosts[number] for number in numbers.tolist()]
     sources, targets = ends.reshape(-1, 2).T
-    cells = _current(fit.Cells(sources, targets, table[:, 3]), table[:, 2], len(names))
+    cells = _current(fit.SparseMatrix(sources, targets, table[:, 3]), table[:, 2], len(names))
     if (kind.tool, kind.test) == (OWN_TOOL, PINGPONG):
         # A sweep measures each round trip from both ends, and noise only ever slows one.
         cells = fit.better_way(cells, len(names))
@@ -110,7 +110,7 @@ def judge(
     ]
 
 
-def _current(cells: fit.Cells, times_ms: fit.Floats, size: int) -> fit.Cells:
+def _current(cells: fit.SparseMatrix, times_ms: fit.Floats, size: int) -> fit.SparseMatrix:
     """Drop a pair that is no longer tested, once either end has enough later results.
 
     Otherwise it would go on speaking for a host that has since recovered, or failed.
@@ -125,7 +125,7 @@ def _current(cells: fit.Cells, times_ms: fit.Floats, size: int) -> fit.Cells:
     return cells.where(times_ms >= np.maximum(oldest_ms[cells.sources], oldest_ms[cells.targets]))
 
 
-def _distances(cells: fit.Cells, places: Sequence[Sequence[str]]) -> fit.Ints:
+def _distances(cells: fit.SparseMatrix, places: Sequence[Sequence[str]]) -> fit.Ints:
     """The tier at which each cell's ends meet, from 1 for one leaf; 0 if unknown."""
     numbers: dict[str, int] = {}
     tiers = np.full((len(places), MAX_TIERS + 1), -1)

@@ -25,13 +25,13 @@ MAD_TO_SIGMA = 1.4826
 MAX_DISTANCE_EFFECT = math.log(2)
 
 
-class Cells(NamedTuple):
+class SparseMatrix(NamedTuple):
     sources: Ints
     targets: Ints
     costs: Floats
 
-    def where(self, kept: NDArray[np.bool_]) -> "Cells":
-        return Cells(self.sources[kept], self.targets[kept], self.costs[kept])
+    def where(self, kept: NDArray[np.bool_]) -> "SparseMatrix":
+        return SparseMatrix(self.sources[kept], self.targets[kept], self.costs[kept])
 
 
 class Slow(NamedTuple):
@@ -55,21 +55,21 @@ def quantiles(groups: Ints, values: Floats, size: int, *shares: float) -> list[F
     ]
 
 
-def better_way(cells: Cells, size: int) -> Cells:
+def better_way(cells: SparseMatrix, size: int) -> SparseMatrix:
     """Give both ways between two hosts the cost of the better one."""
     pairs = np.minimum(cells.sources, cells.targets) * size + np.maximum(*cells[:2])
     distinct, groups = np.unique(pairs, return_inverse=True)
     return cells._replace(costs=quantiles(groups, cells.costs, len(distinct), 0)[0][groups])
 
 
-def without_distance(cells: Cells, distances: Ints) -> Cells:
+def without_distance(cells: SparseMatrix, distances: Ints) -> SparseMatrix:
     """Take out what is usual for each number of switch tiers."""
     (usual,) = quantiles(distances, cells.costs, int(distances.max()) + 1, 0.5)
     effects = np.clip(usual - _middle(cells.costs), -MAX_DISTANCE_EFFECT, MAX_DISTANCE_EFFECT)
     return cells._replace(costs=cells.costs - effects[distances])
 
 
-def slow_hosts(cells: Cells, size: int, least: float, *, may_be_far: bool) -> list[Slow]:
+def slow_hosts(cells: SparseMatrix, size: int, least: float, *, may_be_far: bool) -> list[Slow]:
     """With `may_be_far`, a host that is as quick as any to its nearest partner is only far away."""
     sources, targets, costs = cells
     both_ways = np.r_[sources, targets], np.r_[targets, sources], np.r_[costs, costs]
@@ -91,7 +91,7 @@ def slow_hosts(cells: Cells, size: int, least: float, *, may_be_far: bool) -> li
     return list(found.values())
 
 
-def slow_paths(cells: Cells, size: int, least: float) -> list[Slow]:
+def slow_paths(cells: SparseMatrix, size: int, least: float) -> list[Slow]:
     """The cells that are slow even beside the other cells of their source and of their target."""
     sources, targets, costs = cells
     if len(costs) < MIN_CELLS:

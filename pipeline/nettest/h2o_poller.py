@@ -11,14 +11,14 @@ from pipeline.nettest.formats.results import reason_of
 from pipeline.nettest.settings import H2oCluster
 from streams.clock import now_ms
 from streams.errors import BadInput, Unreachable
-from streams.sources import Feed
+from streams.sources import SourceContext
 
 PATH = "/3/NetworkTest"
 MAX_REPLY_BYTES = 16 * 2**20
 PATIENCE_S = 120
 
 
-async def poll(h2o: H2oCluster, cluster: str, feed: Feed) -> None:
+async def poll(h2o: H2oCluster, cluster: str, context: SourceContext) -> None:
     url = h2o.url.rstrip("/").removesuffix(PATH) + PATH
     password = h2o.password.get_secret_value() if h2o.password else ""
     async with httpx.AsyncClient(
@@ -28,14 +28,14 @@ async def poll(h2o: H2oCluster, cluster: str, feed: Feed) -> None:
         trust_env=False,
     ) as client:
         await _fetch(client, url)  # H2O has no warm-up, and its first test is many times slower
-        async for _ in feed.rounds(h2o.every):
+        async for _ in context.rounds(h2o.every):
             reply = await _fetch(client, url)
             try:
                 samples = h2o_samples(orjson.loads(reply))
             except ValueError as error:
                 raise BadInput(f"{url} gave no NetworkTestV3: {reason_of(error)}") from None
             stamp = {"cluster": cluster, "at_ms": now_ms()}
-            await feed.deliver(SAMPLES.parcel(one.model_copy(update=stamp) for one in samples))
+            await context.deliver(SAMPLES.encode(one.model_copy(update=stamp) for one in samples))
 
 
 async def _fetch(client: httpx.AsyncClient, url: str) -> bytearray:
@@ -44,8 +44,8 @@ async def _fetch(client: httpx.AsyncClient, url: str) -> bytearray:
         async with asyncio.timeout(PATIENCE_S), client.stream("GET", url) as response:
             if not response.is_success:
                 raise Unreachable(f"{url} answered {response.status_code} {response.reason_phrase}")
-            async for chunk in response.aiter_bytes():
-                reply += chunk
+            async for records in response.aiter_bytes():
+                reply += records
                 if len(reply) > MAX_REPLY_BYTES:
                     raise BadInput(f"{url} sent more than {MAX_REPLY_BYTES // 2**20} MiB")
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:

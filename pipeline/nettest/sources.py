@@ -4,12 +4,12 @@ from functools import partial
 
 from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.settings import NettestSettings
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.errors import Unreachable
-from streams.sources import Feed, Source
+from streams.sources import Source, SourceContext
 
 
-def sources(settings: NettestSettings, site: Site) -> list[Source]:
+def sources(settings: NettestSettings, site: SiteConfig) -> list[Source]:
     wanted = []
     if every_s := settings.every:
         run = partial(_sweep, settings, site.cluster_for(settings.cluster), every_s)
@@ -22,11 +22,13 @@ def sources(settings: NettestSettings, site: Site) -> list[Source]:
     return wanted
 
 
-async def _sweep(settings: NettestSettings, cluster: str, every_s: float, feed: Feed) -> None:
+async def _sweep(
+    settings: NettestSettings, cluster: str, every_s: float, context: SourceContext
+) -> None:
     from pipeline.nettest.probes.sweep import Sweep
 
-    async for _ in feed.rounds(every_s):
+    async for _ in context.rounds(every_s):
         samples = await Sweep(settings, cluster).run(settings.endpoints())
         if not any(sample.source for sample in samples):
             raise Unreachable(f"no agent answers; {samples[0].error}")
-        await feed.deliver(SAMPLES.parcel(samples))
+        await context.deliver(SAMPLES.encode(samples))

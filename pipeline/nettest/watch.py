@@ -30,7 +30,7 @@ from pipeline.nettest.figures import significant
 from pipeline.nettest.series import fold
 from pipeline.nettest.tables import SERIES
 from pipeline.site.aliases import Host
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
 from streams.topic import DAY_MS, HOUR_MS
 
@@ -56,7 +56,7 @@ class Measurement(NamedTuple):
 class NetworkWatch:
     def __init__(
         self,
-        site: Site,
+        site: SiteConfig,
         resolve: Callable[[str | None, str], Host],
         switches: Switches = lambda cluster, host: (),
         factor: float = 1.5,

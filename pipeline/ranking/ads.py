@@ -5,9 +5,9 @@ from typing import Any
 
 from pipeline.ranking.cluster_view import WHOLE, ClusterView
 from pipeline.ranking.events import CeState, QueueReport, in_minutes
-from pipeline.ranking.hosts import Pool
+from pipeline.ranking.hosts import HostPool
 from pipeline.ranking.waits import WaitModel
-from pipeline.site.clusters import Terms
+from pipeline.site.clusters import AccessPolicy
 from pipeline.site.slurm import MIB
 
 Ad = dict[str, Any]
@@ -34,7 +34,7 @@ class Ce:
         return self.home.name if self.home else None
 
     @property
-    def pool(self) -> Pool | None:
+    def pool(self) -> HostPool | None:
         return self.home.pool(self.queue or WHOLE) if self.home else None
 
     @property
@@ -162,7 +162,7 @@ def _rules(vos: list[str] | None) -> list[str] | None:
     return rules or ["DENY:*"]
 
 
-def _terms(terms: Terms) -> Ad:
+def _terms(terms: AccessPolicy) -> Ad:
     stated = {
         "GlueCEStateStatus": terms.status,
         WALL_LIMIT: in_minutes(terms.max_time),

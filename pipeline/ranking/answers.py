@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from pipeline.ranking.ads import RESPONSE_TIME, Ce
 from pipeline.ranking.events import PLACEHOLDERS
 from pipeline.ranking.explain import explain, mistakes
-from pipeline.ranking.job import Job
-from pipeline.ranking.records import Stamp
-from pipeline.ranking.role import RANK_ROLE, RankSetup
+from pipeline.ranking.job import JdlJob
+from pipeline.ranking.records import BatchStamp
+from pipeline.ranking.role import RANK_CONSUMER, RankConfig
 from pipeline.ranking.settings import RankingSettings
-from pipeline.ranking.situations import Shape
+from pipeline.ranking.situations import JobSize
 from pipeline.ranking.tables import VIEW
 from pipeline.ranking.view import CeView
 from pipeline.site.rows import Row
@@ -40,13 +40,13 @@ class Ranker:
 
     def __init__(self, before_first_batch: Mapping[str, Any]) -> None:
         self._first_settings = before_first_batch
-        self._kept: tuple[Mapping[str, Any], RankSetup, CeView] | None = None
+        self._kept: tuple[Mapping[str, Any], RankConfig, CeView] | None = None
         self._lock = threading.Lock()
 
     def rank(
         self,
         db: sa.Connection,
-        jobs_in: Callable[[RankingSettings], Sequence[Job]],
+        jobs_in: Callable[[RankingSettings], Sequence[JdlJob]],
         now_ms: int,
         reasons: bool,
         wanted: slice,
@@ -54,10 +54,10 @@ class Ranker:
     ) -> list[Row]:
         """Each job's CEs in turn, best first. `reasons` adds those, and the other CEs."""
         with self._lock:
-            setup, view = self._current(db)
+            config, view = self._current(db)
             view.advance(max(now_ms, view.now_ms))
             rows: list[Row] = []
-            for job in jobs_in(setup.ranking):
+            for job in jobs_in(config.ranking):
                 if wanted.stop is not None and len(rows) >= wanted.stop:
                     break
                 if on_mistake:
@@ -67,36 +67,38 @@ class Ranker:
                 rows += [node | row for row in found]
             return rows[wanted]
 
-    def _current(self, db: sa.Connection) -> tuple[RankSetup, CeView]:
-        row = db.execute(sa.select(PROGRESS).where(PROGRESS.c.consumer == RANK_ROLE.name)).first()
+    def _current(self, db: sa.Connection) -> tuple[RankConfig, CeView]:
+        row = db.execute(
+            sa.select(PROGRESS).where(PROGRESS.c.consumer == RANK_CONSUMER.name)
+        ).first()
         progress = Progress.model_validate_json(row.progress if row else "{}")
         settings = row.settings if row else self._first_settings
-        stamp = Stamp(progress.at_ms, progress.batch)
+        stamp = BatchStamp(progress.at_ms, progress.batch)
         kept, self._kept = self._kept, None  # a view that was half updated is not kept
         if kept and kept[0] == settings and kept[2].records.can_follow(stamp):
-            _, setup, view = kept
+            _, config, view = kept
             view.follow(db, stamp)
         else:
-            setup = RankSetup.model_validate(settings)
-            view = CeView(setup, db, VIEW, stamp)
-        self._kept = settings, setup, view
-        return setup, view
+            config = RankConfig.model_validate(settings)
+            view = CeView(config, db, VIEW, stamp)
+        self._kept = settings, config, view
+        return config, view
 
 
-def _report_mistakes(view: CeView, job: Job, report: Callable[[str], None]) -> None:
-    setting = view.setting(job, Shape.of(job.cpus, job.wall_s))
+def _report_mistakes(view: CeView, job: JdlJob, report: Callable[[str], None]) -> None:
+    setting = view.setting(job, JobSize.of(job.cpus, job.wall_s))
     for mistake in mistakes(job, setting["table"], setting["columns"]) if view.ces else ():
         report(mistake)
 
 
-def _plain(view: CeView, job: Job, count: int | None) -> list[Row]:
+def _plain(view: CeView, job: JdlJob, count: int | None) -> list[Row]:
     return [{"ce": one.ce, "rank": one.rank} for one in view.matches(job)[:count]]
 
 
-def _explained(view: CeView, job: Job, count: int | None) -> list[Row]:
-    shape = Shape.of(job.cpus, job.wall_s)
-    setting = view.setting(job, shape)
-    figures = view.board(job).figures(shape, view.now_ms)
+def _explained(view: CeView, job: JdlJob, count: int | None) -> list[Row]:
+    job_size = JobSize.of(job.cpus, job.wall_s)
+    setting = view.setting(job, job_size)
+    figures = view.index(job).figures(job_size, view.now_ms)
     columns = {key: figures[name]().tolist() for key, name in _FIGURES.items()}
     rows = []
     for one in explain(job, **setting)[:count]:

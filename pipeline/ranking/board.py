@@ -11,7 +11,7 @@ from pipeline.classad.columns import Column, numbers
 from pipeline.classad.table import AdTable
 from pipeline.ranking.ads import RESPONSE_TIME, Ad, Ce
 from pipeline.ranking.events import PLACEHOLDERS
-from pipeline.ranking.situations import Shape
+from pipeline.ranking.situations import JobSize
 
 DEGRADED_LOSS = 0.5
 """A degraded host counts as this much of one that is down."""
@@ -19,7 +19,7 @@ MAX_LOSS = 1000
 """With every host down, the fault delay counts this many times."""
 MAX_SHAPES = 32
 
-Floats = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 
 @dataclass
@@ -27,11 +27,11 @@ class _Derived:
     """Figures for each row that are costly to get, and so are kept until their CE changes."""
 
     layout: int
-    figures: Floats
+    figures: FloatArray
     stale: set[str] = field(default_factory=set)
 
 
-class Board:
+class AdIndex:
     """It is told which CEs changed, and catches up when it is next read."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Board:
         self._table = AdTable()
         self._stale = set(ces)
         self._stale_notes: set[str] = set()
-        self._derived: dict[Shape | None, _Derived] = {}
+        self._derived: dict[JobSize | None, _Derived] = {}
 
     def changed(self, ces: Iterable[str]) -> None:
         self._stale.update(ces)
@@ -74,38 +74,38 @@ class Board:
         self._stale_notes.clear()
         return self._table
 
-    def columns(self, shape: Shape, now_ms: int) -> dict[str, Callable[[], Column]]:
+    def columns(self, job_size: JobSize, now_ms: int) -> dict[str, Callable[[], Column]]:
         """The attributes that depend on the job or the time."""
-        figures = self.figures(shape, now_ms)
+        figures = self.figures(job_size, now_ms)
         whole = {name for name in figures if name.endswith(("Seconds", "Time"))}
         return {
             name: lambda name=name: numbers(figures[name](), integer=name in whole)  # type: ignore[misc]
             for name in figures
         }
 
-    def figures(self, shape: Shape, now_ms: int) -> dict[str, Callable[[], Floats]]:
+    def figures(self, job_size: JobSize, now_ms: int) -> dict[str, Callable[[], FloatArray]]:
         table = self._table
 
-        def published() -> Floats:
+        def published() -> FloatArray:
             seconds = table.numbers(RESPONSE_TIME)
             for placeholder in PLACEHOLDERS:
                 seconds[seconds == placeholder] = np.nan
             return seconds
 
-        def estimate() -> Floats:
+        def estimate() -> FloatArray:
             base = published()
             if np.isnan(base).any():
-                base = _or(_or(base, self._forecast(shape)[0]), table.numbers(RESPONSE_TIME))
+                base = _or(_or(base, self._forecast(job_size)[0]), table.numbers(RESPONSE_TIME))
             faults = table.numbers("LostPerWorkingHost") * (self._fault_delay_s + abs(base))
             return np.asarray(
                 base + np.ceil(faults - 1e-6) + table.numbers("PlacementDelaySeconds")
             )
 
-        def predicted() -> Floats:
-            wait_s, _, foreseen = self._forecast(shape)
+        def predicted() -> FloatArray:
+            wait_s, _, foreseen = self._forecast(job_size)
             return np.where(foreseen > 0, wait_s, _or(published(), wait_s))
 
-        def age() -> Floats:
+        def age() -> FloatArray:
             seconds = (now_ms - table.numbers("ReportedAtMs")) // 1000
             return np.fmax(seconds, 0)  # the configuration is never out of date
 
@@ -113,23 +113,23 @@ class Board:
             RESPONSE_TIME: estimate,
             "PublishedResponseTime": lambda: table.numbers(RESPONSE_TIME),
             "PredictedWaitSeconds": predicted,
-            "PredictedWaitBoundSeconds": lambda: self._forecast(shape)[1].copy(),
+            "PredictedWaitBoundSeconds": lambda: self._forecast(job_size)[1].copy(),
             "DataAgeSeconds": age,
             "LatencyMicroseconds": lambda: self._kept(None, _measurements)[0].copy(),
             "BandwidthBytesPerSecond": lambda: self._kept(None, _measurements)[1].copy(),
         }
 
-    def _forecast(self, shape: Shape) -> Floats:
+    def _forecast(self, job_size: JobSize) -> FloatArray:
         """Each row's wait, its bound, and whether there is evidence for them."""
 
         def forecast(ce: Ce) -> tuple[Any, ...]:
-            if (model := ce.model) and (prediction := model.predict(shape)):
+            if (model := ce.model) and (prediction := model.predict(job_size)):
                 return *prediction, 1
             return 0 if ce.hosts or not ce.state else None, None, 0
 
-        return self._kept(shape, forecast)
+        return self._kept(job_size, forecast)
 
-    def _kept(self, key: Shape | None, figures_of: Callable[[Ce], tuple[Any, ...]]) -> Floats:
+    def _kept(self, key: JobSize | None, figures_of: Callable[[Ce], tuple[Any, ...]]) -> FloatArray:
         table = self._table
         derived = self._derived.pop(key, None)
         if not derived or derived.layout != table.layout:
@@ -147,7 +147,7 @@ class Board:
         return derived.figures
 
 
-def _or(values: Floats, fallback: Floats) -> Floats:
+def _or(values: FloatArray, fallback: FloatArray) -> FloatArray:
     return np.where(np.isnan(values), fallback, values)
 
 

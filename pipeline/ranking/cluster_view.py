@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import HostReport, QueuedJob, QueueReport
-from pipeline.ranking.hosts import Host, Pool, shares_of
-from pipeline.ranking.situations import Moment, Room
-from pipeline.ranking.waits import Outlook, WaitModel
+from pipeline.ranking.hosts import HostPool, HostState, shares_of
+from pipeline.ranking.situations import CoreCounts, PollState
+from pipeline.ranking.waits import SubmitFeatures, WaitModel
 from pipeline.site.clusters import Cluster
 from pipeline.site.hostlists import expand_hosts
 from streams.topic import Event
@@ -18,7 +18,7 @@ WHOLE = ""
 
 class ListedJob(Event):
     job: QueuedJob
-    outlooks: dict[str, Outlook] = {}
+    outlooks: dict[str, SubmitFeatures] = {}
     """For each of its queues, until it starts."""
 
 
@@ -32,7 +32,7 @@ class ClusterView:
     def __init__(self, name: str, config: Cluster) -> None:
         self.name = name
         self.config = config
-        self.hosts = {name: Host(name, offer) for name, offer in config.capacities().items()}
+        self.hosts = {name: HostState(name, offer) for name, offer in config.capacities().items()}
         self.jobs: dict[str, ListedJob] = {}
         self.reported: set[str] = set()
         """The hosts that the scheduler lists."""
@@ -40,7 +40,7 @@ class ClusterView:
         self.allocations: dict[str, set[str]] = {}
         """The scheduler's jobs that name each of our allocations."""
         self.models: dict[str, WaitModel] = {}
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[str, HostPool] = {}
         self.offered: list[str] = []
         """The queues that are CEs."""
         self.listed_ms: dict[str, int] = {}
@@ -56,9 +56,9 @@ class ClusterView:
         self._needs_layout = True
         self._has_own_hosts = False
 
-    def _host(self, name: str) -> Host:
+    def _host(self, name: str) -> HostState:
         self._uncounted.add(name)
-        return self.hosts.get(name) or self.hosts.setdefault(name, Host(name))
+        return self.hosts.get(name) or self.hosts.setdefault(name, HostState(name))
 
     def set_report(self, name: str, report: HostReport | None) -> None:
         host = self._host(name)
@@ -119,7 +119,7 @@ class ClusterView:
         self._unsettled.add(queue)
         return self.model(queue)
 
-    def pool(self, queue: str) -> Pool:
+    def pool(self, queue: str) -> HostPool:
         """A queue that is not known by name has all the hosts."""
         return self.pools.get(queue) or self.pools[WHOLE]
 
@@ -150,12 +150,12 @@ class ClusterView:
         self.changed_queues |= self._unsettled
         self._unsettled.clear()
 
-    def _moment(self, queue: str) -> Moment | None:
+    def _moment(self, queue: str) -> PollState | None:
         if (at_ms := self.listed_ms.get("jobs", self.listed_ms.get("hosts"))) is None:
             return None
         tally = self.pool(queue).tally
-        room = Room(tally.open_millicores // 1000, tally.free_millicores // 1000)
-        return Moment(at_ms, room if tally.millicores else None, self.model(WHOLE).running)
+        room = CoreCounts(tally.open_millicores // 1000, tally.free_millicores // 1000)
+        return PollState(at_ms, room if tally.millicores else None, self.model(WHOLE).running)
 
     def _lay_out(self) -> None:
         for host in self.hosts.values():
@@ -163,7 +163,7 @@ class ClusterView:
         own = _in_order(host for host in self.hosts.values() if host.configured or host.report)
         # With no other list of its hosts, those whose health is known stand for the cluster.
         every = own or _in_order(host for host in self.hosts.values() if host.health)
-        members: dict[str, list[Host]] = {queue: [] for queue in self.queues}
+        members: dict[str, list[HostState]] = {queue: [] for queue in self.queues}
         for host in own:
             for queue in dict.fromkeys(host.report.queues if host.report else ()):
                 members.setdefault(queue, []).append(host)
@@ -172,22 +172,22 @@ class ClusterView:
                 members[queue] = self._named(expand_hosts(config.hosts))
             members.setdefault(queue, every)
         self.pools = {
-            queue: Pool(queue, hosts) for queue, hosts in (members | {WHOLE: every}).items()
+            queue: HostPool(queue, hosts) for queue, hosts in (members | {WHOLE: every}).items()
         }
         self.offered = sorted(members or [WHOLE]) if own else []
         self._has_own_hosts = bool(own)
         self._unsettled.update(self.pools, self.models)
         self._needs_layout, self.new_layout = False, True
 
-    def _named(self, names: Collection[str]) -> list[Host]:
+    def _named(self, names: Collection[str]) -> list[HostState]:
         for name in names:
             if name not in self.hosts:
-                host = self.hosts[name] = Host(name)
+                host = self.hosts[name] = HostState(name)
                 host.counted = host.tally()
         return _in_order(self.hosts[name] for name in names)
 
 
-def _in_order(hosts: Iterable[Host]) -> list[Host]:
+def _in_order(hosts: Iterable[HostState]) -> list[HostState]:
     """With n2 before n10."""
     return sorted(hosts, key=lambda h: (_DIGITS.sub(lambda n: n[0].zfill(20), h.name), h.name))
 

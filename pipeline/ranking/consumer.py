@@ -8,17 +8,17 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE
 from pipeline.ranking.events import RANKINGS
-from pipeline.ranking.job import Job
+from pipeline.ranking.job import JdlJob
 from pipeline.ranking.matchmaker import Matches
 from pipeline.ranking.profiles import jobs_of
 from pipeline.ranking.tables import PUBLISHED, VIEW
-from pipeline.ranking.view import CeView, Setup
+from pipeline.ranking.view import CeView, ViewConfig
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 from streams.errors import BadInput
 from streams.journal import digest
 from streams.store import upsert
-from streams.topic import MAX_EVENT_BYTES, Parcel
+from streams.topic import MAX_EVENT_BYTES, ProducerBatch
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +26,12 @@ NOTHING = Matches([], [], np.empty(0, np.intp))
 
 
 class RankConsumer:
-    def __init__(self, setup: Setup, db: sa.Connection) -> None:
-        self._view = CeView(setup, db, VIEW)
-        self._max_matches = setup.ranking.max_matches
+    def __init__(self, config: ViewConfig, db: sa.Connection) -> None:
+        self._view = CeView(config, db, VIEW)
+        self._max_matches = config.ranking.max_matches
         self._jobs = {
             name: jobs_of(profile.jdl, profile.vo)[0]
-            for name, profile in sorted(setup.ranking.standing().items())
+            for name, profile in sorted(config.ranking.standing().items())
         }
         self._published = {row.profile: row.digest for row in db.execute(sa.select(PUBLISHED))}
 
@@ -51,10 +51,10 @@ class RankConsumer:
                 keys.append(name.encode())
                 values.append(orjson.dumps({**stamp, "at_ms": batch.at_ms, **ranking}))
         upsert(db, PUBLISHED, rows)
-        batch.emit_parcel(Parcel(RANKINGS, keys, values))
+        batch.emit_encoded(ProducerBatch(RANKINGS, keys, values))
         return min(filter(None, (view.due_ms, view.fading_ms)), default=None)
 
-    def _matches(self, name: str, job: Job) -> Matches:
+    def _matches(self, name: str, job: JdlJob) -> Matches:
         try:
             return self._view.matches(job)
         except BadInput as error:

@@ -12,7 +12,7 @@ _UNCONFIGURED = Cluster.model_construct()
 
 
 @dataclass
-class Changes:
+class ViewChanges:
     ces: set[str] = field(default_factory=set)
     """Those that came, went or changed."""
     layouts: set[str] = field(default_factory=set)
@@ -62,8 +62,8 @@ class Directory:
                 self.changing(state.cluster)
         self._unsettled_ces.add(ce)
 
-    def settle(self) -> Changes:
-        changes = Changes()
+    def settle(self) -> ViewChanges:
+        changes = ViewChanges()
         for name in self._unsettled_clusters:
             self._settle_cluster(self.clusters[name], changes)
         for id_ in self._unsettled_ces:
@@ -72,7 +72,7 @@ class Directory:
         self._unsettled_ces.clear()
         return changes
 
-    def _settle_cluster(self, cluster: ClusterView, changes: Changes) -> None:
+    def _settle_cluster(self, cluster: ClusterView, changes: ViewChanges) -> None:
         cluster.settle()
         name, members = cluster.name, self._members[cluster.name]
         if cluster.new_layout:
@@ -92,7 +92,7 @@ class Directory:
         for noted in (cluster.changed_hosts, cluster.changed_queues, cluster.changed_allocations):
             noted.clear()
 
-    def _tie(self, id_: str, changes: Changes) -> None:
+    def _tie(self, id_: str, changes: ViewChanges) -> None:
         state, offers = self.states.get(id_), self._offers.get(id_)
         old, new = self.ces.pop(id_, None), None
         if old and old.cluster:

@@ -14,9 +14,9 @@ PLACEHOLDERS = (2_146_660_842, 999_999_999, 444_444)
 MAX_CELLS = 1_000_000
 """How many values a CE may have once each sub-cluster is combined with each view."""
 
-Count = Annotated[int, Field(ge=0, le=10**9)]
+ReportedCount = Annotated[int, Field(ge=0, le=10**9)]
 Cores = Annotated[float, Field(ge=0, le=100_000)]
-Gpus = Annotated[int, Field(ge=0, le=1000)]
+HostGpus = Annotated[int, Field(ge=0, le=1000)]
 Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Remark = Annotated[str, Field(max_length=1000, pattern=NO_NUL)]
@@ -48,10 +48,10 @@ class CeState(Report):
     status: Name | None = "Production"
     response_time_s: float | None = Field(None, ge=0, lt=2**31)
     """The estimated time from submission to start."""
-    total_cpus: Count | None = None
-    free_slots: Count | None = None
-    running_jobs: Count | None = None
-    waiting_jobs: Count | None = None
+    total_cpus: ReportedCount | None = None
+    free_slots: ReportedCount | None = None
+    running_jobs: ReportedCount | None = None
+    waiting_jobs: ReportedCount | None = None
     max_wall_s: Seconds | None = None
     vos: list[Name] | None = Field(None, max_length=1000)
     """The VOs or FQANs that may use it; by default, all."""
@@ -100,10 +100,10 @@ class HostReport(Event):
     cpus: Cores | None = None
     ram_bytes: Bytes | None = None
     disk_bytes: Bytes | None = None
-    gpus: Gpus | None = None
+    gpus: HostGpus | None = None
     used_cpus: Cores | None = None
     used_ram_bytes: Bytes | None = None
-    used_gpus: Gpus | None = None
+    used_gpus: HostGpus | None = None
     closed: Remark | None = None
     """Why it takes no new jobs, if it does not."""
     queues: list[Name] = Field([], max_length=200)

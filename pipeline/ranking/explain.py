@@ -10,11 +10,11 @@ from pipeline.classad import tree
 from pipeline.classad.columns import to_values
 from pipeline.classad.evaluate import Evaluation, Overlay
 from pipeline.classad.table import AdTable
-from pipeline.classad.tree import Node
+from pipeline.classad.tree import Expression
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import ERROR, Value, is_true
 from pipeline.ranking.hints import hints_for
-from pipeline.ranking.job import Job
+from pipeline.ranking.job import JdlJob
 from pipeline.ranking.matchmaker import match
 
 _MAX_VALUE_CHARS = 200
@@ -47,7 +47,7 @@ class _Trace:
 
 
 def explain(
-    job: Job,
+    job: JdlJob,
     table: AdTable,
     *,
     now_ms: int = 0,
@@ -65,17 +65,19 @@ def explain(
     rank_text = f"Rank = {unparse(job.rank)}"
 
     @cache
-    def trace(node: Node) -> _Trace:
+    def trace(node: Expression) -> _Trace:
         evaluation.read.clear()
         results = to_values(evaluation.column(node), len(table))
         read = {}
         for name in list(evaluation.read)[:_MAX_NAMES]:
-            attribute = tree.Select(tree.Name("other"), name)
+            attribute = tree.Select(tree.AttributeRef("other"), name)
             alone = Evaluation(job.ad, table, now_ms, columns)
             read[name] = to_values(alone.column(attribute), len(table))
         return _Trace(results, read, hints_for(node, job, known) if node in written else ())
 
-    def told(ce: str, rank: float | None, row: int, node: Node, text: str, how: str) -> Explanation:
+    def told(
+        ce: str, rank: float | None, row: int, node: Expression, text: str, how: str
+    ) -> Explanation:
         found = trace(node)
         values = {name: _short(column[row]) for name, column in found.read.items()}
         facts = ", ".join(f"{name} = {value}" for name, value in values.items())
@@ -108,7 +110,7 @@ def explain(
     return explained
 
 
-def mistakes(job: Job, table: AdTable, extra_names: Iterable[str] = ()) -> tuple[str, ...]:
+def mistakes(job: JdlJob, table: AdTable, extra_names: Iterable[str] = ()) -> tuple[str, ...]:
     """What looks wrong in the job's Requirements and Rank, whether or not it excluded a CE."""
     own = [
         job.ad.attributes[name] for name in ("requirements", "rank") if name in job.ad.attributes

@@ -5,10 +5,10 @@ from pipeline.health.events import HostHealth
 from pipeline.ranking.ads import Ce
 from pipeline.ranking.cluster_view import WHOLE, ListedJob
 from pipeline.ranking.deadlines import Deadlines
-from pipeline.ranking.directory import Changes, Directory
+from pipeline.ranking.directory import Directory, ViewChanges
 from pipeline.ranking.events import CeEvent, CeState, HostListing, HostReport, Report, Unchanged
 from pipeline.ranking.listings import Queues, list_hosts, list_jobs
-from pipeline.ranking.records import Record, Records
+from pipeline.ranking.records import ViewRecord, ViewRecords
 from pipeline.site.clusters import Cluster
 from streams.topic import Event
 
@@ -18,7 +18,7 @@ Subject = tuple[str, str]
 _UNDATED = dict.fromkeys(Report.model_fields)
 
 
-class Heard(Event):
+class LastSeen(Event):
     """The last report of a subject."""
 
     at_ms: int
@@ -27,27 +27,27 @@ class Heard(Event):
     silent: bool = False
 
 
-class Facts:
-    def __init__(self, clusters: dict[str, Cluster], records: Records) -> None:
+class CeStateStore:
+    def __init__(self, clusters: dict[str, Cluster], records: ViewRecords) -> None:
         self.directory = Directory(clusters)
         self.silences: Deadlines[Subject] = Deadlines()
         self._records = records
-        self._heard: dict[Subject, Heard] = {}
-        self._reheard: set[str] = set()
+        self._last_seen: dict[Subject, LastSeen] = {}
+        self._seen_again: set[str] = set()
         self._taught: set[str] = set()
 
-    def heard_of(self, ce: Ce) -> Heard | None:
+    def last_seen_of(self, ce: Ce) -> LastSeen | None:
         """What dates a CE: its own report, else the scheduler's list that is worst off."""
         if ce.state:
-            return self._heard.get(("", ce.id))
-        lists = (self._heard.get((ce.cluster or "", what)) for what in ("hosts", "jobs"))
+            return self._last_seen.get(("", ce.id))
+        lists = (self._last_seen.get((ce.cluster or "", what)) for what in ("hosts", "jobs"))
         return min(filter(None, lists), key=lambda one: (not one.silent, one.at_ms), default=None)
 
     def take_report(self, event: CeEvent, now_ms: int) -> None:
         if isinstance(event, Unchanged):
             for ce in event.ces:
                 if ce in self.directory.states and not self._outdated(("", ce), event):
-                    self._hear(("", ce), event, now_ms, changed=False)
+                    self._note_seen(("", ce), event, now_ms, changed=False)
             return
         subject = ("", event.ce) if isinstance(event, CeState) else (event.cluster, event.kind)
         if self._outdated(subject, event):
@@ -64,9 +64,9 @@ class Facts:
             changed = list_jobs(cluster, event, _dated(event, now_ms), self._records)
             self._taught.add(event.cluster)
         if event.removed:
-            self._save_heard(subject, None)
+            self._save_last_seen(subject, None)
         else:
-            self._hear(subject, event, now_ms, changed=changed)
+            self._note_seen(subject, event, now_ms, changed=changed)
 
     def take_health(self, health: HostHealth) -> None:
         cluster = self.directory.changing(health.cluster)
@@ -84,58 +84,62 @@ class Facts:
 
     def notice_silence(self, now_ms: int) -> None:
         for subject in self.silences.take_due(now_ms):
-            self._save_heard(subject, self._heard[subject].model_copy(update={"silent": True}))
+            self._save_last_seen(
+                subject, self._last_seen[subject].model_copy(update={"silent": True})
+            )
 
-    def settle(self) -> tuple[Changes, set[str]]:
+    def settle(self) -> tuple[ViewChanges, set[str]]:
         """What changed, and the CEs that were heard of again or went silent."""
         for name in self._taught:
             for queue, model in self.directory.clusters[name].models.items():
                 for part, value in model.take_unsaved():
                     self._records.put("waits", name, f"{part}/{queue}", value)
         self._taught.clear()
-        reheard, self._reheard = self._reheard, set()
-        return self.directory.settle(), reheard
+        seen_again, self._seen_again = self._seen_again, set()
+        return self.directory.settle(), seen_again
 
     def _outdated(self, subject: Subject, report: Report) -> bool:
         """A source may send a report again after a later one. Otherwise the log's order holds."""
-        old = self._heard.get(subject)
+        old = self._last_seen.get(subject)
         if not old or not report.source or report.at_ms is None:
             return False
         return report.source == old.source and report.at_ms < old.at_ms
 
-    def _hear(self, subject: Subject, report: Report, now_ms: int, *, changed: bool) -> None:
-        old = self._heard.get(subject)
+    def _note_seen(self, subject: Subject, report: Report, now_ms: int, *, changed: bool) -> None:
+        old = self._last_seen.get(subject)
         timed = report.at_ms is not None or report.silent_after_s
         if changed or timed or not old or old.silent_after_s:
             at_ms = _dated(report, now_ms)
-            heard = Heard(at_ms=at_ms, source=report.source, silent_after_s=report.silent_after_s)
-            if not old or heard != old.model_copy(update={"silent": False}):
-                self._save_heard(subject, heard)
+            seen = LastSeen(at_ms=at_ms, source=report.source, silent_after_s=report.silent_after_s)
+            if not old or seen != old.model_copy(update={"silent": False}):
+                self._save_last_seen(subject, seen)
 
-    def _save_heard(self, subject: Subject, heard: Heard | None) -> None:
-        self._set_heard(subject, heard)
-        self._records.put("heard", *subject, heard)
+    def _save_last_seen(self, subject: Subject, seen: LastSeen | None) -> None:
+        self._set_last_seen(subject, seen)
+        self._records.put("heard", *subject, seen)
 
-    def _set_heard(self, subject: Subject, heard: Heard | None) -> None:
-        self._heard.pop(subject, None)
+    def _set_last_seen(self, subject: Subject, seen: LastSeen | None) -> None:
+        self._last_seen.pop(subject, None)
         due_ms = None
-        if heard:
-            self._heard[subject] = heard
-            if heard.silent_after_s and not heard.silent:
-                due_ms = heard.at_ms + round(heard.silent_after_s * 1000)
+        if seen:
+            self._last_seen[subject] = seen
+            if seen.silent_after_s and not seen.silent:
+                due_ms = seen.at_ms + round(seen.silent_after_s * 1000)
         self.silences.set(subject, due_ms)
         cluster, name = subject
         if cluster:
-            self.directory.changing(cluster).set_listed(name, heard.at_ms if heard else None)
+            self.directory.changing(cluster).set_listed(name, seen.at_ms if seen else None)
         else:
-            self._reheard.add(name)
+            self._seen_again.add(name)
 
-    def restore(self, record: Record) -> None:
+    def restore(self, record: ViewRecord) -> None:
         kind, cluster, name, value = record
         if kind == "ce":
             self.directory.set_state(name, CeState.model_validate_json(value) if value else None)
         elif kind == "heard":
-            self._set_heard((cluster, name), Heard.model_validate_json(value) if value else None)
+            self._set_last_seen(
+                (cluster, name), LastSeen.model_validate_json(value) if value else None
+            )
         else:
             self._restore_in_cluster(*record)
 

@@ -8,21 +8,21 @@ from pipeline.classad import tree
 from pipeline.classad.evaluate import SCOPES
 from pipeline.classad.functions.calls import FUNCTION_NAMES
 from pipeline.classad.functions.patterns import WITH_PATTERN, pattern_fault
-from pipeline.classad.tree import Call, Literal, Name, Node, Select
+from pipeline.classad.tree import AttributeRef, Call, Expression, Literal, Select
 from pipeline.classad.unparse import unparse
-from pipeline.ranking.job import Job
+from pipeline.ranking.job import JdlJob
 
 _MAX_HINTS = 20
 _FUNCTIONS = {name.lower() for name in FUNCTION_NAMES}
 _OVER_ADS = ("anymatch", "allmatch", "whichmatch", "countmatches", "evalineachcontext")
 
 
-def hints_for(root: Node, job: Job, published: list[str]) -> tuple[str, ...]:
+def hints_for(root: Expression, job: JdlJob, published: list[str]) -> tuple[str, ...]:
     """`published` names the attributes that any CE has."""
     return tuple(dict.fromkeys(islice(_hints(root, job, published), _MAX_HINTS)))
 
 
-def _reached(root: Node, job: Job) -> Iterator[tuple[Node, bool]]:
+def _reached(root: Expression, job: JdlJob) -> Iterator[tuple[Expression, bool]]:
     """The nodes of the expression and of the job's attributes that it uses.
 
     With each, whether it is inside an ad or a test of ads, which has names of its own.
@@ -31,24 +31,24 @@ def _reached(root: Node, job: Job) -> Iterator[tuple[Node, bool]]:
     while waiting:
         node, inner = waiting.pop()
         yield node, inner
-        if isinstance(node, Name) and node.name.lower() in unvisited:
+        if isinstance(node, AttributeRef) and node.name.lower() in unvisited:
             waiting.append((unvisited.pop(node.name.lower()), inner))
         over_ads = isinstance(node, Call) and node.name.lower() in _OVER_ADS
         inner = inner or over_ads or isinstance(node, tree.RecordOf)
         waiting += [(child, inner) for child in reversed(node.children())]
 
 
-def _hints(root: Node, job: Job, published: list[str]) -> Iterator[str]:
+def _hints(root: Expression, job: JdlJob, published: list[str]) -> Iterator[str]:
     known = {name.lower() for name in published}
     for whole in root.children() if isinstance(root, tree.ListOf) else [root]:
         if isinstance(whole, Literal) and isinstance(whole.value, str):
             yield "Requirements and Rank are expressions: write them without quotes"
     for node, inner in _reached(root, job):
         match node:
-            case Select(Name(scope), name) if name.lower() not in known:
+            case Select(AttributeRef(scope), name) if name.lower() not in known:
                 if scope.lower() == "other" or (scope.lower() == "target" and not inner):
                     yield f"no CE publishes {name}" + _suggest(_nearest(name, published))
-            case Name(name) if not (inner or name.lower() in SCOPES):
+            case AttributeRef(name) if not (inner or name.lower() in SCOPES):
                 if name.lower() not in job.ad.attributes:
                     near = _nearest(name, [*published, *job.ad.attributes, "other"])
                     near = f"other.{near}" if near in published else near

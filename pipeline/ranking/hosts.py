@@ -19,7 +19,7 @@ class Share(NamedTuple):
     allocation_id: str | None
 
 
-class Tally(NamedTuple):
+class HostCounts(NamedTuple):
     hosts: int = 0
     down: int = 0
     degraded: int = 0
@@ -29,14 +29,14 @@ class Tally(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Host:
+class HostState:
     name: str
     configured: Resource | None = None
     report: HostReport | None = None
     health: HostHealth | None = None
     jobs: dict[str, Share] = field(default_factory=dict)
-    pools: list["Pool"] = field(default_factory=list)
-    counted: Tally = field(default_factory=Tally)
+    pools: list["HostPool"] = field(default_factory=list)
+    counted: HostCounts = field(default_factory=HostCounts)
     """What its pools' tallies hold of it."""
 
     @property
@@ -72,13 +72,13 @@ class Host:
         )
         return Resource(ram, disk, cores, gpus)
 
-    def tally(self) -> Tally:
+    def tally(self) -> HostCounts:
         status, capacity = self.status, self.capacity
         millicores = capacity.millicores if capacity else 0
         if status == "down":
-            return Tally(1, 1, 0, millicores)
+            return HostCounts(1, 1, 0, millicores)
         free = max(millicores - self.used.millicores, 0) if self.report or self.jobs else millicores
-        return Tally(1, 0, int(status == "degraded"), millicores, millicores, free)
+        return HostCounts(1, 0, int(status == "degraded"), millicores, millicores, free)
 
     def nature(self) -> tuple[Any, ...]:
         """What decides which CEs it is in, and what they say of their hosts."""
@@ -112,21 +112,21 @@ def shares_of(job: QueuedJob | None) -> dict[str, Share]:
     return {name: shares[cores] for name, cores in cpus.items()}
 
 
-class Pool:
+class HostPool:
     """The hosts behind one queue, or behind a whole cluster."""
 
-    def __init__(self, queue: str, hosts: list[Host]) -> None:
+    def __init__(self, queue: str, hosts: list[HostState]) -> None:
         self.queue = queue
         self.hosts = hosts
         self.names = tuple(host.name for host in hosts if host.capacity)
         counted = (host.counted for host in hosts)
-        self.tally = Tally(*map(sum, zip(*counted, strict=True)))
+        self.tally = HostCounts(*map(sum, zip(*counted, strict=True)))
         self._medians: dict[str, float | None] = {}
         for host in hosts:
             host.pools.append(self)
 
-    def recount(self, old: Tally, new: Tally) -> None:
-        self.tally = Tally(*(t - o + n for t, o, n in zip(self.tally, old, new, strict=True)))
+    def recount(self, old: HostCounts, new: HostCounts) -> None:
+        self.tally = HostCounts(*(t - o + n for t, o, n in zip(self.tally, old, new, strict=True)))
         self._medians.clear()
 
     def measured(self, what: str) -> float | None:
@@ -138,9 +138,9 @@ class Pool:
         return self._medians[what]
 
     @cached_property
-    def kinds(self) -> list[tuple[Host, int]]:
+    def kinds(self) -> list[tuple[HostState, int]]:
         """One host of each kind, with how many there are of it, the commonest first."""
-        kinds: dict[tuple[Resource, str], list[Host]] = {}
+        kinds: dict[tuple[Resource, str], list[HostState]] = {}
         for host in self.hosts:
             if capacity := host.capacity:
                 attributes = repr(host.report and host.report.attributes)

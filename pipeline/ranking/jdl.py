@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
-from pipeline.classad.limits import MAX_STEPS, Work
-from pipeline.classad.tree import Node, RecordOf
+from pipeline.classad.limits import MAX_STEPS, StepBudget
+from pipeline.classad.tree import Expression, RecordOf
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
-from pipeline.ranking.job import Job, job_from
+from pipeline.ranking.job import JdlJob, job_from
 from pipeline.ranking.unquoted import setting_of, with_quotes
 from streams.errors import BadInput
 
-__all__ = ["Job", "default_job", "parse_jdl"]
+__all__ = ["JdlJob", "default_job", "parse_jdl"]
 
 MAX_NODES = 10_000
 MAX_EXPANDED_CHARS = 2**23
@@ -25,16 +25,16 @@ _PLACEHOLDER = "_PARAM_"
 _NOT_INHERITED = ("type", "nodes", "nodename", "file", "dependencies")
 
 
-def default_job(vo: str | None = None) -> Job:
-    return job_from(Record({}), Work(MAX_STEPS), vo=vo)
+def default_job(vo: str | None = None) -> JdlJob:
+    return job_from(Record({}), StepBudget(MAX_STEPS), vo=vo)
 
 
 def parse_jdl(
     text: str, *, vo: str | None = None, include: Callable[[str], str] | None = None
-) -> tuple[Job, ...]:
+) -> tuple[JdlJob, ...]:
     """`vo`, a name or an FQAN, replaces the JDL's. `include` reads a file that a node names."""
-    jobs: list[Job] = []
-    size, work = 0, Work(MAX_STEPS)
+    jobs: list[JdlJob] = []
+    size, work = 0, StepBudget(MAX_STEPS)
     for name, ad, outer in _expand(_read(text), include, work):
         size += len(unparse(ad)) if name else 0
         if len(jobs) == MAX_NODES or size > MAX_EXPANDED_CHARS:
@@ -55,13 +55,13 @@ def _read(text: str) -> RecordOf:
     return ad
 
 
-def _word(ad: RecordOf, name: str, work: Work) -> str:
+def _word(ad: RecordOf, name: str, work: StepBudget) -> str:
     value = setting_of(Record(ad.attributes), name, work)
     return value if isinstance(value, str) else ""
 
 
 def _expand(
-    ad: RecordOf, include: Callable[[str], str] | None, work: Work
+    ad: RecordOf, include: Callable[[str], str] | None, work: StepBudget
 ) -> Iterator[tuple[str, RecordOf, Record | None]]:
     if "nodes" in ad.attributes or _word(ad, "type", work).lower() in ("collection", "dag"):
         parent = Record(ad.attributes)
@@ -79,10 +79,10 @@ def _expand(
 
 
 def _nodes(
-    ad: RecordOf, include: Callable[[str], str] | None, work: Work
+    ad: RecordOf, include: Callable[[str], str] | None, work: StepBudget
 ) -> Iterator[tuple[str, RecordOf]]:
     nodes, line = ad.attributes.get("nodes"), ad.lines.get("nodes")
-    named: list[tuple[str, Node]] = []
+    named: list[tuple[str, Expression]] = []
     if isinstance(nodes, tree.ListOf):
         named = [(f"Node_{at}", node) for at, node in enumerate(nodes.operands)]
     elif isinstance(nodes, RecordOf):
@@ -134,7 +134,7 @@ def _parameters(ad: RecordOf) -> list[str]:
     return [str(number) for number in range(start, bound, step)[: MAX_NODES + 1]]
 
 
-def _parameter(item: Node | Value) -> str:
+def _parameter(item: Expression | Value) -> str:
     item = item.value if isinstance(item, tree.Literal) else item
     return item if isinstance(item, str) else unparse(item)
 
@@ -145,11 +145,11 @@ def _substituted(ad: RecordOf, parameter: str) -> RecordOf:
             return tuple(map(value, item))
         return item.replace(_PLACEHOLDER, parameter) if isinstance(item, str) else item
 
-    def node(old: Node) -> Node:
+    def node(old: Expression) -> Expression:
         match old:
             case tree.Literal(str() | tuple()):
                 return tree.Literal(value(old.value))
-            case tree.Name(name) if name == _PLACEHOLDER:
+            case tree.AttributeRef(name) if name == _PLACEHOLDER:
                 number = re.fullmatch(r"-?[0-9]{1,18}", parameter)
                 return tree.Literal(int(parameter) if number else parameter)
             case tree.Select():

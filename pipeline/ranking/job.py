@@ -6,8 +6,8 @@ from functools import cached_property
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
-from pipeline.classad.limits import Work
-from pipeline.classad.tree import Literal, Node
+from pipeline.classad.limits import StepBudget
+from pipeline.classad.tree import Expression, Literal
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
 from pipeline.ranking.authorisation import admits, vo_of
@@ -19,7 +19,7 @@ from streams.errors import BadInput
 class Clause:
     """One condition that a CE must meet."""
 
-    node: Node
+    node: Expression
     wording: str | None = None
 
     @cached_property
@@ -28,12 +28,12 @@ class Clause:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class JdlJob:
     name: str
     """Of a node of a collection or of a parametric job; otherwise empty."""
     ad: Record
     clauses: tuple[Clause, ...]
-    rank: Node
+    rank: Expression
     vo: str | None
     fqans: tuple[str, ...]
     cpus: int
@@ -41,11 +41,11 @@ class Job:
     fuzzy_factor: float | None
 
 
-def _other(name: str) -> Node:
-    return tree.Select(tree.Name("other"), name)
+def _other(name: str) -> Expression:
+    return tree.Select(tree.AttributeRef("other"), name)
 
 
-def _compare(left: Node, symbol: str, right: Node) -> Node:
+def _compare(left: Expression, symbol: str, right: Expression) -> Expression:
     return tree.Chain((left, right), (symbol,))
 
 
@@ -63,11 +63,11 @@ _MAX_NUMBER = 10**9
 
 def job_from(
     ad: Record,
-    work: Work,
+    work: StepBudget,
     name: str = "",
     vo: str | None = None,
     lines: Mapping[str, int] | None = None,
-) -> Job:
+) -> JdlJob:
     """`vo`, a name or an FQAN, replaces the ad's own."""
 
     def setting(key: str, *types: type, wanted: str) -> Value:
@@ -114,7 +114,7 @@ def job_from(
 
     fuzzy = setting("FuzzyRank", bool, wanted="true or false")
     factor = setting("FuzzyFactor", int, float, wanted="a number above 0") if fuzzy else None
-    return Job(
+    return JdlJob(
         name=name,
         ad=ad,
         clauses=tuple({clause.text: clause for clause in clauses}.values()),
@@ -127,7 +127,7 @@ def job_from(
     )
 
 
-def _conjuncts(node: Node | None) -> Iterator[Node]:
+def _conjuncts(node: Expression | None) -> Iterator[Expression]:
     if isinstance(node, tree.Chain) and node.symbols[0] == "&&":
         for operand in node.operands:
             yield from _conjuncts(operand)
@@ -135,7 +135,7 @@ def _conjuncts(node: Node | None) -> Iterator[Node]:
         yield node
 
 
-def _wall_s_asked_of_ce(clauses: list[Node], ad: Record, work: Work) -> int | None:
+def _wall_s_asked_of_ce(clauses: list[Expression], ad: Record, work: StepBudget) -> int | None:
     """JDL has no time limit of its own: people ask for a queue that allows so many minutes."""
     for clause in clauses:
         if isinstance(clause, tree.Chain) and clause.symbols in ((">",), (">=",), ("<",), ("<=",)):

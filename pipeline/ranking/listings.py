@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from pipeline.ranking.cluster_view import ClusterView, ListedJob, queues_of
 from pipeline.ranking.events import HostListing, JobListing, Listing, QueuedJob, QueueReport
-from pipeline.ranking.records import Records
-from pipeline.ranking.situations import Shape
-from pipeline.ranking.waits import Outlook
+from pipeline.ranking.records import ViewRecords
+from pipeline.ranking.situations import JobSize
+from pipeline.ranking.waits import SubmitFeatures
 from streams.topic import Event
 
 MAX_OUTLOOKS = 100
@@ -29,7 +29,7 @@ def _gone(listing: Listing, known: Collection[str], listed: Collection[str]) -> 
     return [name for name in spoken_of if name not in listed]
 
 
-def list_hosts(cluster: ClusterView, listing: HostListing, records: Records) -> bool:
+def list_hosts(cluster: ClusterView, listing: HostListing, records: ViewRecords) -> bool:
     """Return whether it changed anything."""
     listed = {report.name: report for report in listing.hosts}
     changes = {
@@ -48,7 +48,7 @@ def list_hosts(cluster: ClusterView, listing: HostListing, records: Records) -> 
     return True
 
 
-def list_jobs(cluster: ClusterView, listing: JobListing, at_ms: int, records: Records) -> bool:
+def list_jobs(cluster: ClusterView, listing: JobListing, at_ms: int, records: ViewRecords) -> bool:
     """Return whether it changed anything."""
     listed = {job.job_id: job for job in listing.jobs}
     known = cluster.jobs
@@ -68,8 +68,10 @@ def list_jobs(cluster: ClusterView, listing: JobListing, at_ms: int, records: Re
     return bool(changes)
 
 
-def _outlooks(cluster: ClusterView, jobs: Iterable[QueuedJob]) -> dict[str, dict[str, Outlook]]:
-    """What the jobs that came since the last list met: the situation that it showed."""
+def _outlooks(
+    cluster: ClusterView, jobs: Iterable[QueuedJob]
+) -> dict[str, dict[str, SubmitFeatures]]:
+    """What the jobs that came since the last list met: the queue as that list showed it."""
     if (last_ms := cluster.listed_ms.get("jobs")) is None:
         return {}
     came = [
@@ -85,7 +87,7 @@ def _outlooks(cluster: ClusterView, jobs: Iterable[QueuedJob]) -> dict[str, dict
         job.job_id: {
             queue: outlook
             for queue in queues_of(job)
-            if (outlook := cluster.model(queue).outlook(Shape.of(job.cpus, job.requested_wall_s)))
+            if (outlook := cluster.model(queue).outlook(JobSize.of(job.cpus, job.requested_wall_s)))
         }
         for job in sample
     }

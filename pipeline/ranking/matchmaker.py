@@ -14,7 +14,7 @@ from pipeline.classad.columns import to_floats
 from pipeline.classad.evaluate import Evaluation, Overlay
 from pipeline.classad.operators import truth
 from pipeline.classad.table import AdTable
-from pipeline.ranking.job import Job
+from pipeline.ranking.job import JdlJob
 
 
 class MatchedCE(NamedTuple):
@@ -51,7 +51,7 @@ class Matches(Sequence[MatchedCE]):
 
 
 def match(
-    job: Job,
+    job: JdlJob,
     table: AdTable,
     *,
     now_ms: int = 0,
@@ -88,7 +88,7 @@ def match(
     return Matches(ces, ranks[: len(best)].tolist(), rows.take(best), unranked)
 
 
-def select(job: Job, matches: Sequence[MatchedCE], seed: str) -> Iterator[MatchedCE]:
+def select(job: JdlJob, matches: Sequence[MatchedCE], seed: str) -> Iterator[MatchedCE]:
     """The order in which to try the CEs. The first is gLite's choice, with the seed for its dice.
 
     Each CE draws its own number, so that one CE coming or going does not reorder the others.

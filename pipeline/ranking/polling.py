@@ -7,15 +7,15 @@ from time import monotonic
 from typing import Any
 
 from pipeline.ranking.events import CeEvent, CeState, HostListing, Unchanged
-from pipeline.ranking.formats.reports import Reader, Reading, items_of, parcels
+from pipeline.ranking.formats.reports import ParsedReport, ReportReader, batches, items_of
 from pipeline.ranking.settings import Polled
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.uploads import Upload
 from streams.clock import now_ms
 from streams.commands import output_of
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadInput
-from streams.sources import Feed
+from streams.sources import SourceContext
 
 RESEND_S = 3600
 """Everything is sent again this often, in case a file or a person has overwritten it."""
@@ -25,7 +25,7 @@ NAMES_PER_EVENT = 10_000
 @dataclass(frozen=True)
 class Query:
     argv: Sequence[str]
-    reader: Reader
+    reader: ReportReader
 
 
 class Differ:
@@ -36,7 +36,7 @@ class Differ:
         self._lists: dict[tuple[str, str], dict[str, Any]] = {}
         self._queues: dict[str, Any] = {}
 
-    def news(self, reports: Iterable[Reading]) -> Iterator[CeEvent]:
+    def news(self, reports: Iterable[ParsedReport]) -> Iterator[CeEvent]:
         known, self._ces = self._ces, {}
         unchanged = []
         for report in reports:
@@ -59,7 +59,7 @@ class Differ:
         for start in range(0, len(unchanged), NAMES_PER_EVENT):
             yield Unchanged(ces=unchanged[start : start + NAMES_PER_EVENT])
 
-    def _has_other_queues(self, report: Reading) -> bool:
+    def _has_other_queues(self, report: ParsedReport) -> bool:
         if not isinstance(report, HostListing):
             return False
         before, self._queues[report.cluster] = self._queues.get(report.cluster), report.queues
@@ -67,17 +67,22 @@ class Differ:
 
 
 async def poll(
-    name: str, queries: Sequence[Query], how: Polled, site: Site, cluster: str | None, feed: Feed
+    name: str,
+    queries: Sequence[Query],
+    how: Polled,
+    site: SiteConfig,
+    cluster: str | None,
+    context: SourceContext,
 ) -> None:
     differ, since = Differ(), monotonic()
     rejected: set[str] = set()
-    async for _ in feed.rounds(how.every):
+    async for _ in context.rounds(how.every):
         if monotonic() - since > RESEND_S:
             differ, since = Differ(), monotonic()
         reports, letters = [], []
         for query in queries:
             async with output_of(query.argv, how.timeout) as output:
-                upload = Upload(name, output, site, feed.log, cluster)
+                upload = Upload(name, output, site, context.log, cluster)
                 try:
                     reports += await asyncio.to_thread(_read, query.reader, upload)
                 except BadInput as error:
@@ -86,10 +91,10 @@ async def poll(
         stamp = {"source": name, "at_ms": now_ms(), "silent_after_s": how.silent_after_s}
         news = (event.model_copy(update=stamp) for event in differ.news(reports))
         # A record that stays bad is reported once.
-        fresh = DEAD_LETTERS.parcel(letter for letter in letters if letter.reason not in rejected)
+        fresh = DEAD_LETTERS.encode(letter for letter in letters if letter.reason not in rejected)
         rejected = {letter.reason for letter in letters}
-        await feed.deliver(*await asyncio.to_thread(list, parcels(news)), fresh)
+        await context.deliver(*await asyncio.to_thread(list, batches(news)), fresh)
 
 
-def _read(reader: Reader, upload: Upload) -> list[Reading]:
+def _read(reader: ReportReader, upload: Upload) -> list[ParsedReport]:
     return list(reader(upload))

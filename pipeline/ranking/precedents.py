@@ -8,9 +8,9 @@ from streams.topic import Event
 
 CAPACITY = 4096
 BLOCK = 32
-"""Precedents are stored in blocks, so that a new one rewrites little."""
+"""Past waits are stored in blocks, so that a new one rewrites little."""
 RECENCY = 10
-"""The weight of a precedent's age, on the scale of the features' weights."""
+"""The weight of a past wait's age, on the scale of the features' weights."""
 
 _AGE_COST = np.round((RECENCY * STEPS) ** 2 * np.log2(np.arange(CAPACITY) + 20))
 # Distances are whole numbers; the age in their low bits leaves no ties to be broken by chance.
@@ -19,12 +19,12 @@ _AGE_KEY = _AGE_COST.astype(np.int64) * CAPACITY + np.arange(CAPACITY)
 
 class Block(Event):
     count: int
-    """How many precedents there had been in all when it was saved."""
+    """How many past waits there had been in all when it was saved."""
     rows: list[list[int]]
     """Each is a wait in seconds, then its features."""
 
 
-class Precedents:
+class WaitHistory:
     def __init__(self, weights: Features) -> None:
         self._weights = np.array(weights, np.float64)
         self._count = 0
@@ -43,7 +43,7 @@ class Precedents:
         self._count += 1
 
     def nearest(self, features: Features, count: int) -> NDArray[np.int64]:
-        """The waits of the most similar precedents, the most similar first."""
+        """The waits of the most similar past waits, the most similar first."""
         size = len(self)
         point = self._weights * features
         # Whole numbers this small are exact as floats, in whichever order they are added.

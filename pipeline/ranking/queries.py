@@ -15,8 +15,8 @@ def running_jobs(db: sa.Connection, cluster: str | None = None) -> list[dict[str
     query = sa.select(VIEW.c.cluster, VIEW.c.value).where(VIEW.c.value.is_not(None))
     if cluster:
         query = query.where(VIEW.c.cluster == cluster)
-    heard = db.execute(query.where(VIEW.c.kind == "heard", VIEW.c.name == "jobs"))
-    seen_ms = {row.cluster: orjson.loads(row.value)["at_ms"] for row in heard}
+    seen = db.execute(query.where(VIEW.c.kind == "heard", VIEW.c.name == "jobs"))
+    seen_ms = {row.cluster: orjson.loads(row.value)["at_ms"] for row in seen}
     jobs = (
         (row.cluster, {"cpus": 1} | orjson.loads(row.value)["job"])
         for row in db.execute(query.where(VIEW.c.kind == "job"))

@@ -8,19 +8,21 @@ from pipeline.ranking.situations import USUAL_LIMIT_S
 from pipeline.site.placements import Allocation
 
 
-class Sent(NamedTuple):
+class RecentPlacement(NamedTuple):
     ce: str
     cluster: str | None
     core_s: int
     placed_ms: int
 
 
-def sent_by(allocation: Allocation) -> Sent | None:
+def sent_by(allocation: Allocation) -> RecentPlacement | None:
     if allocation.status != "placed" or not allocation.ce:
         return None
     count = allocation.count or sum(one.count for one in allocation.placements) or 1
     core_s = round(count * (allocation.cpu or 1) * (allocation.wall_s or USUAL_LIMIT_S))
-    return Sent(allocation.ce, allocation.cluster, core_s, allocation.placed_ms or allocation.at_ms)
+    return RecentPlacement(
+        allocation.ce, allocation.cluster, core_s, allocation.placed_ms or allocation.at_ms
+    )
 
 
 class RecentPlacements:
@@ -30,11 +32,13 @@ class RecentPlacements:
         """By CE."""
         self.changed: set[str] = set()
         """The CEs whose figure changed; the caller empties it."""
-        self.sent: dict[str, Sent] = {}
+        self.sent: dict[str, RecentPlacement] = {}
         self.deadlines: Deadlines[str] = Deadlines()
         self._counted: set[str] = set()
 
-    def set(self, allocation_id: str, sent: Sent | None, *, listed: bool = False) -> None:
+    def set(
+        self, allocation_id: str, sent: RecentPlacement | None, *, listed: bool = False
+    ) -> None:
         """One that the scheduler lists is in the CE's own figures, and does not count here."""
         if (old := self.sent.pop(allocation_id, None)) and allocation_id in self._counted:
             self._counted.remove(allocation_id)

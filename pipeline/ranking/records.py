@@ -17,31 +17,31 @@ DELETIONS_KEPT_MS = 3_600_000
 PURGE_EVERY = 1024
 
 
-class Stamp(NamedTuple):
+class BatchStamp(NamedTuple):
     """The batch that last changed a record."""
 
     changed_ms: int
     version: int
 
 
-class Record(NamedTuple):
+class ViewRecord(NamedTuple):
     kind: str
     cluster: str
     name: str
     value: str | None
 
 
-class Records:
+class ViewRecords:
     def __init__(self, table: sa.Table) -> None:
         self._table = table
         self._unsaved: dict[tuple[str, str, str], BaseModel | None] = {}
-        self._read: Stamp | None = None
+        self._read: BatchStamp | None = None
 
     def put(self, kind: str, cluster: str, name: str, value: BaseModel | None) -> None:
         self._unsaved[kind, cluster, name] = value
 
     def save(self, batch: Batch, db: sa.Connection) -> None:
-        stamp = Stamp(batch.at_ms, batch.version)._asdict()
+        stamp = BatchStamp(batch.at_ms, batch.version)._asdict()
         rows = [
             {"kind": kind, "cluster": cluster, "name": name, "value": _text(value), **stamp}
             for (kind, cluster, name), value in self._unsaved.items()
@@ -52,13 +52,13 @@ class Records:
             old = self._table.c.changed_ms < batch.at_ms - DELETIONS_KEPT_MS
             db.execute(sa.delete(self._table).where(old, self._table.c.value.is_(None)))
 
-    def can_follow(self, now: Stamp) -> bool:
+    def can_follow(self, now: BatchStamp) -> bool:
         """Whether a table that has come this far still shows every deletion since `read`."""
         if not self._read or now.version < self._read.version:
             return False
         return now.changed_ms - self._read.changed_ms < DELETIONS_KEPT_MS
 
-    def read(self, db: sa.Connection, now: Stamp | None = None) -> Iterator[Record]:
+    def read(self, db: sa.Connection, now: BatchStamp | None = None) -> Iterator[ViewRecord]:
         """All records or, after a call that gave the table's stamp, those changed since."""
         c = self._table.c
         query = sa.select(c.kind, c.cluster, c.name, c.value)
@@ -68,7 +68,7 @@ class Records:
             query = query.where(c.value.is_not(None))
         self._read = now
         self._unsaved.clear()  # a reader saves nothing
-        return map(Record._make, db.execute(query).all())
+        return map(ViewRecord._make, db.execute(query).all())
 
 
 def _text(value: BaseModel | None) -> str | None:

@@ -7,27 +7,27 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.settings import RankingSettings
 from pipeline.ranking.tables import METADATA
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.placements import ALLOCATIONS
-from streams.consumer import Consumer, Role
+from streams.consumer import Consumer, ConsumerSpec
 
 
-class RankSetup(Site):
+class RankConfig(SiteConfig):
     ranking: RankingSettings = RankingSettings()
 
 
-def _load(setup: RankSetup, db: sa.Connection, partition: int) -> Consumer:
+def _load(config: RankConfig, db: sa.Connection, partition: int) -> Consumer:
     from pipeline.ranking.consumer import RankConsumer
 
-    return RankConsumer(setup, db)
+    return RankConsumer(config, db)
 
 
-RANK_ROLE = Role(
+RANK_CONSUMER = ConsumerSpec(
     name="rank",
-    lane=1,
+    journal_partition=1,
     inputs=(CE_STATE, USAGE, HOST_HEALTH, ALLOCATIONS),
     outputs=(RANKINGS,),
     tables=METADATA,
-    settings=RankSetup,
+    settings=RankConfig,
     load=_load,
 )

@@ -35,19 +35,19 @@ WEIGHTS = (
 )
 
 
-class Shape(NamedTuple):
+class JobSize(NamedTuple):
     cpus: int
     limit_s: int
 
     @classmethod
-    def of(cls, cpus: int | None, wall_s: float | None) -> "Shape":
+    def of(cls, cpus: int | None, wall_s: float | None) -> "JobSize":
         return cls(cpus or 1, math.ceil(wall_s or USUAL_LIMIT_S))
 
     def features(self) -> Features:
         return _count(self.cpus - 1), _time(self.limit_s)
 
 
-class Room(NamedTuple):
+class CoreCounts(NamedTuple):
     """The cores of a queue's open hosts."""
 
     total: int
@@ -62,7 +62,7 @@ def _time(seconds: float) -> int:
     return _count(seconds / 60)
 
 
-class Jobs:
+class JobArray:
     """Jobs as the columns of an array, in no order: cpus, limit, since when, tasks.
 
     A job without a time counts as just come.
@@ -80,10 +80,10 @@ class Jobs:
         self._ids.append(job.job_id)
         if place == self._array.shape[1]:
             self._array = np.pad(self._array, ((0, 0), (0, place + 8)))
-        shape = Shape.of(job.cpus, job.requested_wall_s)
-        self._array[:, place] = *shape, (since_ms or LATEST_MS) // 1000, job.tasks
+        job_size = JobSize.of(job.cpus, job.requested_wall_s)
+        self._array[:, place] = *job_size, (since_ms or LATEST_MS) // 1000, job.tasks
         self.tasks += job.tasks
-        self.cpus += shape.cpus
+        self.cpus += job_size.cpus
 
     def discard(self, job_id: str) -> None:
         if (place := self._places.pop(job_id, None)) is None:
@@ -99,25 +99,25 @@ class Jobs:
         return self._array[:, : len(self._ids)]
 
 
-class Moment(NamedTuple):
+class PollState(NamedTuple):
     """When the scheduler last reported, and what it had then."""
 
     at_ms: int
-    room: Room | None
-    all_running: Jobs
+    room: CoreCounts | None
+    all_running: JobArray
     """In the whole cluster."""
 
 
-class Situation:
+class QueueSnapshot:
     """A queue at one moment. It is good until its jobs change."""
 
-    def __init__(self, running: Jobs, waiting: Jobs, moment: Moment) -> None:
+    def __init__(self, running: JobArray, waiting: JobArray, moment: PollState) -> None:
         room, self._now_s = moment.room, moment.at_ms // 1000
         self._waiting = waiting.columns()
         if room is None:  # with no hosts known, only a backlog shows that it is full
-            room = Room(running.cpus, 0 if waiting.tasks else 10**9)
+            room = CoreCounts(running.cpus, 0 if waiting.tasks else 10**9)
         else:
-            room = Room(room.total, max(min(room.free, room.total - running.cpus), 0))
+            room = CoreCounts(room.total, max(min(room.free, room.total - running.cpus), 0))
         self._total, self._free = max(room.total, 1), room.free
         shared = room.total - room.free > running.cpus  # other queues' jobs are on its hosts
         cpus, limit_s, started_s, _ = (moment.all_running if shared else running).columns()
@@ -137,35 +137,37 @@ class Situation:
         last = int(self._freed.searchsorted(cores - self._free))
         return int(self._left_s[min(last, len(self._left_s) - 1)])
 
-    def planned_wait_s(self, shape: Shape) -> int:
+    def planned_wait_s(self, job_size: JobSize) -> int:
         """The wait behind all waiting jobs that are no larger, if every job takes all its time."""
-        ahead = self._no_larger(shape)
-        return self._until_free_s(shape.cpus) + int(self._work[ahead].sum()) // self._total
+        ahead = self._no_larger(job_size)
+        return self._until_free_s(job_size.cpus) + int(self._work[ahead].sum()) // self._total
 
-    def stalled_s(self, shape: Shape, last_start_ms: int) -> int:
+    def stalled_s(self, job_size: JobSize, last_start_ms: int) -> int:
         """For how long jobs that are no larger have waited while nothing at all has started."""
-        ahead = self._no_larger(shape)
+        ahead = self._no_larger(job_size)
         if self._waiting[3][ahead].sum() < STALLED_JOBS:
             return 0
         since_s = self._waiting[2][ahead].min()
         return max(self._now_s - max(int(since_s), last_start_ms // 1000), 0)
 
-    def _no_larger(self, shape: Shape) -> NDArray[np.bool_]:
-        return np.asarray((self._waiting[0] <= shape.cpus) & (self._waiting[1] <= shape.limit_s))
+    def _no_larger(self, job_size: JobSize) -> NDArray[np.bool_]:
+        return np.asarray(
+            (self._waiting[0] <= job_size.cpus) & (self._waiting[1] <= job_size.limit_s)
+        )
 
-    def features(self, shape: Shape) -> Features:
+    def features(self, job_size: JobSize) -> Features:
         """What decides a job's wait, in the order of `WEIGHTS`."""
         cpus, limit_s, since_s, tasks = self._waiting
-        twins = (cpus == shape.cpus) & (limit_s == shape.limit_s)
-        alike = (2 * cpus >= shape.cpus) & (cpus <= 2 * shape.cpus)
-        alike &= (2 * limit_s >= shape.limit_s) & (limit_s <= 2 * shape.limit_s)
-        ahead = self._no_larger(shape)
+        twins = (cpus == job_size.cpus) & (limit_s == job_size.limit_s)
+        alike = (2 * cpus >= job_size.cpus) & (cpus <= 2 * job_size.cpus)
+        alike &= (2 * limit_s >= job_size.limit_s) & (limit_s <= 2 * job_size.limit_s)
+        ahead = self._no_larger(job_size)
         hour = self._now_s % 86_400 / 86_400 * math.tau
         return (
-            *shape.features(),
-            STEPS * (shape.cpus > self._free),
-            _count(min(self._free - shape.cpus, self._total)),
-            _time(self._until_free_s(shape.cpus)),
+            *job_size.features(),
+            STEPS * (job_size.cpus > self._free),
+            _count(min(self._free - job_size.cpus, self._total)),
+            _time(self._until_free_s(job_size.cpus)),
             _time(int(self._work.sum()) / self._total),
             _time(int(self._work[ahead].sum()) / self._total),
             _count(int(tasks[twins].sum())),

@@ -6,12 +6,12 @@ from functools import partial
 from pipeline.ranking.formats import condor, glue, glue1, glue2, sinfo, squeue
 from pipeline.ranking.polling import Query, poll
 from pipeline.ranking.settings import Bdii, Polled, RankingSettings
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.errors import BadConfig
 from streams.sources import Source
 
 
-def sources(settings: RankingSettings, site: Site) -> list[Source]:
+def sources(settings: RankingSettings, site: SiteConfig) -> list[Source]:
     def source(kind: str, what: str, how: Polled, cluster: str | None, *queries: Query) -> Source:
         name = f"{kind}:{what}"[:255]
         return Source(name, partial(poll, name, queries, how, site, cluster), how.silent_after_s)

@@ -4,7 +4,7 @@ import re
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
-from pipeline.classad.limits import Work
+from pipeline.classad.limits import StepBudget
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
 from streams.errors import BadInput
@@ -46,12 +46,12 @@ def with_quotes(text: str) -> str:
     return _FOUND.sub(attribute, text)
 
 
-def setting_of(ad: Record, name: str, work: Work) -> Value:
+def setting_of(ad: Record, name: str, work: StepBudget) -> Value:
     """An attribute's value, where a bare word such as `vo.example.org` stands for itself."""
     node = ad.attributes.get(name.lower())
     if node is None or isinstance(node, tree.Literal):
         return node and node.value
-    value = evaluate(tree.Name(name), ad, work=work)
+    value = evaluate(tree.AttributeRef(name), ad, work=work)
     if value is None and re.fullmatch(r"'?[\w./-]+'?", word := unparse(node).replace(" ", "")):
         return word.strip("'")
     return value

@@ -9,17 +9,17 @@ import sqlalchemy as sa
 from pipeline.accounting.events import FinishedJobs
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.ads import Ad, Ce
-from pipeline.ranking.board import Board
+from pipeline.ranking.board import AdIndex
 from pipeline.ranking.deadlines import Deadlines
-from pipeline.ranking.directory import Changes
+from pipeline.ranking.directory import ViewChanges
 from pipeline.ranking.events import CE_STATE
-from pipeline.ranking.facts import Facts
-from pipeline.ranking.job import Job
+from pipeline.ranking.facts import CeStateStore
+from pipeline.ranking.job import JdlJob
 from pipeline.ranking.matchmaker import MatchedCE, Matches, match, select
-from pipeline.ranking.recent import RecentPlacements, Sent, sent_by
-from pipeline.ranking.records import Records, Stamp
+from pipeline.ranking.recent import RecentPlacement, RecentPlacements, sent_by
+from pipeline.ranking.records import BatchStamp, ViewRecords
 from pipeline.ranking.settings import RankingSettings
-from pipeline.ranking.situations import Shape
+from pipeline.ranking.situations import JobSize
 from pipeline.site.clusters import Cluster
 from pipeline.site.placements import Allocation
 from pipeline.site.units import format_duration
@@ -29,49 +29,55 @@ from streams.topic import Event
 MAX_CACHED = 256
 
 
-class Setup(Protocol):
+class ViewConfig(Protocol):
     @property
     def clusters(self) -> dict[str, Cluster]: ...
     @property
     def ranking(self) -> RankingSettings: ...
 
 
-class Placed(Event):
+class PlacementRecord(Event):
     """The latest word of a recent allocation."""
 
     version: int
     at_ms: int
-    sent: Sent | None = None
+    sent: RecentPlacement | None = None
 
 
 class CeView:
     def __init__(
-        self, setup: Setup, db: sa.Connection, table: sa.Table, stamp: Stamp | None = None
+        self,
+        config: ViewConfig,
+        db: sa.Connection,
+        table: sa.Table,
+        stamp: BatchStamp | None = None,
     ) -> None:
         """A reader who means to `follow` the table gives the stamp of its last batch."""
         self.now_ms = 0
-        self.records = Records(table)
-        self._fault_delay_s = setup.ranking.fault_delay
-        self._facts = Facts(setup.clusters, self.records)
-        self.ces = self._facts.directory.ces
-        self.clusters = self._facts.directory.clusters
-        self._recent = RecentPlacements(setup.ranking.placement_memory)
-        self._placed: dict[str, Placed] = {}
+        self.records = ViewRecords(table)
+        self._fault_delay_s = config.ranking.fault_delay
+        self._state = CeStateStore(config.clusters, self.records)
+        self.ces = self._state.directory.ces
+        self.clusters = self._state.directory.clusters
+        self._recent = RecentPlacements(config.ranking.placement_memory)
+        self._placed: dict[str, PlacementRecord] = {}
         self._forgetting: Deadlines[str] = Deadlines()
         self._delays_s: dict[str, int] = {}
         self._silent: dict[str, str] = {}
-        self._boards: dict[bool, Board] = {}
-        self._matches: dict[tuple[Job, Shape], Matches] = {}
+        self._indexes: dict[bool, AdIndex] = {}
+        self._matches: dict[tuple[JdlJob, JobSize], Matches] = {}
         self.follow(db, stamp)
 
-    def follow(self, db: sa.Connection, stamp: Stamp | None) -> None:
+    def follow(self, db: sa.Connection, stamp: BatchStamp | None) -> None:
         """Take in what has been stored since the last call."""
         for record in self.records.read(db, stamp):
             if record.kind == "placed":
                 value = record.value
-                self._set_placed(record.name, Placed.model_validate_json(value) if value else None)
+                self._set_placed(
+                    record.name, PlacementRecord.model_validate_json(value) if value else None
+                )
             else:
-                self._facts.restore(record)
+                self._state.restore(record)
         self._settle()
 
     def apply(
@@ -80,27 +86,27 @@ class CeView:
         db: sa.Connection,
         usage: Iterable[Event] = (),
         allocations: Iterable[Allocation] = (),
-    ) -> Changes:
+    ) -> ViewChanges:
         """Read `ce.state` and `host.health`. The caller decodes the other two, if it has them."""
         for event in batch.events(CE_STATE):
-            self._facts.take_report(event, batch.at_ms)
+            self._state.take_report(event, batch.at_ms)
         for health in batch.events(HOST_HEALTH):
-            self._facts.take_health(health)
+            self._state.take_health(health)
         for jobs in usage:
             if isinstance(jobs, FinishedJobs):
-                self._facts.take_finished(jobs, batch.at_ms)
+                self._state.take_finished(jobs, batch.at_ms)
         for allocation in allocations:
             self._take_allocation(allocation, batch.at_ms)
         changes = self.advance(batch.at_ms, caught_up=batch.caught_up)
         self.records.save(batch, db)
         return changes
 
-    def advance(self, now_ms: int, *, caught_up: bool = True) -> Changes:
+    def advance(self, now_ms: int, *, caught_up: bool = True) -> ViewChanges:
         """Let time pass. No source counts as silent while its reports may still be unread."""
         self.now_ms = now_ms
         self._matches.clear()
         if caught_up:
-            self._facts.notice_silence(now_ms)
+            self._state.notice_silence(now_ms)
         for id_ in self._recent.deadlines.take_due(now_ms):
             self._recent.set(id_, None)
         for id_ in self._forgetting.take_due(now_ms):
@@ -111,7 +117,7 @@ class CeView:
     @property
     def due_ms(self) -> int | None:
         """When a live source will next count as silent."""
-        return self._facts.silences.next_ms
+        return self._state.silences.next_ms
 
     @property
     def fading_ms(self) -> int | None:
@@ -124,41 +130,41 @@ class CeView:
         self._settle_delays()
 
     def ranked(
-        self, job: Job, seed: str, cpus: float | None = None, wall_s: float | None = None
+        self, job: JdlJob, seed: str, cpus: float | None = None, wall_s: float | None = None
     ) -> Iterator[MatchedCE]:
         """The order in which to try the CEs."""
-        shape = Shape.of(math.ceil(cpus) if cpus else job.cpus, wall_s or job.wall_s)
-        return select(job, self.matches(job, shape), seed)
+        job_size = JobSize.of(math.ceil(cpus) if cpus else job.cpus, wall_s or job.wall_s)
+        return select(job, self.matches(job, job_size), seed)
 
-    def matches(self, job: Job, shape: Shape | None = None) -> Matches:
-        key = job, shape or Shape.of(job.cpus, job.wall_s)
+    def matches(self, job: JdlJob, job_size: JobSize | None = None) -> Matches:
+        key = job, job_size or JobSize.of(job.cpus, job.wall_s)
         if (found := self._matches.get(key)) is None:
             if len(self._matches) >= MAX_CACHED:
                 self._matches.clear()
             found = self._matches[key] = match(job, **self.setting(*key))
         return found
 
-    def board(self, job: Job) -> Board:
+    def index(self, job: JdlJob) -> AdIndex:
         for_vos = bool(job.vo)
-        if for_vos not in self._boards:
-            board = Board(self.ces, self._notes, self._fault_delay_s, for_vos=for_vos)
-            self._boards[for_vos] = board
-        return self._boards[for_vos]
+        if for_vos not in self._indexes:
+            index = AdIndex(self.ces, self._notes, self._fault_delay_s, for_vos=for_vos)
+            self._indexes[for_vos] = index
+        return self._indexes[for_vos]
 
-    def setting(self, job: Job, shape: Shape) -> dict[str, Any]:
+    def setting(self, job: JdlJob, job_size: JobSize) -> dict[str, Any]:
         """The arguments that the matchmaker takes beside the job."""
-        board = self.board(job)
+        index = self.index(job)
         return {
-            "table": board.table(),
+            "table": index.table(),
             "now_ms": self.now_ms,
-            "columns": board.columns(shape, self.now_ms),
+            "columns": index.columns(job_size, self.now_ms),
             "excluded": self._silent,
         }
 
     def _notes(self, ce: Ce) -> Ad:
-        heard = self._facts.heard_of(ce)
+        seen = self._state.last_seen_of(ce)
         return {
-            "ReportedAtMs": heard and heard.at_ms,
+            "ReportedAtMs": seen and seen.at_ms,
             "PlacementDelaySeconds": self._delays_s.get(ce.id, 0),
         }
 
@@ -166,39 +172,39 @@ class CeView:
         old, sent = self._placed.get(allocation.id), sent_by(allocation)
         if allocation.version > old.version if old else sent:
             sent = sent and sent._replace(placed_ms=min(sent.placed_ms, now_ms))
-            placed = Placed(version=allocation.version, at_ms=now_ms, sent=sent)
+            placed = PlacementRecord(version=allocation.version, at_ms=now_ms, sent=sent)
             self._set_placed(allocation.id, placed)
             self.records.put("placed", "", allocation.id, placed)
 
-    def _set_placed(self, id_: str, placed: Placed | None) -> None:
+    def _set_placed(self, id_: str, placed: PlacementRecord | None) -> None:
         self._placed.pop(id_, None)
         if placed:
             self._placed[id_] = placed
         self._forgetting.set(id_, placed.at_ms + self._recent.memory_ms if placed else None)
         self._send(id_, placed.sent if placed else None)
 
-    def _send(self, id_: str, sent: Sent | None) -> None:
+    def _send(self, id_: str, sent: RecentPlacement | None) -> None:
         if sent and sent.placed_ms + self._recent.memory_ms <= self.now_ms:
             sent = None
         cluster = self.clusters.get(sent.cluster or "") if sent else None
         self._recent.set(id_, sent, listed=bool(cluster and id_ in cluster.allocations))
 
-    def _settle(self) -> Changes:
-        changes, reheard = self._facts.settle()
+    def _settle(self) -> ViewChanges:
+        changes, seen_again = self._state.settle()
         for id_ in changes.allocations & self._recent.sent.keys():
             self._send(id_, self._recent.sent[id_])
-        for id_ in changes.ces | reheard:
-            heard = self._facts.heard_of(ce) if (ce := self.ces.get(id_)) else None
+        for id_ in changes.ces | seen_again:
+            seen = self._state.last_seen_of(ce) if (ce := self.ces.get(id_)) else None
             was_silent = self._silent.pop(id_, None)
-            if heard and heard.silent:
-                source = f"its source {heard.source}" if heard.source else "its source"
-                limit = format_duration(heard.silent_after_s or 0)
+            if seen and seen.silent:
+                source = f"its source {seen.source}" if seen.source else "its source"
+                limit = format_duration(seen.silent_after_s or 0)
                 self._silent[id_] = f"{source} is silent: no report of it for over {limit}"
             if was_silent != self._silent.get(id_):
                 changes.ces.add(id_)
-        for board in self._boards.values():
-            board.changed(changes.ces)
-            board.notes_changed(reheard)
+        for index in self._indexes.values():
+            index.changed(changes.ces)
+            index.notes_changed(seen_again)
         self._recent.changed |= changes.ces & self._recent.core_s.keys()
         self._settle_delays()
         return changes
@@ -211,8 +217,8 @@ class CeView:
             if delay_s != self._delays_s.get(id_, 0):
                 self._delays_s[id_] = delay_s
                 self._matches.clear()
-                for board in self._boards.values():
-                    board.notes_changed((id_,))
+                for index in self._indexes.values():
+                    index.notes_changed((id_,))
         self._recent.changed.clear()
 
 

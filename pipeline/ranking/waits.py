@@ -1,7 +1,7 @@
 """Predict a job's wait in one queue from the waits of the most similar jobs before it.
 
 Accounting tells only of a job's shape and its wait. Where the scheduler's queue is watched, each
-job's wait is learned when it starts, together with the situation that it met when it came.
+job's wait is learned when it starts, together with the state of the queue at its submission.
 """
 
 import math
@@ -12,8 +12,15 @@ import numpy as np
 
 from pipeline.accounting.events import FinishedJobs
 from pipeline.ranking.events import QueuedJob
-from pipeline.ranking.precedents import Block, Precedents
-from pipeline.ranking.situations import SHAPE_WEIGHTS, WEIGHTS, Jobs, Moment, Shape, Situation
+from pipeline.ranking.precedents import Block, WaitHistory
+from pipeline.ranking.situations import (
+    SHAPE_WEIGHTS,
+    WEIGHTS,
+    JobArray,
+    JobSize,
+    PollState,
+    QueueSnapshot,
+)
 from pipeline.site.units import MAX_DURATION_S
 from streams.topic import DAY_MS, Event
 
@@ -21,7 +28,7 @@ COVERAGE = 0.9
 RECORDED_LEVEL = 0.94
 """Accounting has not yet seen the longest waits, so its bound is set higher."""
 NEIGHBOURS = 30
-"""The median is taken over this many precedents, and the bound over twice as many."""
+"""The median is taken over this many past waits, and the bound over twice as many."""
 LEAST_FOR_BOUND = 9
 STEP = 0.005
 """How far one wait above its bound moves the level of later bounds."""
@@ -45,14 +52,14 @@ class Prediction(NamedTuple):
     """Nine jobs in ten start within it."""
 
 
-class Outlook(Event):
+class SubmitFeatures(Event):
     """What a job met when it came, kept until it starts."""
 
     features: list[int]
     bound_s: int | None = None
 
 
-class Learned(Event):
+class WaitStats(Event):
     level: float = COVERAGE
     """The quantile of similar waits that has lately covered nine jobs in ten."""
     version: int = -1
@@ -65,14 +72,14 @@ class Learned(Event):
 
 class WaitModel:
     def __init__(self) -> None:
-        self.running = Jobs()
-        self.waiting = Jobs()
-        self.learned = Learned()
-        self._precedents = {"recorded": Precedents(SHAPE_WEIGHTS), "watched": Precedents(WEIGHTS)}
+        self.running = JobArray()
+        self.waiting = JobArray()
+        self.learned = WaitStats()
+        self._history = {"recorded": WaitHistory(SHAPE_WEIGHTS), "watched": WaitHistory(WEIGHTS)}
         self._unsaved = False
-        self._moment: Moment | None = None
-        self._situation: Situation | None = None
-        self._predictions: dict[Shape, Prediction | None] = {}
+        self._moment: PollState | None = None
+        self._snapshot: QueueSnapshot | None = None
+        self._predictions: dict[JobSize, Prediction | None] = {}
 
     @property
     def failure_rate(self) -> float | None:
@@ -80,10 +87,10 @@ class WaitModel:
         return outcomes.count("1") / len(outcomes) if outcomes else None
 
     def _forget(self) -> None:
-        self._situation = None
+        self._snapshot = None
         self._predictions.clear()
 
-    def set_moment(self, moment: Moment | None) -> None:
+    def set_moment(self, moment: PollState | None) -> None:
         self._moment = moment
         self._forget()
 
@@ -96,19 +103,19 @@ class WaitModel:
             self.waiting.add(job, job.submitted_ms)
         self._forget()
 
-    def outlook(self, shape: Shape) -> Outlook | None:
-        if not (situation := self._now()):
+    def outlook(self, job_size: JobSize) -> SubmitFeatures | None:
+        if not (snapshot := self._now()):
             return None
-        features = situation.features(shape)
+        features = snapshot.features(job_size)
         learned = self._from("watched", features, NEIGHBOURS)
-        return Outlook(features=list(features), bound_s=learned and learned.bound_s)
+        return SubmitFeatures(features=list(features), bound_s=learned and learned.bound_s)
 
-    def started(self, job: QueuedJob, outlook: Outlook | None, now_ms: int) -> None:
+    def started(self, job: QueuedJob, outlook: SubmitFeatures | None, now_ms: int) -> None:
         """Learn from a job that the scheduler now lists as running."""
         level = self.learned.level
         if outlook and job.started_ms and job.submitted_ms:
             wait_s = _wait_s(job.submitted_ms, job.started_ms)
-            self._precedents["watched"].add(wait_s, tuple(outlook.features))
+            self._history["watched"].add(wait_s, tuple(outlook.features))
             if outlook.bound_s is not None:
                 level += STEP * ((wait_s > outlook.bound_s) - (1 - COVERAGE))
         last_ms = max(self.learned.last_start_ms, min(job.started_ms or now_ms, now_ms))
@@ -126,54 +133,54 @@ class WaitModel:
                 continue
             outcomes += _FAILED.get(state or "", "")
             if submitted_ms and started_ms and started_ms >= submitted_ms:
-                features = Shape.of(cpus, wall_s).features()
-                self._precedents["recorded"].add(_wait_s(submitted_ms, started_ms), features)
+                features = JobSize.of(cpus, wall_s).features()
+                self._history["recorded"].add(_wait_s(submitted_ms, started_ms), features)
         self._learn(last_end_ms=last_ms, outcomes=outcomes[-OUTCOMES:])
 
-    def predict(self, shape: Shape) -> Prediction | None:
+    def predict(self, job_size: JobSize) -> Prediction | None:
         """None where there is no evidence."""
-        if shape not in self._predictions:
+        if job_size not in self._predictions:
             if len(self._predictions) >= MAX_CACHED:
                 self._predictions.clear()
-            self._predictions[shape] = self._predict(shape)
-        return self._predictions[shape]
+            self._predictions[job_size] = self._predict(job_size)
+        return self._predictions[job_size]
 
-    def _predict(self, shape: Shape) -> Prediction | None:
-        if not (situation := self._now()):
-            return self._from("recorded", shape.features(), 1)
-        found = self._from("watched", situation.features(shape), NEIGHBOURS)
+    def _predict(self, job_size: JobSize) -> Prediction | None:
+        if not (snapshot := self._now()):
+            return self._from("recorded", job_size.features(), 1)
+        found = self._from("watched", snapshot.features(job_size), NEIGHBOURS)
         if not found:
             # Until it has seen enough jobs start: jobs take about half of their limits.
-            planned_s = situation.planned_wait_s(shape)
-            recorded = self._from("recorded", shape.features(), LEAST_FOR_BOUND)
+            planned_s = snapshot.planned_wait_s(job_size)
+            recorded = self._from("recorded", job_size.features(), LEAST_FOR_BOUND)
             usual = recorded or Prediction(planned_s // 2, planned_s)
             found = Prediction(usual.wait_s if planned_s else 0, max(usual.bound_s or 0, planned_s))
-        # No precedent may show a queue that has stopped.
-        stalled_s = situation.stalled_s(shape, self.learned.last_start_ms)
+        # The history may never have seen a queue that has stopped.
+        stalled_s = snapshot.stalled_s(job_size, self.learned.last_start_ms)
         return Prediction(
             max(found.wait_s, stalled_s // 4), max(found.bound_s or 0, stalled_s // 2)
         )
 
     def _from(self, source: str, features: tuple[int, ...], least: int) -> Prediction | None:
-        if len(self._precedents[source]) < least:
+        if len(self._history[source]) < least:
             return None
-        waits = self._precedents[source].nearest(features, 2 * NEIGHBOURS)
+        waits = self._history[source].nearest(features, 2 * NEIGHBOURS)
         nearest = np.sort(waits[:NEIGHBOURS])
         median_s = int(nearest[(len(nearest) - 1) // 2])
         if len(waits) < LEAST_FOR_BOUND:
             return Prediction(median_s, None)
         level = self.learned.level if source == "watched" else RECORDED_LEVEL
         place = math.ceil(level * (len(waits) + 1)) - 1
-        # A level above every precedent stretches the longest of them.
+        # A level above every past wait stretches the longest of them.
         stretch = 40 * max(level - 1, 0)
         bound_s = int(np.sort(waits)[min(place, len(waits) - 1)])
         bound_s += int((bound_s + 60) * stretch)
         return Prediction(median_s, max(bound_s, median_s))
 
-    def _now(self) -> Situation | None:
-        if self._moment and not self._situation:
-            self._situation = Situation(self.running, self.waiting, self._moment)
-        return self._situation
+    def _now(self) -> QueueSnapshot | None:
+        if self._moment and not self._snapshot:
+            self._snapshot = QueueSnapshot(self.running, self.waiting, self._moment)
+        return self._snapshot
 
     def is_new(self, jobs: FinishedJobs) -> bool:
         """True the first time that an event is offered."""
@@ -192,16 +199,16 @@ class WaitModel:
             return
         self._unsaved = False
         yield "learned", self.learned
-        for source, precedents in self._precedents.items():
-            for number, block in precedents.take_unsaved().items():
+        for source, history in self._history.items():
+            for number, block in history.take_unsaved().items():
                 yield f"{source} {number}", block
 
     def restore(self, part: str, value: str) -> None:
         if part == "learned":
-            self.learned = Learned.model_validate_json(value)
+            self.learned = WaitStats.model_validate_json(value)
         else:
             source, number = part.split()
-            self._precedents[source].restore(int(number), Block.model_validate_json(value))
+            self._history[source].restore(int(number), Block.model_validate_json(value))
         self._predictions.clear()
 
 

@@ -45,7 +45,7 @@ def alert_table(name: str, metadata: sa.MetaData) -> sa.Table:
     )
 
 
-class AlertBoard:
+class AlertTable:
     """A consumer's alerts. Tell it all the causes that hold, and it publishes the differences."""
 
     def __init__(self, table: sa.Table, db: sa.Connection) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.hostlists import expand_hosts
 
 Host = tuple[str, str]
@@ -12,7 +12,7 @@ Host = tuple[str, str]
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 
 
-def fabric_of(site: Site, cluster: str | None = None) -> str:
+def fabric_of(site: SiteConfig, cluster: str | None = None) -> str:
     """The name of a cluster's fabric. With no cluster named, a site's only fabric."""
     fabrics = {name: known.fabric or name for name, known in site.clusters.items()}
     if cluster is None and len(distinct := set(fabrics.values())) == 1:
@@ -29,7 +29,7 @@ def short_name(name: str) -> str:
 class Aliases:
     """A configured name matches in any letter case, and with or without a domain."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: SiteConfig) -> None:
         self._site = site
         self._clusters: dict[str, list[str]] = defaultdict(list)
         self._listed: dict[str, frozenset[str]] = {}

@@ -21,7 +21,7 @@ class HostGroup(Section):
         return Resource(self.ram, self.disk, round(self.cpu * 1000), self.gpus)
 
 
-class Terms(Section):
+class AccessPolicy(Section):
     """What a CE offers, and to whom. A queue's terms override its cluster's."""
 
     status: Name | None = None
@@ -33,14 +33,14 @@ class Terms(Section):
     """Anything else that a job's Requirements or Rank may read."""
 
 
-class Queue(Terms):
+class Queue(AccessPolicy):
     ce: Name | None = None
     """The id of the CE that this queue is; by default `CLUSTER/QUEUE`."""
     hosts: HostList | None = None
     """By default, all hosts of the cluster."""
 
 
-class Cluster(Terms):
+class Cluster(AccessPolicy):
     timezone: Zone | None = None
     hosts: list[HostGroup] = []
     queues: dict[Name, Queue] = {}
@@ -72,7 +72,7 @@ class Cluster(Terms):
         return {name: offer for offer, names in offers for name in names}
 
 
-class Site(Section):
+class SiteConfig(Section):
     """The keys that every consumer's settings start from."""
 
     timezone: Zone = "UTC"

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from pipeline.site.pieces import CUT_SHORT, Record
+from pipeline.site.pieces import CUT_SHORT, RawRecord
 from streams.errors import BadInput
 
 MAX_ITEM_CHARS = 64 * 2**20
@@ -38,8 +38,8 @@ def object_in(line: str) -> dict[str, Any]:
 
 
 def item_records(
-    pieces: Iterator[str], opener: str, parse: Callable[[dict[str, Any]], Record]
-) -> Iterator[Record]:
+    pieces: Iterator[str], opener: str, parse: Callable[[dict[str, Any]], RawRecord]
+) -> Iterator[RawRecord]:
     """What `parse` makes of each object that follows a match of `opener`, up to a `]`."""
     text = _Text(pieces)
     while text.skip_past(re.compile(opener)):

@@ -1,4 +1,4 @@
-"""Turn a file's bytes into parcels: decompress it, recognise its format, and read it."""
+"""Turn a file's bytes into producer batches: decompress it, recognise its format, and read it."""
 
 import gzip
 import io
@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, cast
 from pipeline.site.uploads import Format, Upload
 from streams.deadletters import DEAD_LETTERS, DeadLetter
 from streams.errors import BadConfig, BadInput
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 HEAD_BYTES = 64 * 2**10
 GZIP_MAGIC = b"\x1f\x8b"
@@ -74,14 +74,14 @@ async def take_in(
     formats: Sequence[Format],
     named: Format | None = None,
     on_rejection: Callable[[DeadLetter], None] = lambda letter: None,
-) -> AsyncIterator[Parcel]:
+) -> AsyncIterator[ProducerBatch]:
     """Yield an upload's events and dead letters. A refusal of the whole file is one of those."""
 
-    def letters() -> Parcel:
+    def letters() -> ProducerBatch:
         taken = upload.take_letters()
         for letter in taken:
             on_rejection(letter)
-        return DEAD_LETTERS.parcel(taken)
+        return DEAD_LETTERS.encode(taken)
 
     source = Peeked(cast(io.BufferedIOBase, upload.stream))
     if source.head.startswith(GZIP_MAGIC):
@@ -90,8 +90,8 @@ async def take_in(
     upload.damaged = lambda: bool(source.fault)
     try:
         upload.format = named or recognise(source.head, formats)
-        async for parcel in upload.format.read(upload):
-            yield parcel
+        async for batch in upload.format.read(upload):
+            yield batch
             yield letters()
     except BadInput as error:
         upload.reject(error.line, str(error))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.site.uploads import Upload
 
-Record = dict[str, Any]
+RawRecord = dict[str, Any]
 """What a format made of one record. Its values may be of any type."""
 
 PIECE_CHARS = 2**20

@@ -8,23 +8,23 @@ from pipeline.site.resources import Resource, millicores
 from pipeline.site.units import MAX_BYTES
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
 
-Status = Literal["placed", "waiting", "refused", "released", "expired"]
+AllocationStatus = Literal["placed", "waiting", "refused", "released", "expired"]
 Action = Literal["allocate", "renew", "resize", "release"]
 Policy = Literal["aligned", "best-fit", "first-fit", "round-robin", "data-locality"]
 
-Count = Annotated[int, Field(ge=1, le=10**6)]
+InstanceCount = Annotated[int, Field(ge=1, le=10**6)]
 Cores = Annotated[float, Field(ge=0, le=10**5)]
 Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
-Gpus = Annotated[int, Field(ge=0, le=10**4)]
+InstanceGpus = Annotated[int, Field(ge=0, le=10**4)]
 Padding = Annotated[float, Field(ge=0, le=10)]
-Seconds = Annotated[float, Field(ge=0, le=10**9)]
+RunSeconds = Annotated[float, Field(ge=0, le=10**9)]
 
 
 class Placement(Event):
     """How many task instances run on one host."""
 
     host: Name
-    count: Count
+    count: InstanceCount
 
 
 class Answer(Event):
@@ -45,7 +45,7 @@ class Allocation(Event):
     version: Version
     """It stays the same when a repeated request is answered."""
     at_ms: TimeMs
-    status: Status
+    status: AllocationStatus
     reason: Text | None = None
     """Why it is placed there, waits, was refused or has ended."""
     ce: Name | None = None
@@ -54,15 +54,15 @@ class Allocation(Event):
     """Where it is placed; once it has ended, where it was."""
     sbatch: str | None = Field(None, max_length=2**22)
     """The options that launch it, quoted for a POSIX shell."""
-    count: Count | None = None
+    count: InstanceCount | None = None
     cpu: Cores | None = None
     """Cores for each instance. This and the next three are without padding."""
     ram_bytes: Bytes = 0
     disk_bytes: Bytes = 0
-    gpus: Gpus = 0
+    gpus: InstanceGpus = 0
     padding: Padding = 0
-    wall_s: Seconds | None = None
-    lease_s: Seconds | None = None
+    wall_s: RunSeconds | None = None
+    lease_s: RunSeconds | None = None
     account: Name | None = None
     jdl: Text | None = None
     policy: Policy | None = None

@@ -6,19 +6,19 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.clock import now_ms
 from streams.deadletters import DeadLetter, dead_letter
 from streams.errors import BadInput
 from streams.log import Log
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 MAX_LINE_CHARS = 2**20
 MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
 @dataclass
-class Tally:
+class ClusterSummary:
     """What an upload held for one cluster."""
 
     timezone: str | None
@@ -34,10 +34,10 @@ class Upload:
     name: str
     stream: BinaryIO
     """Already decompressed. It may be a pipe, so read it once, in order."""
-    site: Site
+    site: SiteConfig
     """The whole configuration, of which an area sees the shared keys."""
     log: Log
-    """For a format that compares with what is there. It yields parcels and does not publish."""
+    """For a format that compares with what is there. The format does not publish."""
     cluster: str | None = None
     timezone: str | None = None
     columns: tuple[str, ...] | None = None
@@ -50,7 +50,7 @@ class Upload:
     """What the user should know of records that were kept, such as a value left out."""
     damaged: Callable[[], bool] = lambda: False
     """Whether the stream has ended early, so that its last line may be half a record."""
-    tallies: dict[str | None, Tally] = field(default_factory=dict)
+    tallies: dict[str | None, ClusterSummary] = field(default_factory=dict)
     _letters: list[DeadLetter] = field(default_factory=list)
 
     def text(self) -> io.TextIOWrapper:
@@ -93,7 +93,7 @@ class Upload:
         self, cluster: str | None, records: int, *times_ms: int | None, timezone: str | None = None
     ) -> None:
         """Add delivered records, and the times that they span, to the summary."""
-        tally = self.tallies.setdefault(cluster, Tally(timezone))
+        tally = self.tallies.setdefault(cluster, ClusterSummary(timezone))
         tally.records += records
         known = [at for at in (tally.first_ms, tally.last_ms, *times_ms) if at is not None]
         tally.first_ms, tally.last_ms = min(known, default=None), max(known, default=None)
@@ -104,5 +104,5 @@ class Format:
     name: str
     recognise: Callable[[str], bool]
     """Whether a file that starts with this text, up to 64 KiB of it, is in the format."""
-    read: Callable[[Upload], AsyncIterator[Parcel]]
-    """Yield events in parcels of bounded size. `BadInput` refuses the rest of the file."""
+    read: Callable[[Upload], AsyncIterator[ProducerBatch]]
+    """Yield events in producer batches of bounded size. `BadInput` refuses the rest of the file."""

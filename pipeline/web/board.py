@@ -12,20 +12,20 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from pipeline.accounting.days import day_of, midnight_ms
 from pipeline.accounting.queries import Selection
-from pipeline.accounting.role import USAGE_ROLE
-from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.accounting.role import USAGE_CONSUMER
+from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.app import allocation, fabric, health, nettest, ranking
 from pipeline.app import usage as accounting
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.status import host_counts, pipeline_status
-from pipeline.health.role import HEALTH_ROLE
-from pipeline.ranking.role import RANK_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
+from pipeline.ranking.role import RANK_CONSUMER
 from pipeline.site.rows import Row
 from pipeline.web.parameters import Letters, Site
 from pipeline.web.replies import to_json
 from streams.clock import now_ms
-from streams.consumer import Role
+from streams.consumer import ConsumerSpec
 from streams.lag import stored_progress
 
 USAGE_DAYS = 30
@@ -87,13 +87,13 @@ async def _state(app: App, letters: DeadLetterBox) -> Row:
     }
 
 
-PANELS: dict[str, tuple[Role | None, Callable[[App, DeadLetterBox], Awaitable[object]]]] = {
-    "ranking": (RANK_ROLE, _ranking),
-    "usage": (USAGE_ROLE, _usage),
-    "budgets": (ALLOCATE_ROLE, _budgets),
-    "fabric": (HEALTH_ROLE, lambda app, _: fabric.drawing(app)),
-    "latency": (HEALTH_ROLE, _latency),
-    "hosts": (ALLOCATE_ROLE, _hosts),
+PANELS: dict[str, tuple[ConsumerSpec | None, Callable[[App, DeadLetterBox], Awaitable[object]]]] = {
+    "ranking": (RANK_CONSUMER, _ranking),
+    "usage": (USAGE_CONSUMER, _usage),
+    "budgets": (ALLOCATE_CONSUMER, _budgets),
+    "fabric": (HEALTH_CONSUMER, lambda app, _: fabric.drawing(app)),
+    "latency": (HEALTH_CONSUMER, _latency),
+    "hosts": (ALLOCATE_CONSUMER, _hosts),
     "state": (None, _state),
 }
 """Each panel's content, and the consumer whose batches change it."""

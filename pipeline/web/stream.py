@@ -78,8 +78,8 @@ async def _follow(
         async with streams, app.log.reader(positions) as reader:
             while True:
                 messages = []
-                for chunk in await reader.read(1000, KEEP_ALIVE_S):
-                    for offset, value in zip(chunk.offsets, chunk.values, strict=True):
-                        offsets[chunk.partition] = offset + 1
+                for records in await reader.read(1000, KEEP_ALIVE_S):
+                    for offset, value in zip(records.offsets, records.values, strict=True):
+                        offsets[records.partition] = offset + 1
                         messages.append(b"%bdata: %b\n\n" % (id_line(), on_one_line(value)))
                 yield b"".join(messages) or b": waiting\n\n"

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.accounting.events import JOBS
 from streams.log import partition_of
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 from testbed.sites import GRIDTIDE
 
 MARCH_MS = 1_772_323_200_000
@@ -27,7 +27,7 @@ async def publish(site, *jobs, partition=None):
     keys = [b"" if partition is not None else one["cluster"].encode() for one in jobs]
     values = [json.dumps(one).encode() for one in jobs]
     async with site.open() as app:
-        await app.log.publish(Parcel(JOBS, keys, values, partition=partition))
+        await app.log.publish(ProducerBatch(JOBS, keys, values, partition=partition))
     site.settle()
 
 

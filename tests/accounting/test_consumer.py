@@ -20,7 +20,7 @@ from pipeline.accounting.events import (
 )
 from pipeline.accounting.queries import Selection, jobs_during, latest_jobs
 from pipeline.accounting.reports import usage_report
-from pipeline.accounting.role import USAGE_ROLE
+from pipeline.accounting.role import USAGE_CONSUMER
 from pipeline.accounting.tables import JOB_TABLE, METADATA
 from pipeline.accounting.usage_settings import Rate
 from pipeline.app.migrations import MIGRATIONS
@@ -44,7 +44,7 @@ def job(job_id="1", end="2026-03-02T12:00", **fields):
 
 class Usage(Driver):
     def __init__(self, store, **settings):
-        super().__init__(USAGE_ROLE, store, **settings)
+        super().__init__(USAGE_CONSUMER, store, **settings)
 
     def feed(self, *events):
         return self.send({JOBS: events})

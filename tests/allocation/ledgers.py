@@ -2,7 +2,7 @@
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.role import ALLOCATE_ROLE
+from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.site.placements import ALLOCATIONS
@@ -22,7 +22,7 @@ def hosts_of(allocation):
 
 class Allocator(Driver):
     def __init__(self, store, **settings):
-        super().__init__(ALLOCATE_ROLE, store, **({"clusters": {"a": cluster()}} | settings))
+        super().__init__(ALLOCATE_CONSUMER, store, **({"clusters": {"a": cluster()}} | settings))
         self.states = {}
         self._version = 0
 

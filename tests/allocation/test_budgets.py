@@ -76,7 +76,7 @@ def test_each_alert_fires_once_and_ends_with_the_period(site):
         fired.append([alert.kind for alert in site.charge("phys", amount).emitted(ALERTS)])
         site.restart()
     assert fired == [[], ["budget_80"], [], ["budget_100"], []]
-    site.send(after_s=(site.lane.progress.deadline_ms - site.now_ms) / 1000)
+    site.send(after_s=(site.task.progress.deadline_ms - site.now_ms) / 1000)
     assert [alert.status for alert in site.emitted(ALERTS)] == ["resolved"] * 2
 
 

@@ -10,7 +10,7 @@ from pipeline.allocation.events import Request
 from pipeline.app import allocation
 from streams.clock import now_ms
 from streams.errors import Unreachable
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 from testbed.services.servers import require
 from tests.allocation.ledgers import cluster
 
@@ -71,7 +71,7 @@ async def test_a_finished_job_ends_its_allocation_and_a_requeue_does_not(site):
         seen = []
         for state, ago_ms in [("requeued", 1000), ("completed", 0)]:
             run = job | {"state": state, "ended_ms": now_ms() - ago_ms, "allocation_id": "x"}
-            await app.log.publish(Parcel(JOBS, [b"a"], [json.dumps(run).encode()]))
+            await app.log.publish(ProducerBatch(JOBS, [b"a"], [json.dumps(run).encode()]))
             [row], [budget] = await allocation.allocations(app), await allocation.budgets(app)
             seen.append((row["status"], round(budget["used"], 3), budget["reserved"]))
     assert seen == [("placed", 4, 40), ("released", 8, 0)]

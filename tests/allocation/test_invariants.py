@@ -20,7 +20,7 @@ from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
 from pipeline.allocation.loads import Loads
 from pipeline.allocation.policies import POLICIES
-from pipeline.allocation.role import AllocateSetup
+from pipeline.allocation.role import AllocateConfig
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
@@ -174,7 +174,7 @@ class History(RuleBasedStateMachine):
         self.restored.send(inputs, **options, recorded=outputs if self.restoring else None)
         for twin in (self.restarted, self.restored):
             assert {topic: twin.emitted(topic) for topic in outputs} == outputs
-            assert twin.lane.progress.deadline_ms == self.live.lane.progress.deadline_ms
+            assert twin.task.progress.deadline_ms == self.live.task.progress.deadline_ms
         for event in outputs[ALLOCATIONS]:
             was = states.get(event.id)
             self.seen[was and was.status, event.status] += 1
@@ -215,7 +215,7 @@ class History(RuleBasedStateMachine):
 
     @rule()
     def count_what_is_booked(self):
-        loads = self.live.query(Loads(AllocateSetup(**SETTINGS)).rows, None, None, 0)
+        loads = self.live.query(Loads(AllocateConfig(**SETTINGS)).rows, None, None, 0)
         keys = "cpu_allocated", "ram_allocated_bytes", "disk_allocated_bytes", "gpus_allocated"
         assert {(r["cluster"], r["host"]): [r[k] for k in keys] for r in loads} == self.booked()
 

@@ -3,7 +3,7 @@ import pytest
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
 from pipeline.allocation.loads import Loads
-from pipeline.allocation.role import AllocateSetup
+from pipeline.allocation.role import AllocateConfig
 from pipeline.site.placements import ALLOCATIONS
 from tests.allocation.ledgers import GIB, cluster, hosts_of
 
@@ -28,7 +28,7 @@ def test_a_job_known_both_ways_counts_once(allocator):
     site = allocator(clusters=ONE)
     site.ask("x", cpu=4)
     site.scheduler([slurm_host(used=5)], [running("x", 4)])
-    [load] = site.query(Loads(AllocateSetup(clusters=ONE)).rows, None, None, 0)
+    [load] = site.query(Loads(AllocateConfig(clusters=ONE)).rows, None, None, 0)
     parts = [load[f"cpu{part}"] for part in ("", "_allocated", "_other", "_free")]
     assert (parts, load["allocations"]) == ([8, 4, 1, 3], ["x"])
     assert (site.ask("y", cpu=3).status, site.ask("z", cpu=1).status) == ("placed", "waiting")
@@ -55,14 +55,14 @@ def test_a_record_that_is_read_with_its_request_still_ends_it(allocator):
 
 def test_a_lease_expires_only_once_the_inputs_are_caught_up(allocator):
     site = allocator(clusters=ONE)
-    assert site.ask("x", cpu=8, lease_s=60).expires_ms == site.lane.progress.deadline_ms
+    assert site.ask("x", cpu=8, lease_s=60).expires_ms == site.task.progress.deadline_ms
     site.ask("y", cpu=8, lease_s=10)
     assert site.send(after_s=61, caught_up=False).status("x") == ["placed"]
     assert site.ask("x", "renew").expires_ms == site.now_ms + 60_000
     assert site.send(after_s=59).status("x", "y") == ["placed", "waiting"]
     assert site.send(after_s=1).status("x", "y") == ["expired", "placed"]
     assert site.send(after_s=10).status("y") == ["expired"]
-    assert site.lane.progress.deadline_ms is None
+    assert site.task.progress.deadline_ms is None
     assert "is expired" in site.ask("x", "renew").answers[0].refusal
 
 

@@ -2,13 +2,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.allocation.policies import POLICIES, Demand, place
-from pipeline.allocation.pool import Pool
+from pipeline.allocation.pool import HostArrays
 from pipeline.health.events import HostHealth
 
 
 def pool_of(free, **health):
     """Hosts with (RAM, cores) or (RAM, cores, GPUs) free."""
-    pool = Pool({name: (ram, 0, cores, sum(gpus)) for name, (ram, cores, *gpus) in free.items()})
+    pool = HostArrays(
+        {name: (ram, 0, cores, sum(gpus)) for name, (ram, cores, *gpus) in free.items()}
+    )
     for at, name in enumerate(pool.names):
         fields = {"cluster": "a", "host": name, "version": 1, "status": "healthy"}
         pool.set_state(at, True, HostHealth(**fields | health.get(name, {})))

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from pipeline.app.migrations import MIGRATIONS
-from pipeline.app.wiring import ROLES
+from pipeline.app.wiring import CONSUMERS
 from streams.errors import Damaged
 from streams.progress import METADATA, PROGRESS
 from streams.store import Store
@@ -25,7 +25,7 @@ def test_the_migrations_give_exactly_the_declared_tables(each_store):
     with each_store.read("usage") as db:
         context = MigrationContext.configure(db)
         assert context.get_current_revision() == MIGRATIONS.head
-        assert compare_metadata(context, [METADATA, *(role.tables for role in ROLES)]) == []
+        assert compare_metadata(context, [METADATA, *(spec.tables for spec in CONSUMERS)]) == []
 
 
 def test_an_older_store_is_migrated_and_a_newer_one_refused(each_store, tmp_path):

@@ -13,7 +13,7 @@ from pipeline.accounting.events import JOBS
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.nettest.events import SAMPLES
 from streams.clock import now_ms
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 from testbed.sites import Site
 
 QUESTIONS = (["usage", "--by", "cluster,day"], ["allocations"], ["hosts"], ["alerts"])
@@ -79,8 +79,8 @@ def test_verify_tells_other_code_from_damage(lived):
     (lived.folder / "sitecustomize.py").write_text(
         "import pipeline.app.version as v; v.VERSION = '9.0'\n"
         "import pipeline.allocation.role as r\n"
-        "check = r.AllocateSetup.model_validate\n"
-        "r.AllocateSetup.model_validate = lambda x: check(x | {'allocation': {'padding': 0.2}})\n"
+        "check = r.AllocateConfig.model_validate\n"
+        "r.AllocateConfig.model_validate = lambda x: check(x | {'allocation': {'padding': 0.2}})\n"
     )
     lived.in_process = False
     lived.env["PYTHONPATH"] = str(lived.folder)
@@ -144,7 +144,7 @@ async def test_a_site_moves_from_the_embedded_log_to_kafka(
 async def test_a_dead_letter_is_listed_until_it_is_mended_and_sent_again(site):
     job = {"cluster": "alpha", "job_id": "7", "ended_ms": "yesterday", "script": "secret"}
     async with site.open() as app:
-        await app.log.publish(Parcel(JOBS, [b""], [json.dumps(job).encode()]))
+        await app.log.publish(ProducerBatch(JOBS, [b""], [json.dumps(job).encode()]))
     [letter] = site.json("dead-letters")
     assert "ended_ms" in letter["reason"]
     assert json.loads(letter["payload"]) == job | {"script": None}

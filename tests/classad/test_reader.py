@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.classad.evaluate import value_of
-from pipeline.classad.reader import Ad, read_ads
+from pipeline.classad.reader import ParsedAd, read_ads
 from pipeline.classad.values import Formula
 from streams.errors import BadInput
 from testbed.sites import public_data
@@ -56,13 +56,13 @@ def test_a_bad_ad_is_reported_with_its_line_and_the_next_is_read(text):
     bad, good = read(text)
     assert isinstance(bad, BadInput)
     assert bad.line == 2
-    assert good == Ad(5, {"c": 3})
+    assert good == ParsedAd(5, {"c": 3})
 
 
 @pytest.mark.parametrize("text", [f"{LONG}\n" * 2, f"{BRACKETED}\n" * 2])
 def test_a_file_cut_anywhere_never_gives_half_an_ad_as_whole(text):
     for cut in range(len(text)):
-        whole = [ad.attributes for ad in read(text[:cut]) if isinstance(ad, Ad) and ad.closed]
+        whole = [ad.attributes for ad in read(text[:cut]) if isinstance(ad, ParsedAd) and ad.closed]
         assert whole == [ATTRIBUTES] * len(whole)
         assert whole or cut < len(text) / 2
 

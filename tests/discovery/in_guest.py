@@ -9,7 +9,7 @@ from time import monotonic
 from pipeline.fabric.events import CHANGES
 from pipeline.fabric.settings import FabricSettings
 from pipeline.fabric.sources import sources
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.embedded import EmbeddedLog
 from streams.log import scan_events
 from streams.sources import SOURCES, run_source, source_states
@@ -19,7 +19,7 @@ async def main():
     Path("/dev/shm").mkdir(exist_ok=True)  # SQLite's shared memory does not work over 9p
     log = EmbeddedLog(Path("/dev/shm/log"))
     await log.prepare([CHANGES, SOURCES])
-    (source,) = sources(FabricSettings(local_ports={"host": "n07"}), Site())
+    (source,) = sources(FabricSettings(local_ports={"host": "n07"}), SiteConfig())
 
     async def published():
         return [event.model_dump() async for event in scan_events(log, CHANGES)]

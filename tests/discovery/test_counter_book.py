@@ -2,11 +2,11 @@
 
 import pytest
 
-from pipeline.fabric.counters.book import CounterBook
+from pipeline.fabric.counters.book import CounterStore
 from pipeline.fabric.counters.events import COUNTERS, MAX_COUNT
 from pipeline.fabric.counters.queries import latest_counters, port_hours
 from pipeline.fabric.settings import ErrorLimits
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from streams.deadletters import DEAD_LETTERS
 from streams.topic import HOUR_MS
 from testbed.driver import Driver
@@ -17,7 +17,7 @@ PORT = ("default", GUID, 1)
 
 @pytest.fixture
 def driver(store):
-    return Driver(HEALTH_ROLE, store)
+    return Driver(HEALTH_CONSUMER, store)
 
 
 def reading(at_ms, **fields):
@@ -32,7 +32,7 @@ def count(driver, after_s=30, **fields):
 
 
 def faults(driver):
-    return driver.query(lambda db: CounterBook(ErrorLimits(), db).faults)
+    return driver.query(lambda db: CounterStore(ErrorLimits(), db).faults)
 
 
 def hours(driver, since_ms=None):
@@ -40,7 +40,7 @@ def hours(driver, since_ms=None):
 
 
 def test_hours_sum_each_reading_once(each_store):
-    driver = Driver(HEALTH_ROLE, each_store)
+    driver = Driver(HEALTH_CONSUMER, each_store)
     hour_ms = driver.now_ms - driver.now_ms % HOUR_MS
     readings = [
         reading(hour_ms + at_ms, send_bytes_per_s=rate, counted={"sent_bytes": rate * 30} | errors)
@@ -97,7 +97,7 @@ def test_an_old_rate_is_not_given_as_the_present_one(driver, monkeypatch):
 
 
 def test_odd_readings_stop_nothing(each_store):
-    driver = Driver(HEALTH_ROLE, each_store)
+    driver = Driver(HEALTH_CONSUMER, each_store)
     huge = {"sent_bytes": MAX_COUNT, "symbol_errors": MAX_COUNT}
     good = [reading(driver.now_ms - back, counted=huge) for back in (2, 1)]
     bad = [reading(driver.now_ms + 10 * HOUR_MS), reading(0, node="\0"), reading(0, port=-1)]

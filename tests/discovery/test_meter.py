@@ -3,9 +3,9 @@
 import pytest
 
 from pipeline.fabric.counters.events import ERRORS
-from pipeline.fabric.live.chart import Chart
+from pipeline.fabric.live.chart import FabricMap
 from pipeline.fabric.live.mads import converse
-from pipeline.fabric.live.meter import Meter
+from pipeline.fabric.live.meter import CounterReader
 from pipeline.fabric.live.mkeys import MKeys
 from pipeline.fabric.live.survey import discover
 from testbed.cabling import two_level
@@ -19,16 +19,16 @@ class Bench:
     def __init__(self, widths, **start):
         self.fake = FakeFabric(two_level())
         self.fake.wide_data, self.fake.wide_errors = widths
-        self.chart = Chart(63)
-        converse(discover(self.chart, MKeys()), self.fake)
-        self.meter = Meter(self.chart, quiet_bytes_per_s=10_000)
+        self.fabric_map = FabricMap(63)
+        converse(discover(self.fabric_map, MKeys()), self.fake)
+        self.counter_reader = CounterReader(self.fabric_map, quiet_bytes_per_s=10_000)
         self.first = self.read(**start)
 
     def read(self, **counters):
         """Set the counters of one port, sweep ten seconds on, and return its event, if any."""
         self.fake.now_s += 10
         dict.update(self.fake.counters["leaf2", 1], counters)
-        found = dict(converse(self.meter.read(list(self.chart.cables)), self.fake))
+        found = dict(converse(self.counter_reader.read(list(self.fabric_map.cables)), self.fake))
         event = found.pop((self.fake.cabling.guids["leaf2"], 1), None)
         assert not found
         return event

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.fabric.live.chart import Chart
-from pipeline.fabric.live.hints import Hints
+from pipeline.fabric.live.chart import FabricMap
+from pipeline.fabric.live.hints import StateChangePoller
 from pipeline.fabric.live.mads import converse
 from pipeline.fabric.live.mkeys import MKeys, load_keys
-from pipeline.fabric.live.survey import Survey, discover
+from pipeline.fabric.live.survey import Discovery, discover
 from pipeline.fabric.settings import Collector
 from streams.errors import BadConfig, Unreachable
 from testbed.cabling import fat_tree, two_level
@@ -18,22 +18,22 @@ NO_KEYS = MKeys()
 
 
 def charted(fake, keys=NO_KEYS, max_hops=63):
-    chart = Chart(max_hops)
-    converse(discover(chart, keys), fake)
-    return chart
+    fabric_map = FabricMap(max_hops)
+    converse(discover(fabric_map, keys), fake)
+    return fabric_map
 
 
-def names(chart):
-    return {device.description for device in chart.devices.values()}
+def names(fabric_map):
+    return {device.description for device in fabric_map.devices.values()}
 
 
-def believed(chart):
+def believed(fabric_map):
     """The cables that the chart knows to work, from each node that can be asked."""
-    name = {guid: device.description for guid, device in chart.devices.items()}
+    name = {guid: device.description for guid, device in fabric_map.devices.items()}
     return {
         (name[port[0]], port[1]): (name[far[0]], far[1])
-        for guid in chart.routes()
-        for port, far in chart.working(guid)
+        for guid in fabric_map.routes()
+        for port, far in fabric_map.working(guid)
     }
 
 
@@ -50,10 +50,10 @@ def truth(fake):
 
 def test_a_discovery_asks_about_each_cable_from_one_end_only():
     fake = FakeFabric(fat_tree(40))
-    chart = charted(fake)
-    assert believed(chart) == truth(fake)
-    cables, ports = len(chart.cables) // 2, sum(fake.cabling.ports.values())
-    assert fake.asked <= ports + 3 * len(chart.devices) + 1
+    fabric_map = charted(fake)
+    assert believed(fabric_map) == truth(fake)
+    cables, ports = len(fabric_map.cables) // 2, sum(fake.cabling.ports.values())
+    assert fake.asked <= ports + 3 * len(fabric_map.devices) + 1
     assert cables == 40 + 3 * 18 + 18 * 18
 
 
@@ -65,19 +65,19 @@ def test_every_speed_is_told_apart(speed):
 
 
 def test_discovery_stops_at_max_hops_without_calling_the_rest_silent():
-    chart = charted(FakeFabric(two_level()), max_hops=2)
-    assert names(chart) == {"n01 HCA-1", "leaf1", "n02 HCA-1", "spine1", "spine2"}
-    assert not chart.mute
+    fabric_map = charted(FakeFabric(two_level()), max_hops=2)
+    assert names(fabric_map) == {"n01 HCA-1", "leaf1", "n02 HCA-1", "spine1", "spine2"}
+    assert not fabric_map.mute
 
 
 def test_silence_takes_nothing_off_the_chart_and_costs_few_time_outs():
     fake = FakeFabric(two_level(hosts_per_leaf=20))
-    chart = charted(fake)
-    cables, hints = dict(chart.cables), Hints(chart)
+    fabric_map = charted(fake)
+    cables, hints = dict(fabric_map.cables), StateChangePoller(fabric_map)
     fake.silent = {"spine1"}
     converse(hints.poll(NO_KEYS), fake)
-    assert chart.cables == cables
-    assert believed(chart) == truth(fake)
+    assert fabric_map.cables == cables
+    assert believed(fabric_map) == truth(fake)
     assert fake.timeouts <= 5
     fake.timeouts = 0
     converse(hints.poll(NO_KEYS), fake)
@@ -86,42 +86,42 @@ def test_silence_takes_nothing_off_the_chart_and_costs_few_time_outs():
 
 def test_a_quiet_poll_costs_one_question_a_switch():
     fake = FakeFabric(fat_tree(40))
-    chart = charted(fake)
-    fake.asked, chart.changed = 0, set()
-    converse(Hints(chart).poll(NO_KEYS), fake)
+    fabric_map = charted(fake)
+    fake.asked, fabric_map.changed = 0, set()
+    converse(StateChangePoller(fabric_map).poll(NO_KEYS), fake)
     assert fake.asked == (3 + 18 + 18) + 2
-    assert not chart.changed
+    assert not fabric_map.changed
 
 
 def test_a_change_under_a_hint_that_nobody_clears_is_found():
     fake = FakeFabric(two_level())
     fake.hinted = {"leaf2"}
-    chart = charted(fake)
-    hints = Hints(chart)
+    fabric_map = charted(fake)
+    hints = StateChangePoller(fabric_map)
     converse(hints.poll(NO_KEYS), fake)
     fake.unplug("leaf2", 1)
     converse(hints.revisit(NO_KEYS), fake)
-    assert believed(chart) == truth(fake)
+    assert believed(fabric_map) == truth(fake)
 
 
 def test_a_sweep_never_takes_one_switch_for_another_after_an_unseen_swap():
     fake = FakeFabric(two_level(spines=1))
-    chart = charted(fake)
+    fabric_map = charted(fake)
     fake.unplug("leaf3", 1)
     second, third = fake.unplug("spine1", 2), fake.unplug("spine1", 3)
     fake.plug(("spine1", 2), third)
     fake.plug(("spine1", 3), second)
-    ports = [port for guid in chart.routes() for port in chart.exits(guid)]
-    converse(Survey(chart, NO_KEYS, thorough=False).read(ports), fake)
-    assert believed(chart) == truth(fake)
+    ports = [port for guid in fabric_map.routes() for port in fabric_map.exits(guid)]
+    converse(Discovery(fabric_map, NO_KEYS, thorough=False).read(ports), fake)
+    assert believed(fabric_map) == truth(fake)
 
 
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=False))
 def test_polling_alone_keeps_the_chart_true_through_any_recabling(random):
     fake = FakeFabric(cabling := two_level(leaves=4, spines=3))
-    chart = charted(fake)
-    hints = Hints(chart)
+    fabric_map = charted(fake)
+    hints = StateChangePoller(fabric_map)
     ports = [(name, n + 1) for name, count in cabling.ports.items() for n in range(count)]
     switches = list(filter(cabling.is_switch, cabling.guids))
     for _ in range(5):
@@ -140,7 +140,7 @@ def test_polling_alone_keeps_the_chart_true_through_any_recabling(random):
             converse(hints.poll(NO_KEYS), fake)
             converse(hints.revisit(NO_KEYS), fake)
             fake.hinted.clear()
-        assert believed(chart) == truth(fake)
+        assert believed(fabric_map) == truth(fake)
 
 
 def test_a_subnet_wide_m_key_is_sent_and_its_absence_is_explained():
@@ -163,10 +163,10 @@ def test_per_port_keys_come_from_opensms_files_and_no_wrong_one_is_tried(tmp_pat
     ]
     (tmp_path / "guid2mkey").write_text("".join(keys))
     (tmp_path / "neighbors").write_text("".join(neighbours))
-    chart = charted(
+    fabric_map = charted(
         fake, load_keys(Collector(guid2mkey=tmp_path / "guid2mkey"), [guids["n01 HCA-1"]])
     )
-    assert believed(chart) == truth(fake)
+    assert believed(fabric_map) == truth(fake)
     assert fake.wrong_keys == 0
 
 

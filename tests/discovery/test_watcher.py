@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.fabric.events import announced
-from pipeline.fabric.live.sightings import Sighting
+from pipeline.fabric.live.sightings import RawObservation
 from pipeline.fabric.live.watcher import Idle, Watcher
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker
@@ -36,7 +36,7 @@ class Timetable(FakeFabric):
             report = next(self._reports)
             if isinstance(report, Idle):
                 self.now_s += report.seconds + 1e-6
-            elif isinstance(report, Sighting):
+            elif isinstance(report, RawObservation):
                 changes += [
                     (c.kind, self.now_s)
                     for c in announced(self.tracker.observe(report.observation()))

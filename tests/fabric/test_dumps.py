@@ -10,7 +10,7 @@ from pipeline.fabric.dumps import read_dumps
 from pipeline.fabric.events import CHANGES, announced
 from pipeline.fabric.formats import FORMATS
 from pipeline.fabric.tracker import Tracker
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.intake import take_in
 from pipeline.site.uploads import Upload
 from streams.embedded import EmbeddedLog
@@ -62,12 +62,12 @@ class Loader:
     async def __call__(self, text, now_s=START_S + 10**6, **options):
         """The kinds of the changes. The records and the complaints are kept."""
         stream = io.BytesIO(text.encode())
-        upload = Upload("dump", stream, Site(), self.log, now_ms=now_s * 1000, **options)
+        upload = Upload("dump", stream, SiteConfig(), self.log, now_ms=now_s * 1000, **options)
         letters, self.records = [], []
-        async for parcel in take_in(upload, FORMATS, on_rejection=letters.append):
-            if parcel.topic is CHANGES:
-                await self.log.publish(parcel)
-                self.records += map(CHANGES.decode, parcel.values)
+        async for batch in take_in(upload, FORMATS, on_rejection=letters.append):
+            if batch.topic is CHANGES:
+                await self.log.publish(batch)
+                self.records += map(CHANGES.decode, batch.values)
         self.complaint = "\n".join(f"{letter.origin}: {letter.reason}" for letter in letters)
         return [change.kind for change in announced(self.records)]
 
@@ -233,7 +233,7 @@ def test_no_damage_breaks_the_reader_or_gives_an_invalid_record(seed, junk):
     with suppress(BadInput):
         for dump in read_dumps(enumerate(io.StringIO(text), 1), lambda *rejected: None):
             records = tracker.observe(dump.observation(1)) + tracker.topology.checkpoint("ib")
-            assert list(map(CHANGES.decode, CHANGES.parcel(records).values)) == records
+            assert list(map(CHANGES.decode, CHANGES.encode(records).values)) == records
 
 
 @pytest.mark.parametrize("name", ["loginoff.txt", "router-2x.txt"])

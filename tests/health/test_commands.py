@@ -6,7 +6,7 @@ import pytest
 from pipeline.accounting.events import JOBS, Job
 from pipeline.app import fabric as fabric_app
 from pipeline.app.health import unmatched_hosts
-from pipeline.health.impact import Exposure
+from pipeline.health.impact import FaultImpact
 from testbed.fat_tree import START_S, FatTree
 
 HOUR_MS = 3_600_000
@@ -65,7 +65,7 @@ async def test_impact_lists_the_jobs_that_met_a_fault_on_a_host(site, fabric):
         for name, (hosts, start, end) in runs.items()
     ]
     async with site.open() as app:
-        await app.log.publish(JOBS.parcel(jobs))
+        await app.log.publish(JOBS.encode(jobs))
         assert await fabric_app.impact(app, since_ms=until_ms) == []
     [row] = site.json("fabric", "impact")
     assert (row["job_id"], row["hosts"], row["kind"]) == ("during", "cn[3-4]", "link_down")
@@ -73,8 +73,8 @@ async def test_impact_lists_the_jobs_that_met_a_fault_on_a_host(site, fabric):
 
 
 def test_a_job_that_is_known_as_finished_and_as_running_counts_once():
-    spell = {"id": "f", "kind": "host_down", "summary": "", "since_ms": 10, "until_ms": None}
-    exposure = Exposure([spell | {"hosts": [["a", "n1"]]}], None, None, None)
+    interval = {"id": "f", "kind": "host_down", "summary": "", "since_ms": 10, "until_ms": None}
+    exposure = FaultImpact([interval | {"hosts": [["a", "n1"]]}], None, None, None)
     job = dict.fromkeys(("name", "user", "account")) | {"cluster": "a", "hosts": "n[1-2]"}
     running = job | {"state": "running", "started_ms": 5, "ended_ms": None}
     exposure.check([running | {"job_id": "1", "state": "failed", "ended_ms": 20}])

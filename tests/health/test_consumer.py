@@ -14,7 +14,7 @@ from pipeline.fabric.tracker import Tracker
 from pipeline.health import queries
 from pipeline.health.drawing import drawings
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_ROLE
+from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.health.tables import ALERT_ROWS, METADATA
 from pipeline.nettest.events import SAMPLES
 from pipeline.site.alerts import ALERTS
@@ -30,7 +30,7 @@ class Rig(FatTree):
 
     def __init__(self, store, hosts=12, rails=1, radix=8, **settings):
         super().__init__(hosts, rails, radix)
-        self.driver = Driver(HEALTH_ROLE, store, **settings)
+        self.driver = Driver(HEALTH_CONSUMER, store, **settings)
         self.tracker = Tracker("ib")
         self.look()
 
@@ -230,8 +230,8 @@ def test_port_errors_at_both_ends_are_one_alert_that_clears_at_its_deadline(stor
     rig.driver.send({COUNTERS: ends})
     assert rig.unwell == {"n0001": ("degraded", 1)}
     assert rig.alerts == [("link_errors", "link n0001 HCA-1[1] – leaf1[1] counts symbol errors")]
-    rig.driver.send(after_s=(rig.driver.lane.progress.deadline_ms - rig.driver.now_ms) / 1000)
-    assert (rig.unwell, rig.alerts, rig.driver.lane.progress.deadline_ms) == ({}, [], None)
+    rig.driver.send(after_s=(rig.driver.task.progress.deadline_ms - rig.driver.now_ms) / 1000)
+    assert (rig.unwell, rig.alerts, rig.driver.task.progress.deadline_ms) == ({}, [], None)
 
 
 def test_measurements_are_published_only_when_they_move(store):
@@ -269,9 +269,9 @@ def test_a_fault_that_begins_and_ends_within_a_batch_leaves_its_spell(store):
     rig.plug(("n0001 HCA-1", 1), far)
     records += rig.tracker.observe(rig.observation())
     assert rig.driver.send({CHANGES: records}).emitted(HOST_HEALTH) == []
-    [spell] = rig.driver.query(queries.spell_rows, None, None)
-    assert (spell["since_ms"], spell["until_ms"]) == (records[0].at_ms, records[1].at_ms)
-    assert spell["hosts"] == [["ib", "n0001"]]
+    [interval] = rig.driver.query(queries.fault_intervals, None, None)
+    assert (interval["since_ms"], interval["until_ms"]) == (records[0].at_ms, records[1].at_ms)
+    assert interval["hosts"] == [["ib", "n0001"]]
 
 
 def test_the_drawing_places_each_fault(store):

@@ -14,9 +14,9 @@ from pipeline.nettest.probes.schedule import rounds
 from pipeline.nettest.tables import METADATA
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.aliases import Aliases
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
-from streams.log import Chunk
+from streams.log import RecordBatch
 from testbed.driver import START_MS
 from testbed.sites import public_data
 
@@ -32,7 +32,7 @@ class Bench:
     """The watch alone, on a store in memory."""
 
     def __init__(self, switches=lambda cluster, host: (), **site):
-        self._site, self._switches = Site(**site), switches
+        self._site, self._switches = SiteConfig(**site), switches
         self.db = sa.create_engine("sqlite://").connect()
         METADATA.create_all(self.db)
         self.now_ms = START_MS
@@ -46,8 +46,8 @@ class Bench:
         """Samples are dated now, unless they say otherwise."""
         self.now_ms += round(after_s * 1000)
         values = [orjson.dumps({"at_ms": self.now_ms} | sample) for sample in samples]
-        chunk = Chunk(SAMPLES, 0, list(range(len(values))), values=values)
-        self.watch.apply(Batch(1, self.now_ms, True, False, 0, 1, {SAMPLES: chunk}), self.db)
+        records = RecordBatch(SAMPLES, 0, list(range(len(values))), values=values)
+        self.watch.apply(Batch(1, self.now_ms, True, False, 0, 1, {SAMPLES: records}), self.db)
         return self
 
     @property

@@ -10,7 +10,7 @@ from pytest import approx
 from pipeline.app.wiring import formats
 from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.h2o_document import h2o_document
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.intake import take_in
 from pipeline.site.uploads import Upload
 from testbed.sites import public_data
@@ -43,11 +43,11 @@ H2O = json.dumps(
 def read(content):
     """The samples in a file, and the reasons for what was rejected."""
     data = content.encode() if isinstance(content, str) else content
-    upload, letters = Upload("file", io.BytesIO(data), Site(), None), []
+    upload, letters = Upload("file", io.BytesIO(data), SiteConfig(), None), []
 
     async def samples():
-        parcels = take_in(upload, formats(), None, letters.append)
-        return [SAMPLES.decode(v) async for p in parcels if p.topic is SAMPLES for v in p.values]
+        batches = take_in(upload, formats(), None, letters.append)
+        return [SAMPLES.decode(v) async for p in batches if p.topic is SAMPLES for v in p.values]
 
     return asyncio.run(samples()), [f"{letter.origin}: {letter.reason}" for letter in letters]
 

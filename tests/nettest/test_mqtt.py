@@ -57,16 +57,16 @@ def test_a_retained_message_arrives_once_and_not_at_each_connection(site, mosqui
 async def test_what_the_log_did_not_take_is_not_acknowledged(mosquitto):
     taken = []
 
-    async def refuse(*parcels):
-        if any(parcels):
+    async def refuse(*batches):
+        if any(batches):
             raise Unreachable("the log is away")
 
-    async def take(*parcels):
-        taken.extend(value.decode() for parcel in parcels for value in parcel.values)
+    async def take(*batches):
+        taken.extend(value.decode() for batch in batches for value in batch.values)
 
     def run(deliver):
-        feed = SimpleNamespace(deliver=deliver, once=True)
-        return bridge(MqttSettings(**mosquitto.settings), [SAMPLES], feed)
+        context = SimpleNamespace(deliver=deliver, once=True)
+        return bridge(MqttSettings(**mosquitto.settings), [SAMPLES], context)
 
     await run(take)
     mosquitto.send(TOPIC, sent := [sample(number) for number in range(50)])
@@ -184,7 +184,7 @@ def test_samples_travel_over_tls_with_a_password(site, guarded, agents):
 )
 async def test_a_broker_that_will_not_take_events_is_an_error(guarded, fault, reason):
     with pytest.raises(Unreachable, match=reason):
-        await publish(MqttSettings(**guarded.settings | fault), SAMPLES.parcel([Sample(rtt_us=1)]))
+        await publish(MqttSettings(**guarded.settings | fault), SAMPLES.encode([Sample(rtt_us=1)]))
 
 
 def test_an_absent_broker_is_one_clear_line(site, mosquitto):

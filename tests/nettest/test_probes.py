@@ -11,7 +11,7 @@ from pytest import approx
 
 from pipeline.nettest.probes.agent import peer_guard
 from pipeline.nettest.probes.sweep import Sweep
-from pipeline.nettest.probes.wire import HEADER, Refused, Request, Seal, address_of, ask
+from pipeline.nettest.probes.wire import HEADER, ProbeRequest, Refused, Seal, address_of, ask
 from pipeline.nettest.settings import NettestSettings
 from testbed.services.namespaces import Network
 from testbed.services.rdma_guest import run_in_guest
@@ -19,7 +19,7 @@ from testbed.services.servers import free_port, wait_for
 from testbed.sites import GRIDTIDE
 
 KEY = "a key for these tests only"
-GREET = Request(part="greet")
+GREET = ProbeRequest(part="greet")
 
 
 def pairs_of(rows):
@@ -137,7 +137,7 @@ def test_a_frame_is_good_once_and_on_its_own_connection_only():
     for one, other in ((caller, agent), (agent, caller), (later, caller)):
         one.meet(other.greeting)
     frame = caller.frame(GREET)
-    parts = frame[: HEADER.size], frame[HEADER.size :], Request
+    parts = frame[: HEADER.size], frame[HEADER.size :], ProbeRequest
     assert agent.open(*parts) == GREET
     for seal in (agent, later, caller):
         with pytest.raises(Refused):
@@ -147,7 +147,7 @@ def test_a_frame_is_good_once_and_on_its_own_connection_only():
 @pytest.mark.parametrize("field", ["size_bytes", "duration_s", "timeout_s"])
 async def test_an_agent_refuses_a_test_over_its_limits(agents, field):
     (agent,) = agents.start()
-    request = Request(part="lead", others=[agent]).model_copy(update={field: 10**9})
+    request = ProbeRequest(part="lead", others=[agent]).model_copy(update={field: 10**9})
     reply = await ask(agent, request, b"", 10)
     assert reply.error.startswith(f"{field}: Input should be less than")
 

@@ -8,8 +8,8 @@ from pipeline.ranking.answers import Ranker
 from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.formats import FORMATS
 from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_ROLE
-from pipeline.site.clusters import Site
+from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.intake import take_in
 from pipeline.site.placements import ALLOCATIONS
 from pipeline.site.uploads import Upload
@@ -48,7 +48,7 @@ def finished(at_ms, waits_s, *, version=1, queue=None, cpus=1, state="completed"
 
 class Rig(Driver):
     def __init__(self, store, **settings):
-        super().__init__(RANK_ROLE, store, **settings)
+        super().__init__(RANK_CONSUMER, store, **settings)
         self.ranker = Ranker({})
 
     def report(self, *events, **options):
@@ -89,10 +89,10 @@ class Rig(Driver):
 
 async def read(text, cluster=None):
     data = text if isinstance(text, bytes) else text.encode()
-    upload = Upload("file", io.BytesIO(data), Site(), None, cluster)
+    upload = Upload("file", io.BytesIO(data), SiteConfig(), None, cluster)
     letters = []
-    parcels = [parcel async for parcel in take_in(upload, FORMATS, None, letters.append)]
-    events = [CE_STATE.decode(v) for p in parcels if p.topic is CE_STATE for v in p.values]
+    batches = [batch async for batch in take_in(upload, FORMATS, None, letters.append)]
+    events = [CE_STATE.decode(v) for p in batches if p.topic is CE_STATE for v in p.values]
     return events, [
         f"{one.origin.removeprefix('file').strip(':')}: {one.reason}" for one in letters
     ]

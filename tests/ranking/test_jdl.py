@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from pipeline.classad.evaluate import evaluate
-from pipeline.classad.tree import Name
+from pipeline.classad.tree import AttributeRef
 from pipeline.classad.unparse import unparse
 from pipeline.ranking.jdl import parse_jdl
 from streams.errors import BadInput
@@ -20,7 +20,7 @@ def meaning(job):
 
 
 def attribute(job, name):
-    return evaluate(Name(name), job.ad)
+    return evaluate(AttributeRef(name), job.ad)
 
 
 @pytest.mark.parametrize(

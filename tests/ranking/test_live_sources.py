@@ -5,7 +5,7 @@ import pytest
 from pipeline.app.ranking import rank
 from pipeline.app.run import run_once
 from pipeline.ranking.queries import running_jobs
-from pipeline.ranking.role import RANK_ROLE
+from pipeline.ranking.role import RANK_CONSUMER
 from testbed.services.bdii import Bdii
 from testbed.services.servers import wait_for
 from testbed.services.slurm import Slurm
@@ -71,7 +71,7 @@ def test_a_live_slurm_gives_partitions_running_jobs_and_drained_nodes(site, slur
         async def ask():
             async with site.open() as app:
                 app.serving = True
-                return await app.query(RANK_ROLE, running_jobs)
+                return await app.query(RANK_CONSUMER, running_jobs)
 
         return [(job["cluster"], job["job_id"], job["hosts"]) for job in asyncio.run(ask())]
 

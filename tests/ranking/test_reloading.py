@@ -124,7 +124,7 @@ def test_reloading_changes_no_output_and_no_row(each_store, tmp_path, seed):
             reloaded.send(inputs, **options).restart()
             assert not kept.emitted(DEAD_LETTERS)
             assert kept.emitted(RANKINGS) == reloaded.emitted(RANKINGS)
-            assert kept.lane.progress.deadline_ms == reloaded.lane.progress.deadline_ms
+            assert kept.task.progress.deadline_ms == reloaded.task.progress.deadline_ms
             if number % 4 == 0:
                 assert kept.rows() == reloaded.rows(ranker=Ranker({}))
         assert kept.query(stored) == reloaded.query(stored)

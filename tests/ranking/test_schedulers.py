@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.ranking.events import JobListing, QueuedJob
-from pipeline.ranking.formats.reports import parcels
+from pipeline.ranking.formats.reports import batches
 from pipeline.ranking.queries import running_jobs
 from tests.ranking.rig import Rig, cluster, read
 
@@ -153,7 +153,7 @@ async def test_squeues_table_is_refused_with_the_remedy():
 def test_a_long_list_arrives_in_parts_that_replace_the_old_one(store):
     def listed(numbers):
         jobs = [QueuedJob(job_id=str(n), state="running", name="x" * 1000) for n in numbers]
-        return [v for p in parcels([JobListing(cluster="a", jobs=jobs)]) for v in p.values]
+        return [v for p in batches([JobListing(cluster="a", jobs=jobs)]) for v in p.values]
 
     parts = listed(range(1, 4000, 2))
     assert len(parts) > 1

@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.ranking.events import RANKINGS
 from pipeline.ranking.queries import running_jobs
-from pipeline.ranking.role import RankSetup
+from pipeline.ranking.role import RankConfig
 from pipeline.ranking.tables import VIEW
 from pipeline.ranking.view import CeView
 from pipeline.site.resources import Resource
@@ -32,7 +32,7 @@ def test_a_ranking_is_published_only_when_a_rank_or_the_order_changes(bare):
     bare.restart()
     assert bare.report({"ce": "a", "response_time_s": 60, "free_slots": 3}).published() == {}
     assert bare.report({"ce": "a", "removed": True}).published() == {"default": [("b", -60)]}
-    assert bare.lane.progress.deadline_ms is None
+    assert bare.task.progress.deadline_ms is None
 
 
 def test_profiles_follow_the_configuration(rig):
@@ -110,9 +110,9 @@ def test_a_placement_counts_until_it_ends_and_a_repeat_does_not_revive_it(rig):
 
 
 def test_a_placement_fades_at_a_deadline(rig):
-    assert rig.allocation("a").lane.progress.deadline_ms == rig.now_ms + 900_000
+    assert rig.allocation("a").task.progress.deadline_ms == rig.now_ms + 900_000
     assert rig.send(after_s=900).published() == {"default": [("alpha", 0)]}
-    assert rig.lane.progress.deadline_ms is None
+    assert rig.task.progress.deadline_ms is None
 
 
 def test_a_placement_that_the_scheduler_lists_counts_once(rig):
@@ -167,7 +167,7 @@ def test_a_stalled_queue_lowers_the_rank_though_no_job_ever_showed_it(rig):
 def test_a_silent_source_drops_its_ce_until_it_is_heard_again(bare):
     bare.report({"ce": "live", "response_time_s": 1} | LIVE, {"ce": "file", "response_time_s": 2})
     heartbeat = {"kind": "unchanged", "ces": ["live"]} | LIVE
-    assert bare.report(heartbeat, after_s=50).lane.progress.deadline_ms == bare.now_ms + 60_000
+    assert bare.report(heartbeat, after_s=50).task.progress.deadline_ms == bare.now_ms + 60_000
     assert bare.send(after_s=60).published() == {"default": [("file", -2)]}
     assert "bdii:top is silent" in bare.row("live")["reason"]
     assert bare.row("file")["age_s"] == 110
@@ -215,7 +215,7 @@ def test_a_hosts_use_by_our_own_jobs_can_be_left_out(bare):
         hosts({"name": "n1", "used_cpus": 5, "used_ram_bytes": 100}, {"name": "n2"}),
         jobs(ours | {"allocation_id": "a"}, {"job_id": "2", "state": "waiting"}),
     )
-    view = bare.query(lambda db: CeView(RankSetup(), db, VIEW))
+    view = bare.query(lambda db: CeView(RankConfig(), db, VIEW))
     n1, n2 = (view.clusters["alpha"].hosts[name] for name in view.ces["alpha"].hosts)
     assert (n1.used_by_others({"a"}), n2.used) == (Resource(0, 0, 3000), Resource(100, 0, 2000))
     assert [(job["job_id"], job["hosts"]) for job in bare.query(running_jobs)] == [("1", "n[1-2]")]
@@ -249,4 +249,4 @@ def test_a_reader_that_missed_purged_deletions_loads_afresh(bare, monkeypatch):
 
 def test_aliases_must_pair_up():
     with pytest.raises(ValueError, match=r"ib\[1-3\] has 3 names, but n\[1-4\] has 4"):
-        RankSetup(clusters={"alpha": cluster(aliases={"ib[1-3]": "n[1-4]"})})
+        RankConfig(clusters={"alpha": cluster(aliases={"ib[1-3]": "n[1-4]"})})

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from pipeline.accounting.events import JOBS, Forget, Job
-from streams.columns import conform, decode, faults, parcel_of, without
+from streams.columns import conform, decode, encode_frame, faults, without
 
 LEAST = {"cluster": "a", "job_id": "1", "ended_ms": 5}
 scalars = st.one_of(
@@ -29,7 +29,7 @@ records = st.builds(
 spellings = st.sampled_from(
     [orjson.dumps, lambda r: json.dumps(r).encode(), lambda r: json.dumps(r, indent=1).encode()]
 )
-payloads = st.builds(lambda r, spell: spell(r), records, spellings) | st.binary(max_size=8)
+payloads = st.builds(lambda r, interval: interval(r), records, spellings) | st.binary(max_size=8)
 
 
 def as_jobs(frame):
@@ -48,7 +48,9 @@ def test_a_batch_decodes_as_the_declaration_decodes_each_event_alone(values):
     decoded = decode(values, JOBS, Job)
     assert dict(zip(decoded.frame["row"], as_jobs(decoded.frame), strict=True)) == good
     assert [row for row, _ in decoded.rejected] == bad
-    assert [JOBS.decode(v) for v in parcel_of(decoded.frame, JOBS, Job).values] == [*good.values()]
+    assert [JOBS.decode(v) for v in encode_frame(decoded.frame, JOBS, Job).values] == [
+        *good.values()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_an_odd_event_costs_only_itself(tail):
 
 
 def test_events_of_another_class_keep_their_place():
-    values = JOBS.parcel([Job(**LEAST), Forget(cluster="a")]).values
+    values = JOBS.encode([Job(**LEAST), Forget(cluster="a")]).values
     assert decode(values, JOBS, Job).others == [(1, Forget(cluster="a"))]
 
 
@@ -85,4 +87,4 @@ def test_each_bad_row_is_given_its_reason():
     frame = conform(frame, Job)
     found = faults(frame, Job)
     assert found == [(1, "cluster: is required"), (2, "cpus: must be at least 0")]
-    assert parcel_of(without(frame, found), JOBS, Job).keys == [b"a", b"b"]
+    assert encode_frame(without(frame, found), JOBS, Job).keys == [b"a", b"b"]

@@ -29,8 +29,8 @@ class Follower:
             lines = addition.stream.read().decode().splitlines()
             taken.extend(enumerate(lines, addition.lines_before + 1))
 
-        async def run(feed):
-            await follow(feed, self.pattern, 1, lambda head: self.record_end, take or keep)
+        async def run(context):
+            await follow(context, self.pattern, 1, lambda head: self.record_end, take or keep)
 
         last = (await source_states(self.log)).get("files")
         self.failure = await run_source(self.log, Source("files", run), last, once=True)

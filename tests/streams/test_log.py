@@ -6,7 +6,7 @@ import pytest
 
 from streams.errors import BadInput
 from streams.log import partition_of, scan
-from streams.topic import MAX_EVENT_BYTES, Event, Parcel, Topic
+from streams.topic import MAX_EVENT_BYTES, Event, ProducerBatch, Topic
 
 PLAIN = Topic("plain", Event, (), "")
 SPREAD = Topic("spread", Event, (), "", partitioned=True)
@@ -18,28 +18,30 @@ async def topics(log):
 
 
 def numbered(topic, count, keys=(b"",)):
-    return Parcel(
+    return ProducerBatch(
         topic, [keys[n % len(keys)] for n in range(count)], [b"%d" % n for n in range(count)]
     )
 
 
 async def values(log, topic, span=None, partition=0):
-    return [value async for chunk in scan(log, topic, span, partition) for value in chunk.values]
+    return [
+        value async for records in scan(log, topic, span, partition) for value in records.values
+    ]
 
 
 async def test_any_bytes_come_back_in_order_with_their_keys_and_ids(log):
-    sent = Parcel(PLAIN, [b"a", b"", b"\xff"], [b"x\ny", b"", b"\0\xfe"], [b"1", b"2", b"3"])
+    sent = ProducerBatch(PLAIN, [b"a", b"", b"\xff"], [b"x\ny", b"", b"\0\xfe"], [b"1", b"2", b"3"])
     await log.publish(sent)
-    [chunk] = [chunk async for chunk in scan(log, PLAIN)]
-    assert (chunk.keys, chunk.values, chunk.ids) == (sent.keys, sent.values, sent.ids)
+    [records] = [records async for records in scan(log, PLAIN)]
+    assert (records.keys, records.values, records.ids) == (sent.keys, sent.values, sent.ids)
     assert await log.bounds(PLAIN) == [range(3)]
 
 
 async def test_a_key_stays_in_order_on_the_partition_that_java_clients_choose(log):
     assert partition_of(b"foobar", 2**31) == -790332482 & 0x7FFFFFFF  # a value from Kafka's tests
     await log.publish(numbered(SPREAD, 30_000, keys=(b"alpha", b"delta")))
-    assert partition_of(b"alpha", log.width) != partition_of(b"delta", log.width)
-    found = await values(log, SPREAD, partition=partition_of(b"alpha", log.width))
+    assert partition_of(b"alpha", log.partitions) != partition_of(b"delta", log.partitions)
+    found = await values(log, SPREAD, partition=partition_of(b"alpha", log.partitions))
     assert found == [b"%d" % n for n in range(0, 30_000, 2)]
 
 
@@ -64,9 +66,9 @@ async def test_a_waiting_reader_wakes_for_a_new_record(log):
 
 
 async def test_the_largest_event_passes_and_a_larger_one_is_refused(log):
-    await log.publish(Parcel(PLAIN, [b""], [b"x" * MAX_EVENT_BYTES]))
+    await log.publish(ProducerBatch(PLAIN, [b""], [b"x" * MAX_EVENT_BYTES]))
     with pytest.raises(BadInput, match="over the limit"):
-        await log.publish(Parcel(PLAIN, [b""], [b"x" * (MAX_EVENT_BYTES + 1)]))
+        await log.publish(ProducerBatch(PLAIN, [b""], [b"x" * (MAX_EVENT_BYTES + 1)]))
     assert list(map(len, await values(log, PLAIN))) == [MAX_EVENT_BYTES]
 
 
@@ -76,7 +78,7 @@ async def test_members_of_a_group_share_its_partitions_and_take_over(log):
             while sorted([p for group in groups for p in await group.owned()]) != [0, 1, 2, 3]:
                 await asyncio.sleep(0.05)
 
-    async with log.group("team", [SPREAD], visiting=False) as stayer:
-        async with log.group("team", [SPREAD], visiting=False) as leaver:
+    async with log.group("team", [SPREAD], one_shot=False) as stayer:
+        async with log.group("team", [SPREAD], one_shot=False) as leaver:
             await split(leaver, stayer)
         await split(stayer)

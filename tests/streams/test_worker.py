@@ -9,17 +9,17 @@ from streams.deadletters import DEAD_LETTERS
 from streams.embedded import EmbeddedLog
 from streams.errors import Damaged, Unreachable
 from streams.journal import JOURNAL, entries
-from streams.lane import Lane, Stale, Work
+from streams.lane import BatchInput, Stale, Task
 from streams.log import partition_of, scan
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 from tests.streams.toy import ADDER, ADDS, TOTALS, Add
 
 HOME = partition_of(b"a", 4)
 
 
 async def journal(toy):
-    held = (await toy.log.bounds(JOURNAL))[ADDER.lane + HOME]
-    return [entry async for entry in entries(toy.log, ADDER.lane + HOME, 0, held)]
+    held = (await toy.log.bounds(JOURNAL))[ADDER.task + HOME]
+    return [entry async for entry in entries(toy.log, ADDER.task + HOME, 0, held)]
 
 
 async def test_each_event_counts_once_across_batches_and_restarts(toy):
@@ -53,10 +53,10 @@ async def test_the_next_worker_publishes_what_a_failed_one_committed(toy, monkey
     await toy.add(7)
     publish = toy.log.publish
 
-    async def break_down(*parcels):
-        if any(parcel.topic is failing for parcel in parcels):
+    async def break_down(*batches):
+        if any(batch.topic is failing for batch in batches):
             raise Unreachable("away")
-        await publish(*parcels)
+        await publish(*batches)
 
     with monkeypatch.context() as patch, pytest.raises(Unreachable):
         patch.setattr(toy.log, "publish", break_down)
@@ -68,20 +68,20 @@ async def test_the_next_worker_publishes_what_a_failed_one_committed(toy, monkey
 
 async def test_a_stale_worker_changes_nothing(toy):
     for _ in range(2):  # before the first batch, and after it
-        stale = Lane(ADDER, HOME, 4, toy.store, "test")
+        stale = Task(ADDER, HOME, 4, toy.store, "test")
         stale.load()
         await toy.add(1)
         before = await toy.settle()
         with pytest.raises(Stale):
-            stale.step(Work({}, {}, now_ms(), True, {"factor": 1}))
+            stale.step(BatchInput({}, {}, now_ms(), True, {"factor": 1}))
         assert toy.sums() == before
 
 
 async def test_an_event_on_the_wrong_partition_is_applied_once_even_if_forwarded_twice(toy):
     await toy.send(b'{"key": "a", "amount": 3}', key=b"", partition=(HOME + 1) % 4)
     assert await toy.settle() == {"a": 3}
-    [copy] = [chunk async for chunk in scan(toy.log, ADDS, partition=HOME)]
-    await toy.log.publish(Parcel(ADDS, copy.keys, copy.values, copy.ids))
+    [copy] = [records async for records in scan(toy.log, ADDS, partition=HOME)]
+    await toy.log.publish(ProducerBatch(ADDS, copy.keys, copy.values, copy.ids))
     assert await toy.settle() == {"a": 3}
 
 
@@ -93,9 +93,9 @@ async def test_settings_are_journalled_only_when_they_change(toy):
 
 
 async def test_a_deadline_gives_one_empty_batch(toy):
-    serving = asyncio.create_task(toy.crew().serve({}))
+    serving = asyncio.create_task(toy.supervisor().serve({}))
     due_ms = now_ms() + 500
-    await toy.log.publish(ADDS.parcel([Add(key="a", again_at_ms=due_ms)]))
+    await toy.log.publish(ADDS.encode([Add(key="a", again_at_ms=due_ms)]))
     async with asyncio.timeout(60):
         while [bool(entry.inputs) for entry in await journal(toy)][-2:] != [True, False]:
             await asyncio.sleep(0.05)

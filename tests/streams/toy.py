@@ -3,13 +3,13 @@
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from streams.consumer import Role
-from streams.crew import Crew
+from streams.consumer import ConsumerSpec
+from streams.crew import Supervisor
 from streams.deadletters import DEAD_LETTERS
-from streams.journal import JOURNAL, SINGLE_LANES
+from streams.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
 from streams.log import scan_events
 from streams.store import upsert
-from streams.topic import Event, Parcel, Topic
+from streams.topic import Event, ProducerBatch, Topic
 
 
 class Add(Event):
@@ -37,8 +37,8 @@ SUMS = sa.Table(
 
 
 class Adder:
-    def __init__(self, setup, db, partition):
-        self.factor = setup.factor
+    def __init__(self, config, db, partition):
+        self.factor = config.factor
         self.sums = dict(db.execute(sa.select(SUMS)).all())
 
     def apply(self, batch, db):
@@ -56,7 +56,9 @@ class Adder:
         return max((add.again_at_ms for add in adds if add.again_at_ms), default=None)
 
 
-ADDER = Role("adder", SINGLE_LANES, (ADDS,), (TOTALS,), METADATA, Setup, Adder, max_batch=100)
+ADDER = ConsumerSpec(
+    "adder", SINGLE_WORKER_PARTITIONS, (ADDS,), (TOTALS,), METADATA, Setup, Adder, max_batch=100
+)
 
 
 class Toy:
@@ -70,17 +72,17 @@ class Toy:
         await self.log.prepare([ADDS, TOTALS, JOURNAL, DEAD_LETTERS])
         return self
 
-    def crew(self, factor=1, **options):
-        return Crew(self.log, self.store, ADDER, {"factor": factor}, "test", **options)
+    def supervisor(self, factor=1, **options):
+        return Supervisor(self.log, self.store, ADDER, {"factor": factor}, "test", **options)
 
     async def add(self, *amounts, key="a"):
-        await self.log.publish(ADDS.parcel(Add(key=key, amount=amount) for amount in amounts))
+        await self.log.publish(ADDS.encode(Add(key=key, amount=amount) for amount in amounts))
 
     async def send(self, *values, key=b"a", **options):
-        await self.log.publish(Parcel(ADDS, [key] * len(values), values, **options))
+        await self.log.publish(ProducerBatch(ADDS, [key] * len(values), values, **options))
 
     async def settle(self, **options):
-        while await self.crew(**options).catch_up():
+        while await self.supervisor(**options).catch_up():
             pass
         return self.sums()
 

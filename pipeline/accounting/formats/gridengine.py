@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import clock_s, positive
-from pipeline.site.pieces import Record
+from pipeline.site.pieces import RawRecord
 
 # A job's name may hold colons, so the three times after it show where it ends.
 _LINE = re.compile(
@@ -23,7 +23,7 @@ def recognise(head: str) -> bool:
     return any(map(_LINE.match, lines))
 
 
-def _record(line: str, is_open: bool) -> Record:
+def _record(line: str, is_open: bool) -> RawRecord:
     if not (match := _LINE.match(line)):
         raise ValueError("it is not a Grid Engine record of 43 or more fields split by colons")
     queue, host, group, user, name, number, account, submit, start, end, *rest = match.groups()

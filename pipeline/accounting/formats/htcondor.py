@@ -9,7 +9,7 @@ import polars as pl
 from pipeline.accounting.formats.shared.lines import record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.classad.reader import read_ads
-from pipeline.site.pieces import CUT_SHORT, Record
+from pipeline.site.pieces import CUT_SHORT, RawRecord
 from pipeline.site.slurm import MIB
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
@@ -37,7 +37,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     return record_frames(_records(upload))
 
 
-def _records(upload: Upload) -> Iterator[Record]:
+def _records(upload: Upload) -> Iterator[RawRecord]:
     always: frozenset[str] | None = None
     for ad in read_ads(upload.lines(), ATTRIBUTES):
         if isinstance(ad, BadInput):
@@ -51,7 +51,7 @@ def _records(upload: Upload) -> Iterator[Record]:
         yield record | {"line": ad.line, "raw": repr(ad.attributes)}
 
 
-def _record(ad: dict[str, Any]) -> Record:
+def _record(ad: dict[str, Any]) -> RawRecord:
     def first(kinds: tuple[type, ...], *names: str) -> Any:
         """An expression, such as the usual RequestMemory, is no record of what the job had."""
         return next((ad[name] for name in names if type(ad.get(name)) in kinds), None)

@@ -10,7 +10,7 @@ from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, 
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.site.pieces import Record, text_pieces, with_head
+from pipeline.site.pieces import RawRecord, text_pieces, with_head
 from pipeline.site.slurm import MIB, NO_VAL, job_id, json_number, parse_tres
 from pipeline.site.uploads import Upload
 
@@ -39,7 +39,7 @@ def _parsed(block: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(raw=pl.when(pl.col("fault").is_null()).then("raw"))
 
 
-def _record(message: dict[str, Any]) -> Record:
+def _record(message: dict[str, Any]) -> RawRecord:
     def number(key: str) -> float | None:
         return json_number(message.get(key))
 

@@ -8,7 +8,7 @@ from functools import partial
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import host_list, positive
-from pipeline.site.pieces import CUT_SHORT, Record
+from pipeline.site.pieces import CUT_SHORT, RawRecord
 
 DONE = "64"
 EXIT_REASONS = {
@@ -32,7 +32,7 @@ def recognise(head: str) -> bool:
     return any(map(_EVENT.match, head.strip().split("\n", 10)[:10]))
 
 
-def _record(line: str, is_open: bool) -> Record:
+def _record(line: str, is_open: bool) -> RawRecord:
     if not (event := _EVENT.match(line)):
         raise ValueError('it is not an LSF record, which starts like "JOB_FINISH" "10.1"')
     if event[1] != "JOB_FINISH":
@@ -52,7 +52,7 @@ def _after(fields: list[str], at: int, width: int = 1) -> int:
     return at + 1 + max(int(fields[at]), 0) * width
 
 
-def _job(fields: list[str]) -> Record:
+def _job(fields: list[str]) -> RawRecord:
     end, number, _, _, asked, submit, _, _, start, user, queue = fields[2:13]
     hosts_at = _after(fields, 22)
     rest = fields[_after(fields, hosts_at) :]

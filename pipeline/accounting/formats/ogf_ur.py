@@ -16,7 +16,7 @@ from pipeline.accounting.formats.shared.elements import (
 from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.scalars import host_list, size_bytes
-from pipeline.site.pieces import Record
+from pipeline.site.pieces import RawRecord
 from pipeline.site.uploads import Upload
 
 STATES = {"completed": "completed", "failed": "failed", "aborted": "cancelled"}
@@ -41,7 +41,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def _record(element: Element) -> Record:
+def _record(element: Element) -> RawRecord:
     fields: dict[str, str] = {}
     hosts: dict[str, None] = {}
     for field in element.iterdescendants("*"):

@@ -14,7 +14,7 @@ from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
 from pipeline.accounting.formats.shared.values import per_distinct
 from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.site.pieces import Record, text_pieces, with_head
+from pipeline.site.pieces import RawRecord, text_pieces, with_head
 from pipeline.site.uploads import Upload
 from streams.columns import ROW, decode
 from streams.errors import BadInput
@@ -44,7 +44,7 @@ def json_frames(upload: Upload) -> Iterator[pl.DataFrame]:
             yield _with_states(parsed_block(block, lambda line, _: _record(object_in(line))))
 
 
-def _record(fields: dict[str, Any]) -> Record:
+def _record(fields: dict[str, Any]) -> RawRecord:
     record = {name: fields.get(name) for name in Job.model_fields}
     if record["extra"] is not None:
         record["extra"] = _object_text(record["extra"])

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.scalars import clock_s, host_list, size_bytes
-from pipeline.site.pieces import CUT_SHORT, Record
+from pipeline.site.pieces import CUT_SHORT, RawRecord
 
 _LINE = re.compile(r"\s*\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;(\w);([^;]*);")
 _PAIR = re.compile(r"""([^\s=]++)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*))|\S+""")
@@ -19,7 +19,7 @@ def recognise(head: str) -> bool:
     return any(map(_LINE.match, head.strip().split("\n", 10)[:10]))
 
 
-def _record(line: str, is_open: bool) -> Record:
+def _record(line: str, is_open: bool) -> RawRecord:
     if not (start := _LINE.match(line)):
         raise ValueError(
             "it is not a PBS record, which starts like 03/01/2026 11:00:00;E;7.server;"

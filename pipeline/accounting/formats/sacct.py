@@ -9,7 +9,7 @@ import polars as pl
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.normaliser import job_format, note
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
-from pipeline.accounting.formats.shared.tables import Layout, headed, headless, table_frames
+from pipeline.accounting.formats.shared.tables import TableLayout, headed, headless, table_frames
 from pipeline.site.pieces import text_pieces, with_head
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
@@ -89,7 +89,7 @@ def header_of(head: str) -> tuple[str, ...]:
     return layout.header if layout else ()
 
 
-def _xdmod_layout(head: str) -> Layout | None:
+def _xdmod_layout(head: str) -> TableLayout | None:
     """Its files have no header."""
     layout = headless(head, XDMOD_FIELDS.split(","))
     if layout is None:
@@ -125,7 +125,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield from slurm_frames(_in_our_units(placed, chosen))
 
 
-def _layout(upload: Upload, head: str) -> tuple[Layout, str | None]:
+def _layout(upload: Upload, head: str) -> tuple[TableLayout, str | None]:
     layout, zone = headed(head, _KNOWN), None
     if layout is None and upload.columns:
         layout = headless(head, upload.columns)

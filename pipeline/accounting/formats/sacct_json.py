@@ -10,7 +10,7 @@ from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.slurm_jobs import STATES, slurm_frames
 from pipeline.site.documents import item_records
-from pipeline.site.pieces import Record, text_pieces
+from pipeline.site.pieces import RawRecord, text_pieces
 from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_tres, json_words
 from pipeline.site.uploads import Upload
 
@@ -29,7 +29,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield from slurm_frames(frame)
 
 
-def _record(job: dict[str, Any]) -> Record:
+def _record(job: dict[str, Any]) -> RawRecord:
     def number(*path: str) -> float | None:
         return json_number(json_at(job, *path))
 

@@ -9,8 +9,8 @@ from pipeline.accounting.formats import FORMATS
 from pipeline.site.intake import take_in
 from pipeline.site.uploads import Format, Upload
 from streams.deadletters import DEAD_LETTERS, DeadLetter
-from streams.sources import Feed
-from streams.topic import Parcel
+from streams.sources import SourceContext
+from streams.topic import ProducerBatch
 
 logger = logging.getLogger(__name__)
 
@@ -27,25 +27,25 @@ class Excerpt(Upload):
 
 
 async def publish(
-    feed: Feed,
+    context: SourceContext,
     upload: Upload,
     named: Format | None,
-    select: Callable[[Parcel], Parcel] = lambda parcel: parcel,
+    select: Callable[[ProducerBatch], ProducerBatch] = lambda batch: batch,
 ) -> None:
     """Publish the jobs and dead letters that `select` keeps, and log what was wrong."""
     delivered = False
-    async for parcel in take_in(upload, FORMATS, named):
-        if parcel := select(parcel):
+    async for batch in take_in(upload, FORMATS, named):
+        if batch := select(batch):
             delivered = True
-            if parcel.topic is DEAD_LETTERS:
-                # Not through the feed: a source that brings only rejections is still quiet.
-                await feed.log.publish(parcel)
-                first: DeadLetter = DEAD_LETTERS.decode(parcel.values[0])
+            if batch.topic is DEAD_LETTERS:
+                # Not through the context: a source that brings only rejections is still quiet.
+                await context.log.publish(batch)
+                first: DeadLetter = DEAD_LETTERS.decode(batch.values[0])
                 logger.warning(
-                    "%d rejected; the first, %s: %s", len(parcel), first.origin, first.reason
+                    "%d rejected; the first, %s: %s", len(batch), first.origin, first.reason
                 )
             else:
-                await feed.deliver(parcel)
+                await context.deliver(batch)
         await asyncio.sleep(0)
     for text, count in upload.notes.items() if delivered else ():
         logger.warning("%s: %s (%d times)", upload.name, text.partition(", first at")[0], count)

@@ -8,19 +8,19 @@ from functools import partial
 from pipeline.accounting.formats import FORMATS, sacct
 from pipeline.accounting.live.excerpts import Excerpt, publish
 from pipeline.accounting.settings import FollowedFiles
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.documents import in_lines
 from pipeline.site.intake import format_named, recognise
 from pipeline.site.uploads import Format
 from streams.errors import BadInput
 from streams.follow import LINE_END, Addition, follow
-from streams.sources import Feed
+from streams.sources import SourceContext
 
 _DOCUMENTS = ("loadleveler", "ogf-ur", "sacct-json")
 _AD_END = rb"\n(?:\*\*\*[^\n]*|\r?)\n"
 
 
-async def follow_files(settings: FollowedFiles, site: Site, feed: Feed) -> None:
+async def follow_files(settings: FollowedFiles, site: SiteConfig, context: SourceContext) -> None:
     async def take(addition: Addition) -> None:
         known = _format(settings, addition.head)
         header = _header(known, _text(addition.head)) if addition.lines_before else ()
@@ -31,15 +31,15 @@ async def follow_files(settings: FollowedFiles, site: Site, feed: Feed) -> None:
             str(addition.path),
             stream,
             site,
-            feed.log,
+            context.log,
             settings.cluster,
             settings.timezone,
             settings.columns,
             origin=lambda line: f"{addition.path}:{line - len(header) + addition.lines_before}",
         )
-        await publish(feed, excerpt, known)
+        await publish(context, excerpt, known)
 
-    await follow(feed, settings.path, settings.every, partial(_record_end, settings), take)
+    await follow(context, settings.path, settings.every, partial(_record_end, settings), take)
 
 
 def _text(head: bytes) -> str:

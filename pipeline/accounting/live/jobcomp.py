@@ -10,13 +10,13 @@ from aiokafka.admin import AIOKafkaAdminClient
 from pipeline.accounting.formats import jobcomp
 from pipeline.accounting.live.excerpts import Excerpt, publish
 from pipeline.accounting.settings import JobcompTopic
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from streams.clock import now_ms
 from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import Unreachable
 from streams.kafka_client import Broker
 from streams.settings import KafkaSettings
-from streams.sources import Feed
+from streams.sources import SourceContext
 
 WAIT_S = 1.0
 BATCH_MESSAGES = 5000
@@ -24,7 +24,7 @@ SURVEY_EVERY_S = 30.0
 
 
 async def read_jobcomp(
-    settings: JobcompTopic, kafka: KafkaSettings, site: Site, feed: Feed
+    settings: JobcompTopic, kafka: KafkaSettings, site: SiteConfig, context: SourceContext
 ) -> None:
     """The position holds the next offset of each partition."""
     broker = Broker(kafka)
@@ -32,9 +32,9 @@ async def read_jobcomp(
         consumer = await broker.consumer(metadata_max_age_ms=SURVEY_EVERY_S * 1000)
     try:
         while True:
-            ends = await _survey(broker, consumer, settings.topic, feed)
+            ends = await _survey(broker, consumer, settings.topic, context)
             began = monotonic()
-            while _behind(feed, ends) if feed.once else monotonic() - began < SURVEY_EVERY_S:
+            while _behind(context, ends) if context.once else monotonic() - began < SURVEY_EVERY_S:
                 async with broker.deadline(WAIT_S):
                     fetched = await consumer.getmany(
                         timeout_ms=WAIT_S * 1000, max_records=BATCH_MESSAGES
@@ -42,17 +42,17 @@ async def read_jobcomp(
                     reached = {str(slot.partition): await consumer.position(slot) for slot in ends}
                 for slot, messages in fetched.items():
                     await publish(
-                        feed, _excerpt(settings, site, feed, slot, messages), jobcomp.MESSAGES
+                        context, _excerpt(settings, site, context, slot, messages), jobcomp.MESSAGES
                     )
-                await feed.deliver(position=reached)
-            if feed.once:
+                await context.deliver(position=reached)
+            if context.once:
                 return
     finally:
         await broker.stop(consumer)
 
 
-def _behind(feed: Feed, ends: dict[TopicPartition, int]) -> bool:
-    return any(feed.position[str(slot.partition)] < end for slot, end in ends.items())
+def _behind(context: SourceContext, ends: dict[TopicPartition, int]) -> bool:
+    return any(context.position[str(slot.partition)] < end for slot, end in ends.items())
 
 
 async def _partitions(broker: Broker, topic: str) -> list[int]:
@@ -68,7 +68,7 @@ async def _partitions(broker: Broker, topic: str) -> list[int]:
 
 
 async def _survey(
-    broker: Broker, consumer: AIOKafkaConsumer, topic: str, feed: Feed
+    broker: Broker, consumer: AIOKafkaConsumer, topic: str, context: SourceContext
 ) -> dict[TopicPartition, int]:
     """Take up every partition at its position, and return their ends."""
     async with broker.deadline():
@@ -81,7 +81,7 @@ async def _survey(
         ends: dict[TopicPartition, int] = await consumer.end_offsets(slots)
     positions, letters = {}, []
     for slot in slots:
-        offset = (feed.position or {}).get(str(slot.partition), starts[slot])
+        offset = (context.position or {}).get(str(slot.partition), starts[slot])
         if not starts[slot] <= offset <= ends[slot]:
             reason = (
                 f"offset {offset} is gone, so unread jobs may be lost; load them with sacct. "
@@ -91,13 +91,17 @@ async def _survey(
             offset = starts[slot]
         consumer.seek(slot, offset)
         positions[str(slot.partition)] = offset
-    await feed.log.publish(DEAD_LETTERS.parcel(letters))
-    await feed.deliver(position=positions)
+    await context.log.publish(DEAD_LETTERS.encode(letters))
+    await context.deliver(position=positions)
     return ends
 
 
 def _excerpt(
-    settings: JobcompTopic, site: Site, feed: Feed, slot: TopicPartition, messages: list[Any]
+    settings: JobcompTopic,
+    site: SiteConfig,
+    context: SourceContext,
+    slot: TopicPartition,
+    messages: list[Any],
 ) -> Excerpt:
     """One message to a line, after an empty one, so that no message passes for a gzip header."""
     flat = bytes.maketrans(b"\r\n", b"  ")
@@ -106,7 +110,7 @@ def _excerpt(
         f"{slot.topic}/{slot.partition}",
         io.BytesIO(lines),
         site,
-        feed.log,
+        context.log,
         settings.cluster,
         origin=lambda line: f"{slot.topic}/{slot.partition}@{messages[line - 2].offset}",
     )

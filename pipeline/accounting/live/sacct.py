@@ -7,14 +7,14 @@ from pipeline.accounting.formats import sacct
 from pipeline.accounting.formats.shared.slurm_jobs import STATES
 from pipeline.accounting.live.excerpts import publish
 from pipeline.accounting.settings import SacctPoll
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.uploads import Upload
 from streams.clock import now_ms
 from streams.commands import output_of
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadInput
-from streams.sources import Feed
-from streams.topic import Parcel
+from streams.sources import SourceContext
+from streams.topic import ProducerBatch
 
 WINDOW_S = 86_400
 """A longer stretch is asked for in parts, which slurmdbd answers without strain."""
@@ -22,15 +22,15 @@ SLACK_S = 60
 ENVIRONMENT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
-async def poll_sacct(settings: SacctPoll, site: Site, feed: Feed) -> None:
+async def poll_sacct(settings: SacctPoll, site: SiteConfig, context: SourceContext) -> None:
     """The position is the time up to which sacct has answered, in epoch seconds."""
     news = _News()
-    async for _ in feed.rounds(settings.every):
+    async for _ in context.rounds(settings.every):
         now_s = now_ms() // 1000
-        if feed.position is None:
+        if context.position is None:
             since_s = now_s - round(settings.backfill)
         else:
-            since_s = min(feed.position, now_s) - round(settings.overlap)
+            since_s = min(context.position, now_s) - round(settings.overlap)
         for start_s, end_s in _windows(since_s, now_s):
             argv = [*settings.command, *_options(start_s, end_s)]
             async with output_of(argv, settings.timeout, ENVIRONMENT) as output:
@@ -38,10 +38,10 @@ async def poll_sacct(settings: SacctPoll, site: Site, feed: Feed) -> None:
                 if not sacct.header_of(output.read(4096).decode(errors="replace")):
                     raise BadInput(f"{settings.command[0]} did not print sacct's header")
                 output.seek(0)
-                upload = Upload(settings.name, output, site, feed.log, settings.cluster)
+                upload = Upload(settings.name, output, site, context.log, settings.cluster)
                 news.next_window()
-                await publish(feed, upload, sacct.FORMAT, news.of)
-            await feed.deliver(position=end_s)
+                await publish(context, upload, sacct.FORMAT, news.of)
+            await context.deliver(position=end_s)
 
 
 def _windows(since_s: int, until_s: int) -> Iterator[tuple[int, int]]:
@@ -77,11 +77,11 @@ class _News:
     def next_window(self) -> None:
         self._last, self._this = self._this, set()
 
-    def of(self, parcel: Parcel) -> Parcel:
-        if parcel.topic is DEAD_LETTERS:  # their lines, times and separators differ each time
-            letters = map(DEAD_LETTERS.decode, parcel.values)
+    def of(self, batch: ProducerBatch) -> ProducerBatch:
+        if batch.topic is DEAD_LETTERS:  # their lines, times and separators differ each time
+            letters = map(DEAD_LETTERS.decode, batch.values)
             marks = [hash((each.reason, *each.payload.split("\x1f")[::2])) for each in letters]
         else:
-            marks = list(map(hash, parcel.values))
+            marks = list(map(hash, batch.values))
         self._this.update(marks)
-        return parcel.pick([row for row, mark in enumerate(marks) if mark not in self._last])
+        return batch.pick([row for row, mark in enumerate(marks) if mark not in self._last])

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pipeline.allocation.pool import Ints
+from pipeline.allocation.pool import IntArray
 
 CLIQUE_ITEMS = 1000
 
 
-def lower_bound(sizes: Ints, capacity: Ints) -> int:
+def lower_bound(sizes: IntArray, capacity: IntArray) -> int:
     """`sizes` has a row for each item."""
     by_volume = max(
         -(-sum(column.tolist()) // int(room))
@@ -19,7 +19,7 @@ def lower_bound(sizes: Ints, capacity: Ints) -> int:
     return max(min(1, len(sizes)), by_volume, _rounded(sizes, capacity), _apart(sizes, capacity))
 
 
-def _rounded(sizes: Ints, capacity: Ints) -> int:
+def _rounded(sizes: IntArray, capacity: IntArray) -> int:
     """Fekete and Schepers' bound: volume, after rounding sizes to steps of a bin's k-th part."""
     best = 0
     for k in range(1, 21):
@@ -29,7 +29,7 @@ def _rounded(sizes: Ints, capacity: Ints) -> int:
     return best
 
 
-def _apart(sizes: Ints, capacity: Ints) -> int:
+def _apart(sizes: IntArray, capacity: IntArray) -> int:
     """The size of a set of items of which no two share a bin, found greedily."""
     sizes = sizes[np.argsort(-(sizes / capacity).sum(axis=1), kind="stable")[:CLIQUE_ITEMS]]
     clash = np.zeros((len(sizes), len(sizes)), bool)

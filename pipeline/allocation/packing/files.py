@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
-from pipeline.allocation.pool import Ints
-from pipeline.site.placements import Cores, Gpus
+from pipeline.allocation.pool import IntArray
+from pipeline.site.placements import Cores, InstanceGpus
 from pipeline.site.resources import Resource, millicores
 from pipeline.site.units import Size
 from streams.errors import BadInput, explain
@@ -23,15 +23,15 @@ TASK_KEYS = ("tasks", "items")
 
 
 class Problem(NamedTuple):
-    sizes: Ints
-    capacity: Ints
+    sizes: IntArray
+    capacity: IntArray
 
 
 def _either(*names: str) -> Any:
     return Field(validation_alias=AliasChoices(*names))
 
 
-class Shape(BaseModel):
+class TaskSize(BaseModel):
     # A misspelt amount that was passed over would overload the hosts.
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -39,7 +39,7 @@ class Shape(BaseModel):
     cpu: Annotated[Cores, _either("cpu", "cpus")] = 0
     ram: Annotated[Size, _either("ram", "ram_bytes")] = 0
     disk: Annotated[Size, _either("disk", "disk_bytes")] = 0
-    gpus: Annotated[Gpus, _either("gpus", "gpu")] = 0
+    gpus: Annotated[InstanceGpus, _either("gpus", "gpu")] = 0
     count: int = Field(1, ge=0)
 
     def resource(self) -> Resource:
@@ -47,8 +47,8 @@ class Shape(BaseModel):
 
 
 class Tasks(BaseModel):
-    host: Annotated[Shape, _either(*HOST_KEYS)]
-    tasks: Annotated[list[Shape], _either(*TASK_KEYS)]
+    host: Annotated[TaskSize, _either(*HOST_KEYS)]
+    tasks: Annotated[list[TaskSize], _either(*TASK_KEYS)]
 
 
 Vector = Annotated[
@@ -64,7 +64,7 @@ class Vectors(BaseModel):
     tasks: Annotated[list[Vector], _either(*TASK_KEYS)]
 
 
-class _Head(BaseModel):
+class _VbpHeader(BaseModel):
     host: Annotated[Any, _either(*HOST_KEYS)]
 
 
@@ -77,7 +77,7 @@ def read_problem(data: bytes) -> Problem:
 
 def _from_json(text: str) -> Problem:
     try:
-        if isinstance(_Head.model_validate_json(text).host, list):
+        if isinstance(_VbpHeader.model_validate_json(text).host, list):
             return _from_vectors(Vectors.model_validate_json(text))
         given = Tasks.model_validate_json(text)
     except ValidationError as error:

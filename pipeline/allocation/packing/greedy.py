@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pipeline.allocation.pool import Ints
+from pipeline.allocation.pool import IntArray
 
 Bins = list[list[int]]
 
 KINDS_AT_ONCE = 1000
 
 
-def greedy(sizes: Ints, capacity: Ints) -> Bins:
+def greedy(sizes: IntArray, capacity: IntArray) -> Bins:
     """Fill each bin with the items that have the largest dot product with its free room."""
     by_kind: dict[tuple[int, ...], list[int]] = {}
     for item, size in enumerate(sizes.tolist()):
@@ -20,7 +20,7 @@ def greedy(sizes: Ints, capacity: Ints) -> Bins:
     return [bin_ for lot in range(lots) for bin_ in _pack(kinds[lot::lots], sizes, capacity)]
 
 
-def _pack(kinds: list[list[int]], sizes: Ints, capacity: Ints) -> Bins:
+def _pack(kinds: list[list[int]], sizes: IntArray, capacity: IntArray) -> Bins:
     shapes = sizes[[items[0] for items in kinds]].T.copy()
     shares = shapes / capacity[:, None] / capacity[:, None]
     stock = np.array([len(items) for items in kinds])

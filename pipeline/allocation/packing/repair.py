@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from pipeline.allocation.packing.greedy import Bins
-from pipeline.allocation.pool import Ints
+from pipeline.allocation.pool import IntArray
 
 TRIED_ITEMS = 8
 FADE_EVERY = 100
@@ -20,7 +20,7 @@ FADE = 0.9
 
 
 def ever_fewer(
-    sizes: Ints, capacity: Ints, bins: Bins, in_time: Callable[[], bool]
+    sizes: IntArray, capacity: IntArray, bins: Bins, in_time: Callable[[], bool]
 ) -> Iterator[Bins]:
     """Yield packings, each with fewer bins than the last, until the time is up."""
     chance = random.Random(0)
@@ -36,7 +36,7 @@ def ever_fewer(
 class _Search:
     """Arrays have a row for each dimension, and hold whole numbers exactly."""
 
-    def __init__(self, sizes: Ints, capacity: Ints, kept: Bins, spilt: list[int]) -> None:
+    def __init__(self, sizes: IntArray, capacity: IntArray, kept: Bins, spilt: list[int]) -> None:
         self.bins = [list(items) for items in kept]
         self._items = len(sizes)
         # Each bin gets a last item of no size. To swap with that one is to move there.

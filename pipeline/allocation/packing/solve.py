@@ -8,7 +8,7 @@ from pipeline.allocation.packing.bounds import lower_bound
 from pipeline.allocation.packing.greedy import Bins, greedy
 from pipeline.allocation.packing.repair import ever_fewer
 from pipeline.allocation.packing.tight import tight_packing
-from pipeline.allocation.pool import Ints
+from pipeline.allocation.pool import IntArray
 
 TIGHT_SHARE = 0.3
 """The most of the time that goes on looking for a packing without waste."""
@@ -20,7 +20,7 @@ class Packing(NamedTuple):
 
 
 def pack(
-    sizes: Ints, capacity: Ints, seconds: float, clock: Callable[[], float] = monotonic
+    sizes: IntArray, capacity: IntArray, seconds: float, clock: Callable[[], float] = monotonic
 ) -> Packing:
     """`sizes` has a row for each item, and each fits an empty bin. It stops at the lower bound."""
     started = clock()

@@ -9,14 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from pipeline.allocation.packing.greedy import Bins
-from pipeline.allocation.pool import Ints
+from pipeline.allocation.pool import IntArray
 
 MAX_ITEMS = 1500
 MAX_FILLINGS = 100_000
 
 
 def tight_packing(
-    sizes: Ints, capacity: Ints, bins: int, in_time: Callable[[], bool]
+    sizes: IntArray, capacity: IntArray, bins: int, in_time: Callable[[], bool]
 ) -> Bins | None:
     if len(sizes) > min(3 * bins, MAX_ITEMS):
         return None
@@ -33,7 +33,9 @@ def tight_packing(
     )
 
 
-def _fillings(sizes: Ints, capacity: Ints, slack: Ints, in_time: Callable[[], bool]) -> Ints | None:
+def _fillings(
+    sizes: IntArray, capacity: IntArray, slack: IntArray, in_time: Callable[[], bool]
+) -> IntArray | None:
     """The triples that waste no more than the slack. The number after the last item is none."""
     none = len(sizes)
     padded = np.vstack([sizes, np.zeros_like(capacity)])
@@ -55,11 +57,11 @@ def _fillings(sizes: Ints, capacity: Ints, slack: Ints, in_time: Callable[[], bo
 
 
 def _cover(
-    fillings: Ints, waste: Ints, slack: Ints, items: int, in_time: Callable[[], bool]
+    fillings: IntArray, waste: IntArray, slack: IntArray, items: int, in_time: Callable[[], bool]
 ) -> list[int] | None:
     """Search depth first, always for the item with the fewest fillings left."""
     start = np.arange(len(fillings)), np.arange(items + 1) == items, slack
-    stack: list[tuple[Ints, np.ndarray, Ints, list[int]]] = [(*start, [])]
+    stack: list[tuple[IntArray, np.ndarray, IntArray, list[int]]] = [(*start, [])]
     while stack and in_time():
         left, covered, slack, chosen = stack.pop()
         if covered.all():

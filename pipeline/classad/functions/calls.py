@@ -61,7 +61,7 @@ def _eval(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
 
 def _unparse(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
     (operand,) = node.operands
-    if not isinstance(operand, tree.Name):
+    if not isinstance(operand, tree.AttributeRef):
         return c.ALL_ERROR
     name = operand.name.lower()
     ads = evaluation.ads() if scope is TABLE else [scope.attributes]
@@ -118,7 +118,7 @@ def _gang_match(
 
 def _in_each_ad(count: bool, evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
     expression, lists = node.operands
-    if isinstance(expression, tree.Name):
+    if isinstance(expression, tree.AttributeRef):
         expression = scope.attributes.get(expression.name.lower(), expression)
 
     def bound(ad: Value) -> Value | Bound:

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from pipeline.classad import columns as c
-from pipeline.classad.columns import Array, Column, Part
+from pipeline.classad.columns import Array, Column, ColumnPart
 from pipeline.classad.functions.signature import function
 from pipeline.classad.lifting import lift
-from pipeline.classad.limits import Work
+from pipeline.classad.limits import StepBudget
 from pipeline.classad.times import interval
 from pipeline.classad.values import ERROR, MIN_INTEGER, AbsTime, RelTime, Value, fold
 
@@ -26,12 +26,12 @@ def number_in(value: Value) -> Value:
     return float(value.seconds) if isinstance(value, AbsTime | RelTime) else ERROR
 
 
-def _as_numbers(column: Column, work: Work, undefined: Column = c.ALL_ERROR) -> Column:
+def _as_numbers(column: Column, work: StepBudget, undefined: Column = c.ALL_ERROR) -> Column:
     """Integers, reals, and errors."""
 
-    def convert(part: Part) -> Column:
+    def convert(part: ColumnPart) -> Column:
         if part.kind == c.BOOLEAN:
-            return (Part(c.REAL, part.data.astype(np.float64)),)
+            return (ColumnPart(c.REAL, part.data.astype(np.float64)),)
         if part.kind == c.UNDEFINED:
             return undefined
         return lift(number_in, [(part,)], work, test=True) if part.pool else (part,)
@@ -41,38 +41,42 @@ def _as_numbers(column: Column, work: Work, undefined: Column = c.ALL_ERROR) -> 
 
 def _integers(reals: Array) -> Column:
     """A real that does not fit becomes the smallest integer, as it does in HTCondor on x86."""
-    return (Part(c.INTEGER, np.where(abs(reals) < 2.0**63, reals, MIN_INTEGER).astype(np.int64)),)
+    return (
+        ColumnPart(c.INTEGER, np.where(abs(reals) < 2.0**63, reals, MIN_INTEGER).astype(np.int64)),
+    )
 
 
-def _rounded(how: Callable[[Array], Array], undefined: Column, work: Work, of: Column) -> Column:
+def _rounded(
+    how: Callable[[Array], Array], undefined: Column, work: StepBudget, of: Column
+) -> Column:
     return c.by_part(
         _as_numbers(of, work, undefined),
         lambda part: _integers(how(part.data)) if part.kind == c.REAL else (part,),
     )
 
 
-def _real(work: Work, of: Column) -> Column:
+def _real(work: StepBudget, of: Column) -> Column:
     return c.by_part(
         _as_numbers(of, work, c.ALL_UNDEFINED),
-        lambda part: (Part(c.REAL, part.data * 1.0) if part.kind == c.INTEGER else part,),
+        lambda part: (ColumnPart(c.REAL, part.data * 1.0) if part.kind == c.INTEGER else part,),
     )
 
 
-def _pow(work: Work, base: Column, exponent: Column) -> Column:
-    def power(a: Part, b: Part) -> Column:
+def _pow(work: StepBudget, base: Column, exponent: Column) -> Column:
+    def power(a: ColumnPart, b: ColumnPart) -> Column:
         if c.FAULT in (a.kind, b.kind):
             return c.ALL_ERROR
         # Not `power`, whose last bit depends on the processor's vector instructions.
         reals = np.float_power(a.data, b.data)
         if c.REAL in (a.kind, b.kind):
-            return (Part(c.REAL, reals),)
-        return c.unless((Part(c.REAL, reals),), b.data >= 0, _integers(reals))
+            return (ColumnPart(c.REAL, reals),)
+        return c.unless((ColumnPart(c.REAL, reals),), b.data >= 0, _integers(reals))
 
     exponents = _as_numbers(exponent, work)
     return c.by_part(_as_numbers(base, work), lambda a: c.by_part(exponents, partial(power, a)))
 
 
-def _is_kind(kind: int, work: Work, of: Column) -> Column:
+def _is_kind(kind: int, work: StepBudget, of: Column) -> Column:
     return c.by_part(of, lambda part: c.constant(part.kind == kind))
 
 

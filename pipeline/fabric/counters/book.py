@@ -22,7 +22,7 @@ PortKey = tuple[str, str, int]
 """Fabric, node GUID and port number."""
 
 
-class Fault(NamedTuple):
+class PortFault(NamedTuple):
     counter: str
     stuck: bool
     until_ms: int
@@ -33,14 +33,14 @@ class Fault(NamedTuple):
         return f"{errors}, whose counter is stuck at its maximum" if self.stuck else errors
 
 
-class CounterBook:
+class CounterStore:
     def __init__(self, limits: ErrorLimits, db: sa.Connection) -> None:
         self._limits: dict[ErrorName, float] = {
             name: limit for name in ERRORS if (limit := getattr(limits, name, None)) is not None
         }
         self._clear_after_ms = round(limits.clear_after * 1000)
-        self._faults: dict[PortKey, Fault] = {
-            (fabric, guid, port): Fault(*fault)
+        self._faults: dict[PortKey, PortFault] = {
+            (fabric, guid, port): PortFault(*fault)
             for fabric, guid, port, *fault in db.execute(sa.select(PORT_FAULTS))
         }
 
@@ -106,7 +106,7 @@ class CounterBook:
         """
         fault = self._faults.get(key)
         if fault and fault.stuck and fault.counter not in event.saturated:
-            fault = Fault(fault.counter, False, event.at_ms + self._clear_after_ms)
+            fault = PortFault(fault.counter, False, event.at_ms + self._clear_after_ms)
             self._faults[key] = fault
         hours = (event.at_ms - row["at_ms"]) / HOUR_MS
         excess = {}
@@ -121,7 +121,7 @@ class CounterBook:
                 if not fault or until_ms > fault.until_ms:
                     same = fault and fault.until_ms > event.at_ms and not stuck
                     counter = fault.counter if fault and same else name
-                    fault = self._faults[key] = Fault(counter, stuck, until_ms)
+                    fault = self._faults[key] = PortFault(counter, stuck, until_ms)
             if level:
                 excess[name] = float(min(level, limit))
         row["excess"] = excess

@@ -28,8 +28,8 @@ ERRORS: tuple[ErrorName, ...] = get_args(ErrorName)
 """In the order of the PortCounters attribute."""
 
 CounterName = Literal["sent_bytes", "received_bytes", "wait_ticks", ErrorName]
-Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
-Rate = Annotated[float, Field(ge=0, le=1e30)]
+CounterValue = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+CounterRate = Annotated[float, Field(ge=0, le=1e30)]
 CounterNames = Annotated[list[CounterName], Field(max_length=len(get_args(CounterName)))]
 
 
@@ -44,11 +44,11 @@ class PortRates(Event):
     node: str | None = Field(None, max_length=255, pattern=NO_NUL)
     interval_s: float | None = Field(None, ge=0.001, le=MAX_INTERVAL_S)
     """Since the previous reading. Null for a first reading, which has only totals."""
-    send_bytes_per_s: Rate | None = None
-    receive_bytes_per_s: Rate | None = None
-    counted: dict[CounterName, Count] = {}
+    send_bytes_per_s: CounterRate | None = None
+    receive_bytes_per_s: CounterRate | None = None
+    counted: dict[CounterName, CounterValue] = {}
     """How far each counter rose, if it did. For one that is saturated or reset, at least this."""
-    totals: dict[CounterName, Count] = {}
+    totals: dict[CounterName, CounterValue] = {}
     """What each counter stands at, if not at zero."""
     saturated: CounterNames = []
     """Counters that are stuck at their maximum. Their rates are unknown."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from pipeline.fabric.live.mads import SWITCH, NodeInfo
 
-Port = tuple[int, int]
+PortId = tuple[int, int]
 """A node's GUID and a port number."""
-Rate = tuple[int | None, str | None]
+WidthAndSpeed = tuple[int | None, str | None]
 """Lanes and speed."""
 
 
@@ -24,18 +24,18 @@ class Device:
         return self.lids.get(0 if self.info.kind == SWITCH else port, 0)
 
 
-class Chart:
-    """Only an answer takes a cable off the chart. Silence marks a port as mute."""
+class FabricMap:
+    """Only an answer takes a cable off the map. Silence marks a port as mute."""
 
     def __init__(self, max_hops: int) -> None:
         self.max_hops = max_hops
-        self.root: Port = (0, 0)
+        self.root: PortId = (0, 0)
         self.devices: dict[int, Device] = {}
-        self.cables: dict[Port, Port] = {}
+        self.cables: dict[PortId, PortId] = {}
         """Each cable, from both of its ends."""
-        self.rates: dict[Port, Rate] = {}
-        self.down: set[Port] = set()
-        self.mute: dict[Port, None] = {}
+        self.rates: dict[PortId, WidthAndSpeed] = {}
+        self.down: set[PortId] = set()
+        self.mute: dict[PortId, None] = {}
         """Ports beyond which nothing answers, the one that was tried longest ago first."""
         self.changed: set[int] = set()
         """The nodes of which there is news, until whoever reports it empties this."""
@@ -56,24 +56,24 @@ class Chart:
                             queue.append(far)
         return self._routes
 
-    def _leaves_by(self, port: Port) -> bool:
+    def _leaves_by(self, port: PortId) -> bool:
         return port not in self.mute and (port == self.root or self.is_switch(port[0]))
 
     def is_switch(self, guid: int) -> bool:
         return self.devices[guid].info.kind == SWITCH
 
-    def exits(self, guid: int) -> list[Port]:
+    def exits(self, guid: int) -> list[PortId]:
         """The ports by which a question can leave this node."""
         if self.is_switch(guid):
             return [(guid, port) for port in range(1, self.devices[guid].info.ports + 1)]
         return [self.root] if guid == self.root[0] else []
 
-    def working(self, guid: int) -> list[tuple[Port, Port]]:
+    def working(self, guid: int) -> list[tuple[PortId, PortId]]:
         """A node's cables that are known to carry answers."""
         ends = ((port, self.cables.get(port)) for port in self.exits(guid))
         return [(port, far) for port, far in ends if far and port not in self.mute]
 
-    def put_root(self, root: Port) -> None:
+    def put_root(self, root: PortId) -> None:
         if root != self.root:
             self.root, self._routes = root, None
 
@@ -84,7 +84,7 @@ class Chart:
             self.changed.add(device.info.guid)
         self.devices[device.info.guid] = device
 
-    def connect(self, near: Port, far: Port, rate: Rate) -> list[Port]:
+    def connect(self, near: PortId, far: PortId, rate: WidthAndSpeed) -> list[PortId]:
         """Note a cable that carried an answer. Return the ports that lost their peers to it."""
         orphans = []
         if self.cables.get(near) != far:
@@ -103,12 +103,12 @@ class Chart:
         self.put_rate(near, rate)
         return orphans
 
-    def put_rate(self, port: Port, rate: Rate) -> None:
+    def put_rate(self, port: PortId, rate: WidthAndSpeed) -> None:
         if self.rates.get(port) != rate:
             self.rates[port] = self.rates[self.cables[port]] = rate
             self.changed.add(port[0])
 
-    def put_down(self, port: Port) -> Port | None:
+    def put_down(self, port: PortId) -> PortId | None:
         """Return the port that was its peer."""
         if port in self.down:
             return None
@@ -117,7 +117,7 @@ class Chart:
         self._unmute(port)
         return self._unplug(port)
 
-    def put_mute(self, port: Port) -> None:
+    def put_mute(self, port: PortId) -> None:
         if port not in self.mute:
             self._routes = None
             self.changed.add(port[0])
@@ -125,13 +125,13 @@ class Chart:
         self.mute.pop(port, None)
         self.mute[port] = None
 
-    def _unmute(self, port: Port) -> None:
+    def _unmute(self, port: PortId) -> None:
         if port in self.mute:
             del self.mute[port]
             self._routes = None
             self.changed.add(port[0])
 
-    def _unplug(self, port: Port) -> Port | None:
+    def _unplug(self, port: PortId) -> PortId | None:
         if (far := self.cables.get(port)) is not None:
             for end in {port, far}:
                 del self.cables[end]

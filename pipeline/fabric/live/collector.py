@@ -1,7 +1,8 @@
 """The collector's own process: `python -m pipeline.fabric.live.collector`.
 
 libibumad blocks, and a sweep keeps a core busy, so neither shares a process with an event loop.
-It reads one `Order` and writes reports, all as framed pickles, and ends when its input closes.
+It reads one `CollectorRequest` and writes reports, all as framed pickles. It ends when its input
+closes.
 """
 
 import gc
@@ -16,13 +17,13 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from pipeline.fabric.live.umad import UmadPort
-from pipeline.fabric.live.watcher import Idle, Report, Watcher
+from pipeline.fabric.live.watcher import CollectorOutput, Idle, Watcher
 from pipeline.fabric.settings import Collector
 from streams.errors import GridtideError
 
 LENGTH = struct.Struct(">Q")
 
-Order = tuple[Collector, str, bool, float | None]
+CollectorRequest = tuple[Collector, str, bool, float | None]
 """The settings, the fabric's name, whether to go on watching, and how long to count if not."""
 
 
@@ -31,7 +32,7 @@ def framed(message: object) -> bytes:
     return LENGTH.pack(len(body)) + body
 
 
-def _work(order: Order) -> Iterator[Report | Idle | None]:
+def _work(order: CollectorRequest) -> Iterator[CollectorOutput | Idle | None]:
     settings, fabric, watch, count_for_s = order
     with closing(UmadPort(settings)) as port:
         watcher = Watcher(settings, fabric, port, port.guids())

@@ -3,18 +3,18 @@
 from itertools import islice
 
 from pipeline.fabric.live import mads
-from pipeline.fabric.live.chart import Chart
+from pipeline.fabric.live.chart import FabricMap
 from pipeline.fabric.live.mads import Talk, smp
 from pipeline.fabric.live.mkeys import MKeys
-from pipeline.fabric.live.survey import Survey, nearest
+from pipeline.fabric.live.survey import Discovery, nearest
 
 STUCK_PER_POLL = 16
 MUTE_PER_POLL = 4
 
 
-class Hints:
-    def __init__(self, chart: Chart) -> None:
-        self._chart = chart
+class StateChangePoller:
+    def __init__(self, fabric_map: FabricMap) -> None:
+        self._map = fabric_map
         self._raised: dict[int, None] = {}
         """The switches whose bit is set, the one that was surveyed longest ago first."""
 
@@ -23,14 +23,14 @@ class Hints:
 
         A set bit hides further changes, which is why its fall counts too.
         """
-        chart = self._chart
-        survey = Survey(chart, keys, thorough=True)
-        unpolled = dict.fromkeys(filter(chart.is_switch, chart.routes()))
-        if not chart.is_switch(chart.root[0]):
-            yield from Survey(chart, keys, thorough=False).read([chart.root])
-        while level := nearest(unpolled, chart.routes()):
+        fabric_map = self._map
+        survey = Discovery(fabric_map, keys, thorough=True)
+        unpolled = dict.fromkeys(filter(fabric_map.is_switch, fabric_map.routes()))
+        if not fabric_map.is_switch(fabric_map.root[0]):
+            yield from Discovery(fabric_map, keys, thorough=False).read([fabric_map.root])
+        while level := nearest(unpolled, fabric_map.routes()):
             answers = yield [
-                smp(route, chart.devices[guid].key, mads.SWITCH_INFO)
+                smp(route, fabric_map.devices[guid].key, mads.SWITCH_INFO)
                 for guid, route in level.items()
             ]
             suspects = []
@@ -44,15 +44,15 @@ class Hints:
                         del self._raised[guid]
                     else:
                         self._raised[guid] = None
-            yield from survey.read(port for guid in suspects for port in chart.exits(guid))
+            yield from survey.read(port for guid in suspects for port in fabric_map.exits(guid))
 
     def revisit(self, keys: MKeys) -> Talk[None]:
         """Take turns among what no hint can announce: bits that stay set, and mute ports."""
-        chart, routes = self._chart, self._chart.routes()
-        ports = list(islice((port for port in chart.mute if port[0] in routes), MUTE_PER_POLL))
+        fabric_map, routes = self._map, self._map.routes()
+        ports = list(islice((port for port in fabric_map.mute if port[0] in routes), MUTE_PER_POLL))
         for port in ports:
-            chart.put_mute(port)  # to the back of the queue, whatever comes of this turn
+            fabric_map.put_mute(port)  # to the back of the queue, whatever comes of this turn
         for guid in list(islice(filter(routes.__contains__, self._raised), STUCK_PER_POLL)):
             self._raised[guid] = self._raised.pop(guid)
-            ports += chart.exits(guid)
-        yield from Survey(chart, keys, thorough=True).read(ports)
+            ports += fabric_map.exits(guid)
+        yield from Discovery(fabric_map, keys, thorough=True).read(ports)

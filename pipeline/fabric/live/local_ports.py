@@ -9,7 +9,7 @@ from pipeline.fabric.events import CHANGES, PortChange
 from pipeline.site.verbs import device_names
 from streams.clock import now_ms
 from streams.errors import Unreachable
-from streams.sources import Feed
+from streams.sources import SourceContext
 
 RECHECK_S = 30
 """Without a subnet manager, a link comes up and raises no event."""
@@ -71,7 +71,7 @@ def _verbs_error() -> type[Exception]:
     return error
 
 
-async def watch_ports(fabric: str, host: str, feed: Feed) -> None:
+async def watch_ports(fabric: str, host: str, context: SourceContext) -> None:
     """The position holds each port's last state, so a restart announces only what changed."""
     woken = asyncio.Event()
     names = device_names()
@@ -82,7 +82,7 @@ async def watch_ports(fabric: str, host: str, feed: Feed) -> None:
             raise Unreachable(f"cannot open an RDMA device: {error}") from None
         while True:
             woken.clear()
-            states = dict(feed.position or {})
+            states = dict(context.position or {})
             changes = []
             for device in devices:
                 for port, link_layer in device.link_layers.items():
@@ -101,10 +101,10 @@ async def watch_ports(fabric: str, host: str, feed: Feed) -> None:
                                 link_layer=link_layer,
                             )
                         )
-            await feed.deliver(CHANGES.parcel(changes), position=states)
+            await context.deliver(CHANGES.encode(changes), position=states)
             if failed := [device.name for device in devices if device.failed]:
                 raise Unreachable(f"{', '.join(failed)} stopped answering")
-            if feed.once:
+            if context.once:
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), RECHECK_S)

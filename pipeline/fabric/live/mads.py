@@ -39,11 +39,11 @@ class Answers(NamedTuple):
 Talk = Generator[list[Question], Answers, T]
 
 
-class Transport(Protocol):
+class MadTransport(Protocol):
     def ask(self, questions: list[Question]) -> Answers: ...
 
 
-def converse(talk: Talk[T], transport: Transport) -> T:
+def converse(talk: Talk[T], transport: MadTransport) -> T:
     try:
         questions = next(talk)
         while True:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pipeline.fabric.counters.events import ERRORS, MAX_COUNT, MAX_INTERVAL_S
 from pipeline.fabric.live import mads
-from pipeline.fabric.live.chart import Chart, Port
+from pipeline.fabric.live.chart import FabricMap, PortId
 from pipeline.fabric.live.mads import Talk, pma
 
 WORD_BYTES = 4
@@ -26,7 +26,7 @@ def _narrow_errors(raw: bytes) -> tuple[int, ...]:
     return (*first, nibbles >> 4, nibbles & 0xF, vl15_drops)
 
 
-class Layout(NamedTuple):
+class CounterLayout(NamedTuple):
     """Where a device keeps its counters, and the values at which they stick."""
 
     attributes: tuple[int, ...]
@@ -37,25 +37,25 @@ class Layout(NamedTuple):
 
 
 _MOST_32, _MOST_64 = 2**32 - 1, 2**64 - 1
-NARROW = Layout(
+NARROW = CounterLayout(
     (mads.PORT_COUNTERS,), _narrow_errors, _MOST_32, _MOST_32, _narrow_errors(b"\xff" * 20)
 )
 WIDE_DATA = NARROW._replace(
     attributes=(mads.PORT_COUNTERS, mads.PORT_COUNTERS_EXTENDED), most_words=_MOST_64
 )
-WIDE = Layout(
+WIDE = CounterLayout(
     (mads.PORT_COUNTERS_EXTENDED,), _WIDE_ERRORS.unpack, _MOST_64, _MOST_64, (_MOST_64,) * 12
 )
 
 
-def _layout(class_port_info: bytes) -> Layout:
+def _layout(class_port_info: bytes) -> CounterLayout:
     first, second = _CAPABILITIES.unpack_from(class_port_info)
     if not first & (1 << 9 | 1 << 10):
         return NARROW
     return WIDE if second >> 5 & 2 else WIDE_DATA
 
 
-class Reading(NamedTuple):
+class CounterReading(NamedTuple):
     at_s: float
     asked: int
     sent: int
@@ -64,17 +64,17 @@ class Reading(NamedTuple):
     errors: bytes
 
 
-class Meter:
-    def __init__(self, chart: Chart, quiet_bytes_per_s: int) -> None:
-        self._chart = chart
+class CounterReader:
+    def __init__(self, fabric_map: FabricMap, quiet_bytes_per_s: int) -> None:
+        self._map = fabric_map
         self._quiet_bytes_per_s = quiet_bytes_per_s
-        self._layouts: dict[int, Layout] = {}
-        self._readings: dict[Port, Reading] = {}
-        self._active: set[Port] = set()
+        self._layouts: dict[int, CounterLayout] = {}
+        self._readings: dict[PortId, CounterReading] = {}
+        self._active: set[PortId] = set()
 
-    def read(self, ports: list[Port]) -> Talk[list[tuple[Port, dict[str, Any]]]]:
+    def read(self, ports: list[PortId]) -> Talk[list[tuple[PortId, dict[str, Any]]]]:
         """Return the measured fields of an event for each of these ports that is not quiet."""
-        devices, layouts = self._chart.devices, self._layouts
+        devices, layouts = self._map.devices, self._layouts
         lids = {port: lid for port in ports if (lid := devices[port[0]].lid_of(port[1]))}
         unknown = {guid: lid for (guid, _), lid in lids.items() if guid not in layouts}
         answers = yield [pma(lid, mads.CLASS_PORT_INFO) for lid in unknown.values()]
@@ -98,12 +98,14 @@ class Meter:
                     errors, sent, received, wait = _NARROW.unpack_from(first)
                     if layout is WIDE_DATA:
                         sent, received = _WIDE_DATA.unpack_from(last)
-                new = Reading(at_s[end - 1], total, sent, received, wait, errors)
+                new = CounterReading(at_s[end - 1], total, sent, received, wait, errors)
                 if fields := self._take(port, layout, new, len(data)):
                     found.append((port, fields))
         return found
 
-    def _take(self, port: Port, layout: Layout, new: Reading, slack: int) -> dict[str, Any] | None:
+    def _take(
+        self, port: PortId, layout: CounterLayout, new: CounterReading, slack: int
+    ) -> dict[str, Any] | None:
         old = self._readings.get(port)
         self._readings[port] = new
         if old is None or not 0.001 <= (interval_s := new.at_s - old.at_s) <= MAX_INTERVAL_S:
@@ -125,7 +127,9 @@ class Meter:
         return _fields(layout, old, new)
 
 
-def _fields(layout: Layout, old: Reading | None, new: Reading) -> dict[str, Any]:
+def _fields(
+    layout: CounterLayout, old: CounterReading | None, new: CounterReading
+) -> dict[str, Any]:
     was = old or new
     counters = [
         ("sent_bytes", was.sent, new.sent, layout.most_words, WORD_BYTES),

@@ -11,21 +11,21 @@ from dataclasses import dataclass, field
 
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import Change, announced
-from pipeline.fabric.live.collector import LENGTH, Order, framed
-from pipeline.fabric.live.watcher import Counted, Report
+from pipeline.fabric.live.collector import LENGTH, CollectorRequest, framed
+from pipeline.fabric.live.watcher import CollectorOutput, CounterEvents
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.tracker import Tracker, parcels
+from pipeline.fabric.tracker import Tracker, batches
 from streams.errors import BadInput, GridtideError, Unreachable
 from streams.log import Log
-from streams.sources import Feed
-from streams.topic import Parcel
+from streams.sources import SourceContext
+from streams.topic import ProducerBatch
 
 OPEN_WITHIN_S = 12
 STOP_WITHIN_S = 2
 
 
 @dataclass
-class Findings:
+class DiscoveryResult:
     """What one discovery found."""
 
     counts: dict[str, int] = field(default_factory=dict)
@@ -38,13 +38,13 @@ class Findings:
 
 async def discover_once(
     log: Log, settings: Collector, fabric: str, count_for_s: float | None = None
-) -> Findings:
-    findings = Findings()
+) -> DiscoveryResult:
+    findings = DiscoveryResult()
     tracker = await Tracker.load(log, fabric)
     async with aclosing(_reports((settings, fabric, False, count_for_s))) as reports:
         async for report in reports:
             findings.changes += await _publish(report, tracker, log, log.publish)
-            if isinstance(report, Counted):
+            if isinstance(report, CounterEvents):
                 findings.counter_events += len(report.values)
             else:
                 findings.silent_ports += len(report.silent)
@@ -53,30 +53,30 @@ async def discover_once(
     return findings
 
 
-async def watch(settings: Collector, fabric: str, feed: Feed) -> None:
-    tracker = await Tracker.load(feed.log, fabric)
-    async with aclosing(_reports((settings, fabric, not feed.once, None))) as reports:
+async def watch(settings: Collector, fabric: str, context: SourceContext) -> None:
+    tracker = await Tracker.load(context.log, fabric)
+    async with aclosing(_reports((settings, fabric, not context.once, None))) as reports:
         async for report in reports:
-            await _publish(report, tracker, feed.log, feed.deliver)
+            await _publish(report, tracker, context.log, context.deliver)
 
 
 async def _publish(
-    report: Report, tracker: Tracker, log: Log, deliver: Callable[..., Awaitable[None]]
+    report: CollectorOutput, tracker: Tracker, log: Log, deliver: Callable[..., Awaitable[None]]
 ) -> list[Change]:
-    if isinstance(report, Counted):
+    if isinstance(report, CounterEvents):
         keys = [tracker.fabric.encode()] * len(report.values)
-        await deliver(Parcel(COUNTERS, keys, report.values))
+        await deliver(ProducerBatch(COUNTERS, keys, report.values))
         return []
     await tracker.refresh(log)
     try:
         records = await asyncio.to_thread(lambda: tracker.observe(report.observation()))
     except BadInput as error:
         raise BadInput(f"the live fabric was not published: {error}") from None
-    await deliver(*parcels(records))
+    await deliver(*batches(records))
     return announced(records)
 
 
-async def _reports(order: Order) -> AsyncGenerator[Report, None]:
+async def _reports(order: CollectorRequest) -> AsyncGenerator[CollectorOutput, None]:
     with tempfile.TemporaryFile() as complaints:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "pipeline.fabric.live.collector"),
@@ -103,9 +103,9 @@ async def _reports(order: Order) -> AsyncGenerator[Report, None]:
             await _stop(process)
 
 
-async def _receive(stream: asyncio.StreamReader) -> Report | None:
+async def _receive(stream: asyncio.StreamReader) -> CollectorOutput | None:
     (size,) = LENGTH.unpack(await stream.readexactly(LENGTH.size))
-    message: Report | GridtideError | None = pickle.loads(await stream.readexactly(size))
+    message: CollectorOutput | GridtideError | None = pickle.loads(await stream.readexactly(size))
     if isinstance(message, GridtideError):
         raise message
     return message

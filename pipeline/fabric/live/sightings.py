@@ -1,4 +1,4 @@
-"""Turn a collector's chart into observations, which name nothing that it does not know."""
+"""Turn a collector's fabric map into observations, which name nothing that it does not know."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from pathlib import Path
 from pipeline.fabric import parts
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.live import mads
-from pipeline.fabric.live.chart import Chart, Port, Rate
+from pipeline.fabric.live.chart import FabricMap, PortId, WidthAndSpeed
 from pipeline.fabric.live.mkeys import matching_lines
 
 _KINDS: dict[int, parts.NodeKind] = {mads.SWITCH: "switch", mads.ROUTER: "router"}
@@ -23,16 +23,16 @@ def load_names(path: Path | None) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """An observation in the chart's own plain values, which cross a pipe much faster."""
+class RawObservation:
+    """An observation in the map's own plain values, which cross a pipe much faster."""
 
     at_ms: int
     nodes: list[tuple[int, int, str, int, int | None, int, int]] = field(default_factory=list)
     """GUID, kind, and the other fields of a `Node` in their order."""
-    links: dict[Port, tuple[Port, Rate]] = field(default_factory=dict)
-    down: list[Port] = field(default_factory=list)
-    silent: list[Port] = field(default_factory=list)
-    falls: Mapping[Port, int] = field(default_factory=dict)
+    links: dict[PortId, tuple[PortId, WidthAndSpeed]] = field(default_factory=dict)
+    down: list[PortId] = field(default_factory=list)
+    silent: list[PortId] = field(default_factory=list)
+    falls: Mapping[PortId, int] = field(default_factory=dict)
 
     def observation(self) -> Observation:
         @cache
@@ -43,7 +43,7 @@ class Sighting:
         def rate(lanes: int | None, speed: str | None) -> str | None:
             return f"{lanes}x{speed}" if lanes and speed else None
 
-        def named(port: Port) -> parts.Port:
+        def named(port: PortId) -> parts.Port:
             return parts.Port(spelt(port[0]), port[1])
 
         return Observation(
@@ -56,39 +56,43 @@ class Sighting:
         )
 
 
-class Sightings:
-    def __init__(self, chart: Chart) -> None:
+class Observer:
+    def __init__(self, fabric_map: FabricMap) -> None:
         self.names: dict[int, str] = {}
-        self._chart = chart
+        self._map = fabric_map
         self._reached: set[int] = set()
 
     def description(self, guid: int) -> str:
-        return self.names.get(guid) or self._chart.devices[guid].description
+        return self.names.get(guid) or self._map.devices[guid].description
 
-    def take(self, at_ms: int, *, everything: bool = False) -> Sighting:
+    def take(self, at_ms: int, *, everything: bool = False) -> RawObservation:
         """The nodes with news since the last call, each with its cables and its neighbours."""
-        chart, routes = self._chart, self._chart.routes()
-        news = routes.keys() if everything else chart.changed | (routes.keys() - self._reached)
-        self._reached, chart.changed = set(routes), set()
-        seen = Sighting(at_ms)
+        fabric_map, routes = self._map, self._map.routes()
+        news = routes.keys() if everything else fabric_map.changed | (routes.keys() - self._reached)
+        self._reached, fabric_map.changed = set(routes), set()
+        seen = RawObservation(at_ms)
         answered = news & routes.keys()
         for guid in tuple(answered):
-            for port in chart.exits(guid):
-                if (far := chart.cables.get(port)) is None or port in chart.mute:
-                    if port in chart.down:
+            for port in fabric_map.exits(guid):
+                if (far := fabric_map.cables.get(port)) is None or port in fabric_map.mute:
+                    if port in fabric_map.down:
                         seen.down.append(port)
-                    elif port in chart.mute and not (far and far[0] in routes):
+                    elif port in fabric_map.mute and not (far and far[0] in routes):
                         seen.silent.append(port)
-                elif far not in seen.links and (far[0] in routes or not chart.is_switch(far[0])):
-                    seen.links[port] = far, chart.rates[port]
+                elif far not in seen.links and (
+                    far[0] in routes or not fabric_map.is_switch(far[0])
+                ):
+                    seen.links[port] = far, fabric_map.rates[port]
                     answered.add(far[0])
         for guid in answered.union(filter(self._answers, news - answered)):
-            info, lids = chart.devices[guid].info, chart.devices[guid].lids
+            info, lids = fabric_map.devices[guid].info, fabric_map.devices[guid].lids
             facts = info.ports, lids[min(lids)] or None, info.vendor_id, info.device_id
             seen.nodes.append((guid, info.kind, self.description(guid), *facts))
         return seen
 
     def _answers(self, adapter: int) -> bool:
-        chart = self._chart
-        fars = (chart.cables.get((adapter, port)) for port in chart.devices[adapter].lids)
-        return any(far and far[0] in chart.routes() and far not in chart.mute for far in fars)
+        fabric_map = self._map
+        fars = (fabric_map.cables.get((adapter, port)) for port in fabric_map.devices[adapter].lids)
+        return any(
+            far and far[0] in fabric_map.routes() and far not in fabric_map.mute for far in fars
+        )

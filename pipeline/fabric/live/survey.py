@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.fabric.live import mads
-from pipeline.fabric.live.chart import Chart, Device, Port, Rate
+from pipeline.fabric.live.chart import Device, FabricMap, PortId, WidthAndSpeed
 from pipeline.fabric.live.mads import NodeInfo, Talk, smp
 from pipeline.fabric.live.mkeys import MKeys
 from streams.errors import Unreachable
 
 
-class Met(NamedTuple):
+class FoundNode(NamedTuple):
     """A node that answered."""
 
     route: bytes
@@ -24,49 +24,49 @@ class Met(NamedTuple):
     info: NodeInfo
 
 
-def discover(chart: Chart, keys: MKeys) -> Talk[None]:
+def discover(fabric_map: FabricMap, keys: MKeys) -> Talk[None]:
     """Walk the whole fabric."""
-    survey = Survey(chart, keys, thorough=True)
+    survey = Discovery(fabric_map, keys, thorough=True)
     yield from survey.meet_root()
-    yield from survey.read(port for guid in chart.routes() for port in chart.exits(guid))
+    yield from survey.read(port for guid in fabric_map.routes() for port in fabric_map.exits(guid))
 
 
-class Survey:
+class Discovery:
     """One pass, in one `read` or several. A thorough one asks who is at the end of each cable."""
 
-    def __init__(self, chart: Chart, keys: MKeys, *, thorough: bool) -> None:
-        self._chart = chart
+    def __init__(self, fabric_map: FabricMap, keys: MKeys, *, thorough: bool) -> None:
+        self._map = fabric_map
         self._keys = keys
         self._thorough = thorough
-        self._done: set[Port] = set()
+        self._done: set[PortId] = set()
         self._described: set[int] = set()
         """The port GUIDs of the nodes that have given their descriptions."""
         self._pending: dict[int, set[int]] = defaultdict(set)
 
     def meet_root(self) -> Talk[None]:
-        tries = {self._chart.root: (b"", self._keys.for_local_port())}
+        tries = {self._map.root: (b"", self._keys.for_local_port())}
         met = yield from self._meet(tries)
         if not met:
             raise Unreachable(
                 "the local InfiniBand port does not answer; if the subnet has an M_Key, "
                 "set m_key or guid2mkey"
             )
-        info = met[self._chart.root].info
-        self._chart.put_root((info.guid, info.port))
+        info = met[self._map.root].info
+        self._map.put_root((info.guid, info.port))
 
-    def read(self, ports: Iterable[Port]) -> Talk[None]:
-        chart, pending = self._chart, self._pending
+    def read(self, ports: Iterable[PortId]) -> Talk[None]:
+        fabric_map, pending = self._map, self._pending
         for guid, number in ports:
             if (guid, number) not in self._done:
                 pending[guid].add(number)
-        reached = chart.routes()
+        reached = fabric_map.routes()
         doubted: set[int] = set()
         regained: set[int] = set()
         while True:
-            if (routes := chart.routes()) is not reached:
+            if (routes := fabric_map.routes()) is not reached:
                 for guid in routes.keys() - reached.keys():
                     regained.add(guid)
-                    pending[guid].update(number for _, number in chart.exits(guid))
+                    pending[guid].update(number for _, number in fabric_map.exits(guid))
                 reached = routes
             if not (level := nearest(pending, routes)):
                 break
@@ -83,7 +83,7 @@ class Survey:
 
     def _absent(self, level: dict[int, bytes]) -> Talk[list[int]]:
         """The nodes whose routes now lead nowhere, or to another node."""
-        devices = self._chart.devices
+        devices = self._map.devices
         answers = yield [smp(route, devices[g].key, mads.NODE_INFO) for g, route in level.items()]
         return [
             guid
@@ -93,33 +93,35 @@ class Survey:
 
     def _doubt(self, guid: int, *, again: bool) -> None:
         """Use no cable into this switch until it has carried an answer again."""
-        if guid == self._chart.root[0]:
+        if guid == self._map.root[0]:
             raise Unreachable("the local InfiniBand port stopped answering")
-        for port in self._chart.exits(guid):
-            far = self._chart.cables.get(port)
-            if far and (far == self._chart.root or self._chart.is_switch(far[0])):
-                self._chart.put_mute(far)
+        for port in self._map.exits(guid):
+            far = self._map.cables.get(port)
+            if far and (far == self._map.root or self._map.is_switch(far[0])):
+                self._map.put_mute(far)
                 if not again:
                     self._read_again(far)
 
-    def _read_again(self, port: Port) -> None:
-        if port == self._chart.root or self._chart.is_switch(port[0]):
+    def _read_again(self, port: PortId) -> None:
+        if port == self._map.root or self._map.is_switch(port[0]):
             self._done.discard(port)
             self._pending[port[0]].add(port[1])
 
-    def _read_rates(self, ports: list[Port], routes: dict[int, bytes]) -> Talk[dict[Port, Rate]]:
-        """Chart the ports that are down, and return those that are up."""
-        chart, devices = self._chart, self._chart.devices
+    def _read_rates(
+        self, ports: list[PortId], routes: dict[int, bytes]
+    ) -> Talk[dict[PortId, WidthAndSpeed]]:
+        """Record the ports that are down, and return those that are up."""
+        fabric_map, devices = self._map, self._map.devices
         answers = yield [smp(routes[g], devices[g].key, mads.PORT_INFO, n) for g, n in ports]
         self._done.update(ports)
-        up: dict[Port, Rate] = {}
+        up: dict[PortId, WidthAndSpeed] = {}
         for port, data in zip(ports, answers.data, strict=True):
             if not data:
-                if data is None and port not in chart.cables and port not in chart.down:
-                    chart.put_mute(port)
+                if data is None and port not in fabric_map.cables and port not in fabric_map.down:
+                    fabric_map.put_mute(port)
             elif mads.is_up(data):
                 up[port] = mads.width(data), mads.speed(data, devices[port[0]].extended_speeds)
-            elif (peer := chart.put_down(port)) and peer not in self._done:
+            elif (peer := fabric_map.put_down(port)) and peer not in self._done:
                 self._read_again(peer)
         unsure = [p for p in up if up[p][1] == "QDR" and mads.may_be_fdr10(devices[p[0]].info)]
         answers = yield [
@@ -127,45 +129,51 @@ class Survey:
             for guid, number in unsure
         ]
         for port, data in zip(unsure, answers.data, strict=True):
-            was_fdr10 = chart.rates.get(port, (None, None))[1] == "FDR10"
+            was_fdr10 = fabric_map.rates.get(port, (None, None))[1] == "FDR10"
             if mads.is_fdr10(data) if data else was_fdr10:
                 up[port] = up[port][0], "FDR10"
         return up
 
     def _follow(
-        self, up: dict[Port, Rate], routes: dict[int, bytes], regained: set[int]
+        self, up: dict[PortId, WidthAndSpeed], routes: dict[int, bytes], regained: set[int]
     ) -> Talk[None]:
-        chart = self._chart
+        fabric_map = self._map
         tries = {}
         for port, rate in up.items():
             guid, number = port
-            far = chart.cables.get(port)
+            far = fabric_map.cables.get(port)
             if far and not (self._thorough or guid in regained or self._is_unsure(port, far)):
-                chart.put_rate(port, rate)
+                fabric_map.put_rate(port, rate)
                 self._done.add(far)
-            elif len(routes[guid]) < chart.max_hops:
-                last_key = chart.devices[far[0]].key if far else None
-                keys = self._keys.beyond(chart.devices[guid].info.port_guid, number, last_key)
+            elif len(routes[guid]) < fabric_map.max_hops:
+                last_key = fabric_map.devices[far[0]].key if far else None
+                keys = self._keys.beyond(fabric_map.devices[guid].info.port_guid, number, last_key)
                 tries[port] = routes[guid] + bytes([number]), keys
         met = yield from self._meet(tries)
         orphans = []
         for port in tries:
             if peer := met.get(port):
                 far = peer.info.guid, peer.info.port
-                orphans += chart.connect(port, far, up[port])
+                orphans += fabric_map.connect(port, far, up[port])
                 self._done.add(far)
             else:
-                chart.put_mute(port)
+                fabric_map.put_mute(port)
         for port in orphans:
             if port not in self._done:
                 self._read_again(port)
 
-    def _is_unsure(self, port: Port, far: Port) -> bool:
-        chart = self._chart
-        return port in chart.mute or far in chart.mute or not chart.devices[far[0]].lid_of(far[1])
+    def _is_unsure(self, port: PortId, far: PortId) -> bool:
+        fabric_map = self._map
+        return (
+            port in fabric_map.mute
+            or far in fabric_map.mute
+            or not fabric_map.devices[far[0]].lid_of(far[1])
+        )
 
-    def _meet(self, tries: dict[Port, tuple[bytes, tuple[int, ...]]]) -> Talk[dict[Port, Met]]:
-        """Ask who is at the end of each route, with each of its keys in turn, and chart them."""
+    def _meet(
+        self, tries: dict[PortId, tuple[bytes, tuple[int, ...]]]
+    ) -> Talk[dict[PortId, FoundNode]]:
+        """Ask who is at the end of each route, with each of its keys in turn, and record them."""
         met = {}
         turn = 0
         while tries:
@@ -173,14 +181,14 @@ class Survey:
             unanswered = {}
             for (port, (route, keys)), data in zip(tries.items(), answers.data, strict=True):
                 if data:
-                    met[port] = Met(route, keys[turn], mads.node_info(data))
+                    met[port] = FoundNode(route, keys[turn], mads.node_info(data))
                 elif turn + 1 < len(keys):
                     unanswered[port] = route, keys
             tries, turn = unanswered, turn + 1
         yield from self._describe(met.values())
-        return {port: one for port, one in met.items() if one.info.guid in self._chart.devices}
+        return {port: one for port, one in met.items() if one.info.guid in self._map.devices}
 
-    def _describe(self, met: Iterable[Met]) -> Talk[None]:
+    def _describe(self, met: Iterable[FoundNode]) -> Talk[None]:
         new = {one.info.port_guid: one for one in met if one.info.port_guid not in self._described}
         questions = []
         for route, key, info in new.values():
@@ -193,7 +201,7 @@ class Survey:
             if text is not None and port_info:
                 extended = mads.has_extended_speeds(port_info)
                 lids = {_own_port(info): mads.lid(port_info)}
-                self._chart.put_device(Device(info, mads.description(text), key, extended, lids))
+                self._map.put_device(Device(info, mads.description(text), key, extended, lids))
                 self._described.add(info.port_guid)
 
 

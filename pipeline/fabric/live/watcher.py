@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import orjson
 
-from pipeline.fabric.live.chart import Chart, Port
-from pipeline.fabric.live.hints import Hints
-from pipeline.fabric.live.mads import Transport, converse
-from pipeline.fabric.live.meter import Meter
+from pipeline.fabric.live.chart import FabricMap, PortId
+from pipeline.fabric.live.hints import StateChangePoller
+from pipeline.fabric.live.mads import MadTransport, converse
+from pipeline.fabric.live.meter import CounterReader
 from pipeline.fabric.live.mkeys import load_keys
-from pipeline.fabric.live.sightings import Sighting, Sightings, load_names
-from pipeline.fabric.live.survey import Survey, discover
+from pipeline.fabric.live.sightings import Observer, RawObservation, load_names
+from pipeline.fabric.live.survey import Discovery, discover
 from pipeline.fabric.settings import Collector
 from streams.clock import now_ms
 from streams.errors import Unreachable
@@ -22,7 +22,7 @@ SWEEP_SHARE = 0.2
 """Of each hint interval, what a sweep gets even when the hints are slow."""
 
 
-class Counted(NamedTuple):
+class CounterEvents(NamedTuple):
     """Events for `fabric.counters`, already encoded."""
 
     values: list[bytes]
@@ -32,49 +32,49 @@ class Idle(NamedTuple):
     seconds: float
 
 
-Report = Sighting | Counted
+CollectorOutput = RawObservation | CounterEvents
 
 
 class Watcher:
     def __init__(
-        self, settings: Collector, fabric: str, transport: Transport, local_guids: list[int]
+        self, settings: Collector, fabric: str, transport: MadTransport, local_guids: list[int]
     ) -> None:
         self._settings = settings
         self._fabric = fabric
         self._transport = transport
         self._local_guids = local_guids
-        self._chart = Chart(settings.max_hops)
-        self._sightings = Sightings(self._chart)
-        self._hints = Hints(self._chart)
-        self._meter = Meter(self._chart, settings.quiet_bytes_per_s)
+        self._map = FabricMap(settings.max_hops)
+        self._observer = Observer(self._map)
+        self._hints = StateChangePoller(self._map)
+        self._counter_reader = CounterReader(self._map, settings.quiet_bytes_per_s)
         self._events: list[bytes] = []
-        self._falls: dict[Port, int] = {}
+        self._falls: dict[PortId, int] = {}
         self._load_files()
 
     def _load_files(self) -> None:
         self._keys = load_keys(self._settings, self._local_guids)
-        self._sightings.names = load_names(self._settings.node_name_map)
+        self._observer.names = load_names(self._settings.node_name_map)
 
-    def discover(self) -> Sighting:
-        converse(discover(self._chart, self._keys), self._transport)
-        if not self._chart.cables:
+    def discover(self) -> RawObservation:
+        converse(discover(self._map, self._keys), self._transport)
+        if not self._map.cables:
             raise Unreachable("the local InfiniBand port is down, or nothing beyond it answers")
-        return self._sightings.take(now_ms(), everything=True)
+        return self._observer.take(now_ms(), everything=True)
 
-    def count(self) -> Iterator[Report]:
+    def count(self) -> Iterator[CollectorOutput]:
         """Read every port's counters, once."""
-        for guid in self._chart.routes():
+        for guid in self._map.routes():
             self._count(guid)
             if len(self._events) >= EVENTS_PER_REPORT:
                 yield from self._reports()
         yield from self._reports()
 
-    def watch(self) -> Iterator[Report | Idle]:
+    def watch(self) -> Iterator[CollectorOutput | Idle]:
         """Go on for ever from a discovery."""
         settings = self._settings
         hint_s = sweep_s = monotonic()
         rediscover_s = sweep_s + settings.rediscover_every
-        sweep: Iterator[Report | None] | None = None
+        sweep: Iterator[CollectorOutput | None] | None = None
         while True:
             now_s = monotonic()
             if now_s >= hint_s:
@@ -98,29 +98,31 @@ class Watcher:
             else:
                 yield Idle(min(hint_s, due_s) - now_s)
 
-    def _sweep(self, thorough: bool) -> Iterator[Report | None]:
+    def _sweep(self, thorough: bool) -> Iterator[CollectorOutput | None]:
         """Yields None wherever the hints may have their turn."""
-        chart = self._chart
+        fabric_map = self._map
         self._load_files()
-        survey = Survey(chart, self._keys, thorough=thorough)
+        survey = Discovery(fabric_map, self._keys, thorough=thorough)
         converse(survey.meet_root(), self._transport)
-        for guid in chart.routes():
-            converse(survey.read(chart.exits(guid)), self._transport)
-            if self._settings.counters and guid in chart.routes():
+        for guid in fabric_map.routes():
+            converse(survey.read(fabric_map.exits(guid)), self._transport)
+            if self._settings.counters and guid in fabric_map.routes():
                 self._count(guid)
             if len(self._events) >= EVENTS_PER_REPORT:
                 yield from self._reports()
             yield None
         yield from self._reports()
-        yield self._sightings.take(now_ms(), everything=thorough)  # time alone steadies a link
+        yield self._observer.take(now_ms(), everything=thorough)  # time alone steadies a link
 
     def _count(self, guid: int) -> None:
         """Read the counters of a switch, and of the adapters and routers on it."""
-        chart = self._chart
-        cables = chart.working(guid)
+        fabric_map = self._map
+        cables = fabric_map.working(guid)
         ports = [port for port, _ in cables]
-        ports += [far for _, far in cables if far != chart.root and not chart.is_switch(far[0])]
-        found = converse(self._meter.read(ports), self._transport)
+        ports += [
+            far for _, far in cables if far != fabric_map.root and not fabric_map.is_switch(far[0])
+        ]
+        found = converse(self._counter_reader.read(ports), self._transport)
         at_ms = now_ms()
         for port, fields in found:
             event = {
@@ -128,24 +130,24 @@ class Watcher:
                 "guid": f"{port[0]:016x}",
                 "port": port[1],
                 "at_ms": at_ms,
-                "node": self._sightings.description(port[0]),
+                "node": self._observer.description(port[0]),
             }
             self._events.append(orjson.dumps(event | fields))
             if falls := fields["counted"].get("link_downs"):
                 self._falls[port] = self._falls.get(port, 0) + falls
 
-    def _reports(self) -> Iterator[Report]:
-        chart = self._chart
+    def _reports(self) -> Iterator[CollectorOutput]:
+        fabric_map = self._map
         falls, self._falls = self._falls, {}
         if falls:
             # A link that fell and stayed down is reported as down first, and so is no flap.
-            ends = {end for port in falls for end in (port, chart.cables.get(port, port))}
-            exits = [end for end in ends if end in chart.exits(end[0])]
-            converse(Survey(chart, self._keys, thorough=True).read(exits), self._transport)
-        if chart.changed:
-            yield self._sightings.take(now_ms())
+            ends = {end for port in falls for end in (port, fabric_map.cables.get(port, port))}
+            exits = [end for end in ends if end in fabric_map.exits(end[0])]
+            converse(Discovery(fabric_map, self._keys, thorough=True).read(exits), self._transport)
+        if fabric_map.changed:
+            yield self._observer.take(now_ms())
         if falls:
-            yield Sighting(now_ms(), falls=falls)
+            yield RawObservation(now_ms(), falls=falls)
         if self._events:
             events, self._events = self._events, []
-            yield Counted(events)
+            yield CounterEvents(events)

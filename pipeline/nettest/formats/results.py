@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.site.uploads import Format, Upload
 from streams.errors import BadInput, explain
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 MAX_SAMPLES = 500_000
 PARCEL_SAMPLES = 5000
@@ -40,7 +40,7 @@ class Table(Protocol):
 def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample]]) -> Format:
     """`mark` is a regular expression that only this format's files contain."""
 
-    async def parcels(upload: Upload) -> AsyncIterator[Parcel]:
+    async def batches(upload: Upload) -> AsyncIterator[ProducerBatch]:
         samples = list(islice(read(upload), MAX_SAMPLES + 1))
         if len(samples) > MAX_SAMPLES:
             raise BadInput(f"it holds more than {MAX_SAMPLES:,} results; split it")
@@ -49,16 +49,16 @@ def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample
         cluster = upload.cluster_for()
         origin = {"cluster": cluster, "file": PurePath(upload.name).name[-255:] or None}
         # The hash is of the results, so that other line ends do not make another document.
-        document = blake2b(b"".join(SAMPLES.parcel(samples).values), digest_size=8).hexdigest()
+        document = blake2b(b"".join(SAMPLES.encode(samples).values), digest_size=8).hexdigest()
         for start in range(0, len(samples), PARCEL_SAMPLES):
             part = samples[start : start + PARCEL_SAMPLES]
             upload.count(cluster, len(part), *(sample.at_ms for sample in part))
-            yield SAMPLES.parcel(
+            yield SAMPLES.encode(
                 one.model_copy(update=origin | {"document": None if one.at_ms else document})
                 for one in part
             )
 
-    return Format(name, lambda head: bool(re.search(mark, head)), parcels)
+    return Format(name, lambda head: bool(re.search(mark, head)), batches)
 
 
 def table_samples(upload: Upload, table: Table) -> Iterator[Sample]:

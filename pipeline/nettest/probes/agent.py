@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from pipeline.nettest.endpoints import is_loopback, join_endpoint, split_endpoint
 from pipeline.nettest.probes.measure import Prober, deadline, failure
-from pipeline.nettest.probes.wire import FAILURES, Reply, Request, Wire, describe
+from pipeline.nettest.probes.wire import FAILURES, ProbeReply, ProbeRequest, Wire, describe
 from pipeline.nettest.settings import NettestSettings
 from streams.errors import BadConfig
 
@@ -42,7 +42,7 @@ class Agent(socketserver.ForkingTCPServer):
         self._most = settings.max_connections
         self.max_children = self._most + 1  # at its own limit the base class would block
         self.address_family = socket.AF_INET6 if ":" in settings.listen else socket.AF_INET
-        for message in (Request, Reply):  # once here, instead of in every child
+        for message in (ProbeRequest, ProbeReply):  # once here, instead of in every child
             message.model_rebuild()
         try:
             super().__init__((settings.listen, settings.port), socketserver.BaseRequestHandler)
@@ -89,10 +89,10 @@ class Agent(socketserver.ForkingTCPServer):
 
     def _answer(self, wire: Wire) -> None:
         try:
-            request = wire.receive(Request)
+            request = wire.receive(ProbeRequest)
             if request.part == "follow":
                 self._prober.follow(wire, request)
             else:
-                wire.send(self._prober.lead(request) if request.part == "lead" else Reply())
+                wire.send(self._prober.lead(request) if request.part == "lead" else ProbeReply())
         except FAILURES as error:
             wire.send(failure(error))

@@ -4,11 +4,11 @@ import socket
 from functools import partial
 from typing import Protocol
 
-from pipeline.nettest.probes.wire import RdmaAddress, Request, fill
+from pipeline.nettest.probes.wire import ProbeRequest, RdmaAddress, fill
 from pipeline.nettest.settings import RdmaSettings
 
 
-class Link(Protocol):
+class ProbeLink(Protocol):
     buffer: memoryview
     """One message: what is sent, and where what is received lands."""
     address: RdmaAddress | None
@@ -42,7 +42,7 @@ class TcpLink:
         pass
 
 
-def open_link(sock: socket.socket, request: Request, settings: RdmaSettings) -> Link:
+def open_link(sock: socket.socket, request: ProbeRequest, settings: RdmaSettings) -> ProbeLink:
     if request.transport == "tcp":
         return TcpLink(sock, request.size_bytes)
     from pipeline.nettest.probes.rdma import RdmaLink

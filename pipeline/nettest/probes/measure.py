@@ -16,12 +16,12 @@ from time import perf_counter_ns
 import numpy as np
 
 from pipeline.nettest.events import BCAST_REDUCE, PINGPONG, STREAM
-from pipeline.nettest.probes.links import Link, open_link
+from pipeline.nettest.probes.links import ProbeLink, open_link
 from pipeline.nettest.probes.wire import (
     FAILURES,
+    ProbeReply,
+    ProbeRequest,
     Refused,
-    Reply,
-    Request,
     Wire,
     address_of,
     describe,
@@ -55,14 +55,14 @@ class Prober:
     allows: Callable[[str], bool]
     """Whether an endpoint may be connected to."""
 
-    def lead(self, request: Request) -> Reply:
+    def lead(self, request: ProbeRequest) -> ProbeReply:
         try:
             with deadline(request.duration_s + request.timeout_s), ExitStack() as stack:
                 return self._lead(request, stack)
         except FAILURES as error:
             return failure(error)
 
-    def _lead(self, request: Request, stack: ExitStack) -> Reply:
+    def _lead(self, request: ProbeRequest, stack: ExitStack) -> ProbeReply:
         if request.test == BCAST_REDUCE:
             return _lead_tree(self._branches(request, stack), request)
         if len(request.others) != 1:
@@ -75,14 +75,14 @@ class Prober:
         while perf_counter_ns() < end_ns:
             link.send()
         link.finish()
-        return wire.receive(Reply)
+        return wire.receive(ProbeReply)
 
-    def follow(self, wire: Wire, request: Request) -> None:
+    def follow(self, wire: Wire, request: ProbeRequest) -> None:
         with deadline(request.duration_s + request.timeout_s), ExitStack() as stack:
             below = self._branches(request, stack) if request.test == BCAST_REDUCE else []
             link = stack.enter_context(closing(open_link(wire.sock, request, self.rdma)))
             link.connect(request.rdma)
-            wire.send(Reply(rdma=link.address))
+            wire.send(ProbeReply(rdma=link.address))
             if request.test == STREAM:
                 wire.send(_take_stream(link))
                 return
@@ -96,13 +96,15 @@ class Prober:
                         step()
                     send()
 
-    def _branches(self, request: Request, stack: ExitStack) -> list[Link]:
+    def _branches(self, request: ProbeRequest, stack: ExitStack) -> list[ProbeLink]:
         others = request.others
         width = math.ceil(len(others) / FAN_OUT) or 1
         subtrees = (others[start : start + width] for start in range(0, len(others), width))
         return [self._call(subtree, request, stack)[1] for subtree in subtrees]
 
-    def _call(self, agents: Sequence[str], request: Request, stack: ExitStack) -> tuple[Wire, Link]:
+    def _call(
+        self, agents: Sequence[str], request: ProbeRequest, stack: ExitStack
+    ) -> tuple[Wire, ProbeLink]:
         """Have the first of these agents follow, with the others below it."""
         endpoint, *below = agents
         if not self.allows(endpoint):
@@ -113,7 +115,7 @@ class Prober:
             link = stack.enter_context(closing(open_link(sock, request, self.rdma)))
             changes = {"part": "follow", "others": below, "rdma": link.address}
             wire.send(request.model_copy(update=changes))
-            if (reply := wire.receive(Reply)).error:
+            if (reply := wire.receive(ProbeReply)).error:
                 raise Refused(reply.error)
             link.connect(reply.rdma)
         except TimeoutError:
@@ -123,11 +125,11 @@ class Prober:
         return wire, link
 
 
-def failure(error: Exception) -> Reply:
-    return Reply(error=describe(error), timed_out=isinstance(error, TimeoutError))
+def failure(error: Exception) -> ProbeReply:
+    return ProbeReply(error=describe(error), timed_out=isinstance(error, TimeoutError))
 
 
-def _timed(steps: Sequence[Callable[[], object]], request: Request) -> list[int]:
+def _timed(steps: Sequence[Callable[[], object]], request: ProbeRequest) -> list[int]:
     """How many nanoseconds each repeat of the steps took, after a warm-up."""
     for share, most in ((WARM_UP_SHARE, MAX_WARM_UPS), (1 - WARM_UP_SHARE, MAX_REPEATS)):
         times_ns = []
@@ -143,10 +145,10 @@ def _timed(steps: Sequence[Callable[[], object]], request: Request) -> list[int]
     return times_ns
 
 
-def _summary(times_ns: list[int], payload_bytes: int) -> Reply:
+def _summary(times_ns: list[int], payload_bytes: int) -> ProbeReply:
     times_us = sorted(time / 1000 for time in times_ns)
     typical_us = median(times_us)
-    return Reply(
+    return ProbeReply(
         rtt_us=typical_us,
         rtt_min_us=times_us[0],
         rtt_mean_us=fmean(times_us),
@@ -155,7 +157,7 @@ def _summary(times_ns: list[int], payload_bytes: int) -> Reply:
     )
 
 
-def _take_stream(link: Link) -> Reply:
+def _take_stream(link: ProbeLink) -> ProbeReply:
     """The receiver times a stream, since a sender cannot tell delivered from buffered."""
     arrivals_ns = [perf_counter_ns()]
     with suppress(EOFError):
@@ -165,10 +167,10 @@ def _take_stream(link: Link) -> Reply:
     if len(warm := arrivals_ns[int(WARM_UP_SHARE * len(arrivals_ns)) :]) < 2:
         raise Refused("no whole message arrived")
     rate = 1e9 * (len(warm) - 1) * len(link.buffer) / (warm[-1] - warm[0])
-    return Reply(bandwidth_bytes_per_s=rate)
+    return ProbeReply(bandwidth_bytes_per_s=rate)
 
 
-def _tree_steps(own: memoryview, below: Sequence[Link]) -> list[Callable[[], object]]:
+def _tree_steps(own: memoryview, below: Sequence[ProbeLink]) -> list[Callable[[], object]]:
     """Pass a vector down, then add to it, byte by byte, the sums that come back."""
     total = np.asarray(own)
 
@@ -185,7 +187,7 @@ def _tree_steps(own: memoryview, below: Sequence[Link]) -> list[Callable[[], obj
     return [scatter, gather]
 
 
-def _lead_tree(below: Sequence[Link], request: Request) -> Reply:
+def _lead_tree(below: Sequence[ProbeLink], request: ProbeRequest) -> ProbeReply:
     agents = len(request.others) + 1
     vector = np.resize(np.arange(1, 252, dtype=np.uint8), request.size_bytes)
     total = np.empty_like(vector)

@@ -29,7 +29,7 @@ def report_over_mqtt(
     partners = random.Random(socket.gethostname()).sample(peers, min(PARTNERS, len(peers)))
 
     async def test() -> None:
-        await publish(mqtt, SAMPLES.parcel(await Sweep(settings, cluster).run(partners, HERE)))
+        await publish(mqtt, SAMPLES.encode(await Sweep(settings, cluster).run(partners, HERE)))
 
     due = monotonic() + random.uniform(0, SPREAD * every_s)
     while os.getppid() == parent:

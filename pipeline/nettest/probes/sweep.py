@@ -15,7 +15,7 @@ from pipeline.nettest.events import (
     Sample,
 )
 from pipeline.nettest.probes.schedule import rounds, slowness, worth_retesting
-from pipeline.nettest.probes.wire import Reply, Request, ask
+from pipeline.nettest.probes.wire import ProbeReply, ProbeRequest, ask
 from pipeline.nettest.settings import NettestSettings
 from streams.clock import now_ms
 
@@ -81,7 +81,7 @@ class Sweep:
         sizes = [STREAM_BYTES] if test == STREAM else sorted(set(self._settings.sizes))
         samples: list[Sample] = []
         for transport in dict.fromkeys(self._settings.transports):
-            reply = Reply()
+            reply = ProbeReply()
             for size_bytes in sizes:
                 if any(agent in self._absent for agent in (source, *others)):
                     return samples
@@ -100,8 +100,10 @@ class Sweep:
         second = self._sample(source, request, await self._measure(source, request))
         return min(first, second, key=slowness)
 
-    def _request(self, others: list[str], test: Any, transport: Any, size_bytes: Any) -> Request:
-        return Request(
+    def _request(
+        self, others: list[str], test: Any, transport: Any, size_bytes: Any
+    ) -> ProbeRequest:
+        return ProbeRequest(
             part="lead",
             test=test,
             transport=transport,
@@ -111,7 +113,7 @@ class Sweep:
             others=others,
         )
 
-    async def _measure(self, source: str, request: Request) -> Reply:
+    async def _measure(self, source: str, request: ProbeRequest) -> ProbeReply:
         key = self._settings.secret()
         if source == HERE:
             from pipeline.nettest.probes.measure import Prober
@@ -125,18 +127,20 @@ class Sweep:
         if reply.error:
             ends = [agent for agent in (source, *request.others) if agent != HERE]
             if not all(await asyncio.gather(*map(self._greet, ends))):
-                return Reply(error=reply.error)  # an agent stopped, which says nothing of the path
+                return ProbeReply(
+                    error=reply.error
+                )  # an agent stopped, which says nothing of the path
         return reply
 
     async def _greet(self, agent: str) -> bool:
         async with self._slots:
             key, timeout_s = self._settings.secret(), self._settings.timeout
-            reply = await ask(agent, Request(part="greet"), key, timeout_s)
+            reply = await ask(agent, ProbeRequest(part="greet"), key, timeout_s)
         if reply.error:
             self._absent[agent] = self._stamped(reply, test=GREETING, target=agent)
         return not reply.error
 
-    def _sample(self, source: str, request: Request, reply: Reply) -> Sample:
+    def _sample(self, source: str, request: ProbeRequest, reply: ProbeReply) -> Sample:
         collective = request.test == BCAST_REDUCE
         return self._stamped(
             reply,
@@ -148,7 +152,7 @@ class Sweep:
             size_bytes=request.size_bytes,
         )
 
-    def _stamped(self, reply: Reply, **subject: Any) -> Sample:
+    def _stamped(self, reply: ProbeReply, **subject: Any) -> Sample:
         result = reply.model_dump(exclude={"rdma"})
         if reply.error:
             result["error"] = reply.error.replace("\0", "")[:MAX_ERROR_CHARS]

@@ -43,7 +43,7 @@ class RdmaAddress(Event):
     mtu: int = Field(ge=1, le=5)
 
 
-class Request(Event):
+class ProbeRequest(Event):
     """To `lead` is to measure, to `follow` is to be the other end, and `greet` does nothing."""
 
     part: Literal["greet", "lead", "follow"]
@@ -57,7 +57,7 @@ class Request(Event):
     rdma: RdmaAddress | None = None
 
 
-class Reply(Event):
+class ProbeReply(Event):
     error: str | None = None
     timed_out: bool = False
     rdma: RdmaAddress | None = None
@@ -140,7 +140,7 @@ def address_of(endpoint: str) -> tuple[str, int]:
     return host, port or DEFAULT_PORT
 
 
-async def ask(endpoint: str, request: Request, key: bytes, timeout_s: float) -> Reply:
+async def ask(endpoint: str, request: ProbeRequest, key: bytes, timeout_s: float) -> ProbeReply:
     """An agent's reply, or one that says why there is none."""
     seal = Seal(key, calling=True)
     try:
@@ -151,11 +151,11 @@ async def ask(endpoint: str, request: Request, key: bytes, timeout_s: float) -> 
                 seal.meet(await reader.readexactly(GREETING_BYTES))
                 writer.write(seal.frame(request))
                 header = await reader.readexactly(HEADER.size)
-                return seal.open(header, await reader.readexactly(Seal.length(header)), Reply)
+                return seal.open(header, await reader.readexactly(Seal.length(header)), ProbeReply)
     except TimeoutError:
-        return Reply(error=f"{endpoint}: no answer within {timeout_s:g} s")
+        return ProbeReply(error=f"{endpoint}: no answer within {timeout_s:g} s")
     except FAILURES as error:
-        return Reply(error=f"{endpoint}: {describe(error)}")
+        return ProbeReply(error=f"{endpoint}: {describe(error)}")
 
 
 FAILURES = (OSError, EOFError, UnicodeError, Refused)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.classad.reader import Ad, read_ads
+from pipeline.classad.reader import ParsedAd, read_ads
 from pipeline.classad.values import Formula
 from pipeline.ranking.events import HostListing, HostReport
 from pipeline.ranking.formats.reports import rejecting
@@ -64,7 +64,7 @@ def reports(upload: Upload) -> Iterator[HostListing]:
     yield listing.model_copy(update={"hosts": hosts})
 
 
-def _slot(ad: Ad) -> dict[str, Any]:
+def _slot(ad: ParsedAd) -> dict[str, Any]:
     slot: dict[str, Any] = dict(ad.attributes)
     for name, value in ad.attributes.items():
         if isinstance(value, Formula):

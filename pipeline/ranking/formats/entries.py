@@ -33,7 +33,7 @@ _LISTS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class LdifEntry:
     line: int
     kind: str
     """The object class, in lower case, that it was wanted for."""
@@ -73,7 +73,7 @@ def _typed(text: str) -> Any:
     return float(text) if _REAL.fullmatch(text) else _BOOLEANS.get(text.lower(), text)
 
 
-def entries(upload: Upload, kinds: Container[str]) -> Iterator[Entry]:
+def entries(upload: Upload, kinds: Container[str]) -> Iterator[LdifEntry]:
     """Those of the wanted object classes. The others are counted as passed over."""
     usual: dict[str, set[str]] = {}
     seen: Counter[str] = Counter()
@@ -131,7 +131,7 @@ def _check_preamble(upload: Upload, line: int, text: str) -> None:
         upload.reject(line, "these attributes follow no dn: line", text)
 
 
-def _parsed(upload: Upload, line: int, kind: str, lines: list[str]) -> Entry | None:
+def _parsed(upload: Upload, line: int, kind: str, lines: list[str]) -> LdifEntry | None:
     from ldif import LDIFParser
 
     text = "".join(lines)
@@ -156,4 +156,4 @@ def _parsed(upload: Upload, line: int, kind: str, lines: list[str]) -> Entry | N
         if merged := list(dict.fromkeys([*texts.get(name.lower(), ()), *decoded])):
             texts[name.lower()] = merged
     dn = texts.pop("owndn", [""])[0]
-    return Entry(line, kind, dn, texts, {name.lower(): name for name in found})
+    return LdifEntry(line, kind, dn, texts, {name.lower(): name for name in found})

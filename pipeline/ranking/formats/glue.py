@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pipeline.ranking.events import CeState
 from pipeline.ranking.formats import glue1, glue2
-from pipeline.ranking.formats.entries import Entry, entries
+from pipeline.ranking.formats.entries import LdifEntry, entries
 from pipeline.ranking.formats.reports import rejecting
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
@@ -19,7 +19,7 @@ def recognise(head: str) -> bool:
 
 
 def reports(upload: Upload) -> Iterator[CeState]:
-    found: defaultdict[str, list[Entry]] = defaultdict(list)
+    found: defaultdict[str, list[LdifEntry]] = defaultdict(list)
     for entry in entries(upload, {kind.lower() for kind in (*glue1.CLASSES, *glue2.CLASSES)}):
         found[entry.kind].append(entry)
     if not (found["gluece"] or found["glue2computingshare"]):

@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pipeline.ranking.formats.entries import Entry, link
+from pipeline.ranking.formats.entries import LdifEntry, link
 
 CLASSES = ("GlueCE", "GlueCluster", "GlueSubCluster", "GlueVOView", "GlueCESEBind")
 
 _CE, _CLUSTER = "GlueCEUniqueID", "GlueClusterUniqueID"
 
 
-def _named(entry: Entry, attribute: str) -> list[str]:
+def _named(entry: LdifEntry, attribute: str) -> list[str]:
     """The entries that it points at."""
     pairs = (key.partition("=") for key in entry.every("GlueForeignKey", "GlueChunkKey"))
     keys = [value for name, _, value in pairs if name.strip().lower() == attribute.lower()]
     return [link(key) for key in keys or entry.under(attribute)]
 
 
-def _by_parent(children: list[Entry], parent: str, own: str) -> dict[str, list[dict[str, Any]]]:
+def _by_parent(children: list[LdifEntry], parent: str, own: str) -> dict[str, list[dict[str, Any]]]:
     """Of two entries with one id, the later counts."""
     found: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
     for entry in children:
@@ -32,17 +32,17 @@ def _is_plumbing(name: str) -> bool:
     return name.lower().startswith(("gluechunkkey", "glueschemaversion", "glueinformationservice"))
 
 
-def orphans(found: Mapping[str, list[Entry]]) -> int:
+def orphans(found: Mapping[str, list[LdifEntry]]) -> int:
     """How many VO views belong to a CE that is not there."""
     known = {link(_id(entry)) for entry in found["gluece"]}
     return sum(known.isdisjoint(_named(view, _CE)) for view in found["gluevoview"])
 
 
-def _id(ce: Entry) -> str:
+def _id(ce: LdifEntry) -> str:
     return ce.first(_CE) or next(iter(ce.under(_CE)), "")
 
 
-def ces(found: Mapping[str, list[Entry]]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+def ces(found: Mapping[str, list[LdifEntry]]) -> Iterator[tuple[LdifEntry, dict[str, Any]]]:
     subclusters = _by_parent(found["gluesubcluster"], _CLUSTER, "GlueSubClusterUniqueID")
     views = _by_parent(found["gluevoview"], _CE, "GlueVOViewLocalID")
     claimed = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeline.ranking.events import PLACEHOLDERS, in_minutes
-from pipeline.ranking.formats.entries import Entry, link
+from pipeline.ranking.formats.entries import LdifEntry, link
 
 CLASSES = (
     "GLUE2ComputingShare",
@@ -50,24 +50,24 @@ _ENVIRONMENT = {
 }
 
 
-def _renamed(entry: Entry, prefix: str, names: Mapping[str, str]) -> dict[str, Any]:
+def _renamed(entry: LdifEntry, prefix: str, names: Mapping[str, str]) -> dict[str, Any]:
     values = {name.lower(): value for name, value in entry.attributes().items()}
     found = ((new, values.get(f"glue2{prefix}{old}".lower())) for old, new in names.items())
     return {name: value for name, value in found if value is not None}
 
 
-def _keys(entry: Entry, target: str, *others: str) -> list[str]:
+def _keys(entry: LdifEntry, target: str, *others: str) -> list[str]:
     """The ids that its foreign keys to a class give; or else its DN."""
     endings = tuple(f"{name}ForeignKey".lower() for name in (target, *others))
     keys = entry.every(*(name for name in entry.texts if name.endswith(endings)))
     return list(dict.fromkeys(link(key) for key in keys or entry.under(f"GLUE2{target}ID")))
 
 
-def _id(entry: Entry, kind: str) -> str:
+def _id(entry: LdifEntry, kind: str) -> str:
     return entry.first(f"GLUE2{kind}ID") or next(iter(entry.under(f"GLUE2{kind}ID")), "")
 
 
-def _pointing_at(entries: list[Entry], *targets: str) -> defaultdict[str, list[Entry]]:
+def _pointing_at(entries: list[LdifEntry], *targets: str) -> defaultdict[str, list[LdifEntry]]:
     found = defaultdict(list)
     for entry in entries:
         for key in _keys(entry, *targets):
@@ -75,7 +75,9 @@ def _pointing_at(entries: list[Entry], *targets: str) -> defaultdict[str, list[E
     return found
 
 
-def _environments(found: Mapping[str, list[Entry]]) -> dict[str, tuple[Entry, dict[str, Any]]]:
+def _environments(
+    found: Mapping[str, list[LdifEntry]],
+) -> dict[str, tuple[LdifEntry, dict[str, Any]]]:
     applications = found["glue2applicationenvironment"]
     installed = _pointing_at(applications, "Resource", "ExecutionEnvironment")
     unplaced = [one for one in applications if not _keys(one, "Resource", "ExecutionEnvironment")]
@@ -93,7 +95,7 @@ def _environments(found: Mapping[str, list[Entry]]) -> dict[str, tuple[Entry, di
     return environments
 
 
-def _of_share(share: Entry) -> dict[str, Any]:
+def _of_share(share: LdifEntry) -> dict[str, Any]:
     attributes = share.attributes() | _renamed(share, "ComputingShare", _SHARE)
     if status := share.first("GLUE2ComputingShareServingState"):
         attributes["GlueCEStateStatus"] = status.capitalize()
@@ -105,7 +107,7 @@ def _of_share(share: Entry) -> dict[str, Any]:
     return attributes
 
 
-def ces(found: Mapping[str, list[Entry]]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+def ces(found: Mapping[str, list[LdifEntry]]) -> Iterator[tuple[LdifEntry, dict[str, Any]]]:
     managers = _pointing_at(found["glue2computingmanager"], "Service")
     policies = _pointing_at(found["glue2mappingpolicy"], "Share")
     environments = _environments(found)

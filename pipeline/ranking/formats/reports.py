@@ -12,13 +12,13 @@ from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, Job
 from pipeline.site.hostlists import MAX_HOSTS, count_hosts
 from pipeline.site.uploads import Format, Upload
 from streams.errors import explain
-from streams.topic import Parcel
+from streams.topic import ProducerBatch
 
 PART_BYTES = 2**20
-PARCEL_BYTES = 4 * 2**20
+BATCH_BYTES = 4 * 2**20
 
-Reading = CeState | HostListing | JobListing
-Reader = Callable[[Upload], Iterable[Reading]]
+ParsedReport = CeState | HostListing | JobListing
+ReportReader = Callable[[Upload], Iterable[ParsedReport]]
 
 
 @contextmanager
@@ -70,21 +70,21 @@ def in_parts(event: CeEvent) -> Iterator[CeEvent]:
     yield event.model_copy(update={event.kind: part, "after": after})
 
 
-def parcels(events: Iterable[CeEvent]) -> Iterator[Parcel]:
+def batches(events: Iterable[CeEvent]) -> Iterator[ProducerBatch]:
     keys: list[bytes] = []
     values: list[bytes] = []
     size = 0
     for event in chain.from_iterable(map(in_parts, events)):
         keys.append(CE_STATE.key_of(event))
         values.append(event.model_dump_json().encode())
-        if (size := size + len(values[-1])) > PARCEL_BYTES:
-            yield Parcel(CE_STATE, keys, values)
+        if (size := size + len(values[-1])) > BATCH_BYTES:
+            yield ProducerBatch(CE_STATE, keys, values)
             keys, values, size = [], [], 0
-    yield Parcel(CE_STATE, keys, values)
+    yield ProducerBatch(CE_STATE, keys, values)
 
 
-def report_format(name: str, recognise: Callable[[str], bool], reader: Reader) -> Format:
-    def counted(upload: Upload) -> Iterator[Reading]:
+def report_format(name: str, recognise: Callable[[str], bool], reader: ReportReader) -> Format:
+    def counted(upload: Upload) -> Iterator[ParsedReport]:
         for report in reader(upload):
             if isinstance(report, CeState):
                 upload.count(report.cluster, 1)
@@ -94,8 +94,8 @@ def report_format(name: str, recognise: Callable[[str], bool], reader: Reader) -
                 # What a damaged list leaves out may well be there.
                 yield report.model_copy(update={"changes_only": bool(upload.rejected)})
 
-    async def read(upload: Upload) -> AsyncIterator[Parcel]:
-        for parcel in parcels(counted(upload)):
-            yield parcel
+    async def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
+        for batch in batches(counted(upload)):
+            yield batch
 
     return Format(name, recognise, read)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pipeline.accounting.events import JOBS
 from pipeline.app.wiring import formats
-from pipeline.site.clusters import Site
+from pipeline.site.clusters import SiteConfig
 from pipeline.site.intake import format_named, take_in
 from pipeline.site.uploads import Upload
 
@@ -41,15 +41,17 @@ class Reading:
 def read(content, format_name=None, site=None, columns=None, **options):
     data = content.encode() if isinstance(content, str) else content
     columns = columns and tuple(columns.split(","))
-    upload = Upload("f", io.BytesIO(data), Site(**site or {}), None, columns=columns, **options)
+    upload = Upload(
+        "f", io.BytesIO(data), SiteConfig(**site or {}), None, columns=columns, **options
+    )
     format_name = format_name or (columns and "sacct")
     reading = Reading(upload, [], [])
 
     async def take():
         named = format_name and format_named(format_name, formats())
-        async for parcel in take_in(upload, formats(), named, reading.letters.append):
-            if parcel.topic is JOBS:
-                for value in parcel.values:
+        async for batch in take_in(upload, formats(), named, reading.letters.append):
+            if batch.topic is JOBS:
+                for value in batch.values:
                     JOBS.decode(value)
                     reading.jobs.append({"extra": None} | json.loads(value))
 

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 import polars as pl
 
-from pipeline.site.pieces import CUT_SHORT, Record, text_pieces
+from pipeline.site.pieces import CUT_SHORT, RawRecord, text_pieces
 from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
@@ -49,7 +49,7 @@ def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]
         yield block().with_columns(open=pl.col("line") == number + count, last=True)
 
 
-def parsed_lines(upload: Upload, parse: Callable[[str, bool], Record]) -> Iterator[pl.DataFrame]:
+def parsed_lines(upload: Upload, parse: Callable[[str, bool], RawRecord]) -> Iterator[pl.DataFrame]:
     """Frames of what `parse` makes of each line that is no `#` comment.
 
     It is told whether the line is open, and raises `ValueError` to reject it.
@@ -58,7 +58,7 @@ def parsed_lines(upload: Upload, parse: Callable[[str, bool], Record]) -> Iterat
         yield parsed_block(block.filter(~pl.col("raw").str.starts_with("#")), parse)
 
 
-def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], Record]) -> pl.DataFrame:
+def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], RawRecord]) -> pl.DataFrame:
     records = []
     for raw, is_open in zip(block["raw"].to_list(), block["open"].to_list(), strict=True):
         try:
@@ -68,9 +68,9 @@ def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], Record]) -> p
     return block.select("line", "raw").with_columns(frame_of(records))
 
 
-def record_frames(records: Iterable[Record]) -> Iterator[pl.DataFrame]:
+def record_frames(records: Iterable[RawRecord]) -> Iterator[pl.DataFrame]:
     """Frames of records that carry their `line` and `raw`. A refusal loses none before it."""
-    held: list[Record] = []
+    held: list[RawRecord] = []
     size = 0
     try:
         for record in records:
@@ -85,7 +85,7 @@ def record_frames(records: Iterable[Record]) -> Iterator[pl.DataFrame]:
         yield frame_of(held).cast({"line": pl.Int64})
 
 
-def frame_of(records: list[Record]) -> pl.DataFrame:
+def frame_of(records: list[RawRecord]) -> pl.DataFrame:
     """A row for each record, with every value read as text."""
     names = sorted(set().union(*records))
     return pl.DataFrame([_column(name, [r.get(name) for r in records]) for name in names])

@@ -22,8 +22,8 @@ from pipeline.accounting.formats.shared.times import ROUNDED, TIMES, in_zone, re
 from pipeline.accounting.sanity import IMPOSSIBLE
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
 from pipeline.site.uploads import Format, Upload
-from streams.columns import conform, faults, parcel_of, rules_for, schema_of
-from streams.topic import Parcel
+from streams.columns import conform, encode_frame, faults, rules_for, schema_of
+from streams.topic import ProducerBatch
 
 Frames = Callable[[Upload], Iterator[pl.DataFrame]]
 
@@ -36,9 +36,9 @@ _TEXTS = [name for name in _SCHEMA if name not in (*_NUMBERS, "extra")]
 
 
 def job_format(name: str, recognise: Callable[[str], bool], frames: Frames) -> Format:
-    async def read(upload: Upload) -> AsyncIterator[Parcel]:
+    async def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         for frame in frames(upload):
-            yield parcel_of(normalise(upload, frame), JOBS, Job)
+            yield encode_frame(normalise(upload, frame), JOBS, Job)
 
     return Format(name, recognise, read)
 
@@ -114,7 +114,7 @@ def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(c.name).str.normalize("NFC") for c in accented if c.item())
 
 
-def _reader(name: str, wanted: pl.DataType) -> values.Reader:
+def _reader(name: str, wanted: pl.DataType) -> values.ColumnParser:
     if wanted == pl.Boolean:
         truths = {"true": True, "false": False}
         return lambda text: text.str.to_lowercase().replace_strict(truths, default=None)

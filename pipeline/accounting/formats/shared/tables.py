@@ -22,7 +22,7 @@ _RULE = re.compile(r" *-+( +-+)+ *")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     columns: tuple[str, ...]
     """As `column_key` spells them."""
     separator: str = "|"
@@ -56,7 +56,7 @@ def column_key(name: str) -> str:
     return re.sub(r"%.*|\W|_(?!s$)", "", name.strip().lower().replace(" ", "_"))
 
 
-def headed(head: str, known: Collection[str]) -> Layout | None:
+def headed(head: str, known: Collection[str]) -> TableLayout | None:
     """The layout under the first line that names at least two of the known columns."""
     lines = head.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
     for number, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
@@ -64,7 +64,7 @@ def headed(head: str, known: Collection[str]) -> Layout | None:
             continue
         if _RULE.fullmatch(below):
             spans = tuple(slice(*dashes.span()) for dashes in re.finditer("-+", below))
-            layouts = [Layout((), spans=spans, header=(line, below), first_line=number + 2)]
+            layouts = [TableLayout((), spans=spans, header=(line, below), first_line=number + 2)]
         else:
             layouts = [
                 replace(_separated(separator, line), header=(line,), first_line=number + 1)
@@ -77,7 +77,7 @@ def headed(head: str, known: Collection[str]) -> Layout | None:
     return None
 
 
-def headless(head: str, columns: Iterable[str]) -> Layout | None:
+def headless(head: str, columns: Iterable[str]) -> TableLayout | None:
     """The layout by which most of the first lines have these columns, if any line has."""
     names = tuple(map(column_key, columns))
     lines = [line[:100_000] for line in head.split("\n", 20)[:20] if line.strip()]
@@ -94,20 +94,20 @@ def headless(head: str, columns: Iterable[str]) -> Layout | None:
     return best if long_enough else None
 
 
-def _separated(separator: str, line: str) -> Layout:
+def _separated(separator: str, line: str) -> TableLayout:
     quoted = len(separator) == 1 and (separator in "\t;," or line.startswith('"'))
-    return Layout((), separator, quoted)
+    return TableLayout((), separator, quoted)
 
 
 def table_frames(
-    upload: Upload, pieces: Iterable[str], layout: Layout, wanted: Collection[str]
+    upload: Upload, pieces: Iterable[str], layout: TableLayout, wanted: Collection[str]
 ) -> Iterator[pl.DataFrame]:
     """Frames of `line`, `raw`, `fault`, `last` and the wanted columns that the table has."""
     places = {name: at for at, name in reversed(list(enumerate(layout.columns))) if name in wanted}
     schema = {"line": pl.Int64, "raw": pl.String, "fault": pl.String} | dict.fromkeys(
         places, pl.String
     )
-    mender = _Mender(upload, layout)
+    mender = _RowRepair(upload, layout)
 
     def mended(rows: Iterable["_Row"]) -> pl.DataFrame:
         spelt = ((row, *_resolve(layout, row)) for row in rows)
@@ -140,7 +140,7 @@ def table_frames(
         yield mended(rows).with_columns(last=True)
 
 
-def _data_lines(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _data_lines(block: pl.DataFrame, layout: TableLayout) -> pl.DataFrame:
     raw = pl.col("raw")
     empty = raw.str.contains(f'^(?:{pl.escape_regex(layout.separator)}|[ "])*$')
     headers = (raw == f"{mark}{line}" for line in layout.header for mark in ("", "\ufeff"))
@@ -155,10 +155,10 @@ class _Row:
     open: bool
 
 
-class _Mender:
+class _RowRepair:
     """Joins the lines of a record in which a user's text holds line breaks."""
 
-    def __init__(self, upload: Upload, layout: Layout) -> None:
+    def __init__(self, upload: Upload, layout: TableLayout) -> None:
         self._upload = upload
         self._layout = layout
         self._held: _Row | None = None
@@ -195,12 +195,12 @@ class _Mender:
         return True
 
 
-def _in_quotes(layout: Layout, text: str) -> bool:
+def _in_quotes(layout: TableLayout, text: str) -> bool:
     closed = re.sub(rf'(?:^|(?<={re.escape(layout.separator)})) *"(?:[^"]|"")*+"', "", text)
     return any(cell.lstrip().startswith('"') for cell in closed.split(layout.separator))
 
 
-def _resolve(layout: Layout, row: _Row) -> tuple[list[str], str | None]:
+def _resolve(layout: TableLayout, row: _Row) -> tuple[list[str], str | None]:
     """A row's cells, or why it has none."""
     cells = layout.cells(row.text)
     surplus = len(cells) - len(layout.columns)
@@ -225,7 +225,7 @@ def _resolve(layout: Layout, row: _Row) -> tuple[list[str], str | None]:
     return [], f"it has {len(cells)} fields where the columns call for {len(layout.columns)}"
 
 
-def _cut(layout: Layout, text: str, cells: list[str]) -> bool:
+def _cut(layout: TableLayout, text: str, cells: list[str]) -> bool:
     if layout.spans:
         return bool(len(text.encode()) < layout.spans[-1].stop)
     shape = layout.shapes.get(layout.columns[-1])

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-Reader = Callable[[pl.Series], pl.Series]
+ColumnParser = Callable[[pl.Series], pl.Series]
 
 UNSET = ["", "None", "Unknown", "UNLIMITED", "Partition_Limit", "INVALID"]
 """What schedulers write in a typed column that has no value."""
@@ -20,7 +20,7 @@ def stated(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(UNSET), None)
 
 
-def in_turn(text: pl.Series, first: Reader, *others: Reader) -> pl.Series:
+def in_turn(text: pl.Series, first: ColumnParser, *others: ColumnParser) -> pl.Series:
     """Give each reader the rows that those before it could not read."""
     values = first(text)
     for reader in others:
@@ -40,7 +40,7 @@ def unread_rows(text: pl.Series, values: pl.Series) -> pl.Series:
     return rows.filter(stated(text.gather(rows)).is_not_null())
 
 
-def _cast(dtype: type[pl.DataType]) -> Reader:
+def _cast(dtype: type[pl.DataType]) -> ColumnParser:
     return lambda text: text.cast(dtype, strict=False)
 
 
@@ -76,7 +76,7 @@ def _two_digit_clock(text: pl.Series) -> pl.Series:
     return text.to_frame().select(pl.when(fits).then(total).cast(pl.Float64)).to_series()
 
 
-def _parts(pattern: str) -> Reader:
+def _parts(pattern: str) -> ColumnParser:
     """The pattern's groups are days, hours, minutes and seconds."""
 
     def read(text: pl.Series) -> pl.Series:
