@@ -16,10 +16,10 @@ from time import perf_counter, process_time
 import orjson
 
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.role import ALLOCATE_CONSUMER
+from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.site.placements import ALLOCATIONS
-from streams.log import scan
+from streams.log.protocols import scan
 from streams.topic import ProducerBatch
 from testbed.services.kafka import Kafka
 from testbed.services.postgres import Postgres

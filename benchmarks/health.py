@@ -14,14 +14,14 @@ from statistics import median
 from time import process_time
 
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.events import CHANGES
 from pipeline.fabric.parts import Port
 from pipeline.fabric.tracker import Tracker
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_CONSUMER
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 from testbed.fat_tree import FatTree, parsed
 from testbed.sites import GRIDTIDE

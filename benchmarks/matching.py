@@ -13,8 +13,8 @@ from typing import Any
 import classad2
 
 from pipeline.classad.table import AdTable
-from pipeline.ranking.jdl import parse_jdl
-from pipeline.ranking.matchmaker import match
+from pipeline.ranking.jdl.parser import parse_jdl
+from pipeline.ranking.match.matchmaker import match
 
 VOS = ["cms", "atlas", "alice", "lhcb", "dteam", "biomed"]
 TAGS = [f"VO-app-{number}" for number in range(20)]

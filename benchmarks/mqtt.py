@@ -16,11 +16,10 @@ import aiomqtt
 from aiokafka import AIOKafkaProducer
 
 from pipeline.nettest.events import SAMPLES, Sample
-from streams.kafka import KafkaLog
-from streams.mqtt import QUIET_S, bridge, publish
-from streams.mqtt_settings import MqttSettings
-from streams.settings import KafkaSettings
-from streams.sources import SOURCES, SourceContext, SourceState
+from streams.log.kafka import KafkaLog
+from streams.settings import KafkaSettings, MqttSettings
+from streams.sources.mqtt import QUIET_S, bridge, publish
+from streams.sources.runner import SOURCES, SourceContext, SourceState
 from testbed.services.kafka import Kafka
 from testbed.services.mosquitto import Mosquitto
 

@@ -16,11 +16,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-from pipeline.health.role import HEALTH_CONSUMER
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.nettest.probes.wire import ProbeRequest, ask
 from streams.clock import now_ms
-from streams.lag import lag
+from streams.runtime.lag import lag
 from testbed.services.servers import free_port, listening, stop, wait_for
 from testbed.sites import GRIDTIDE, Site
 

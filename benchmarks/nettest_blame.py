@@ -8,14 +8,14 @@ from pathlib import Path
 from time import process_time
 
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest import queries
 from pipeline.nettest.events import OWN_TOOL, PINGPONG, SAMPLES, Sample, pingpong_bandwidth
 from pipeline.nettest.probes.schedule import rounds
 from pipeline.nettest.settings import NettestSettings
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 
 SLOW = "n7"

@@ -6,8 +6,8 @@ import random
 
 import numpy as np
 
-from pipeline.allocation.policies import POLICIES, Demand, place
-from pipeline.allocation.pool import HostArrays
+from pipeline.allocation.ledger.host_arrays import HostArrays
+from pipeline.allocation.placement.policies import POLICIES, Demand, place
 
 GIB = 2**30
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import orjson
 
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.live.watcher import EVENTS_PER_REPORT
-from pipeline.health.role import HEALTH_CONSUMER
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 
 SWEEP_S = 30

@@ -11,14 +11,14 @@ from time import process_time
 import orjson
 
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import RANK_CONSUMER
 from pipeline.health.events import HOST_HEALTH
-from pipeline.ranking.answers import Ranker
 from pipeline.ranking.events import CE_STATE
-from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.ranking.jdl.parser import jobs_of
+from pipeline.ranking.ranker import Ranker
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 
 JDL = "Requirements = other.GlueHostMainMemoryRAMSize >= 4096; Rank = -other.PredictedWaitSeconds;"

@@ -19,8 +19,8 @@ from benchmarks.job_files import loadleveler_lines, sacct_lines
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats import loadleveler, sacct
 from pipeline.accounting.formats.shared.normaliser import Frames, normalise
+from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.uploads import Upload
 from streams.columns import encode_frame
 
 Peer = Callable[[bytes], Iterator[dict[str, Any]]]

@@ -9,8 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pipeline.allocation.policies import Demand, place
-from pipeline.allocation.pool import HostArrays
+from pipeline.allocation.ledger.host_arrays import HostArrays
+from pipeline.allocation.placement.policies import Demand, place
 from pipeline.health.events import HostHealth
 from testbed.sites import Site
 

@@ -20,7 +20,7 @@ from aiokafka import AIOKafkaProducer
 from benchmarks.usage_jobs import FRAME_JOBS, job_frame
 from pipeline.accounting.events import JOBS, Job
 from streams.columns import conform, encode_frame
-from streams.kafka import KafkaLog
+from streams.log.kafka import KafkaLog
 from streams.settings import KafkaSettings
 from testbed.services.kafka import Kafka
 

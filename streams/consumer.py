@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import explain
-from streams.log import RecordBatch, partition_of, too_large
+from streams.log.protocols import RecordBatch, partition_of, too_large
 from streams.topic import MAX_EVENT_BYTES, E, ProducerBatch, Topic
 
 
@@ -31,14 +31,14 @@ class Batch:
     """Whether the settings differ from the previous batch's. True for the first batch."""
     partition: int
     partitions: int
-    record_batches: Mapping[Topic[Any], RecordBatch]
+    inputs: Mapping[Topic[Any], RecordBatch]
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
     _events: dict[Topic[Any], list[Any]] = field(default_factory=lambda: defaultdict(list))
-    _batches_out: list[ProducerBatch] = field(default_factory=list)
+    _encoded: list[ProducerBatch] = field(default_factory=list)
 
     def values(self, topic: Topic[Any]) -> Sequence[bytes]:
         """An input's events, still encoded. Their positions are the rows of `reject`."""
-        return self.record_batches[topic].values if topic in self.record_batches else ()
+        return self.inputs[topic].values if topic in self.inputs else ()
 
     def events(self, topic: Topic[E], check: Callable[[E], str | None] | None = None) -> list[E]:
         """Decode an input. A bad event, or one that `check` gives a reason against, is rejected."""
@@ -65,7 +65,7 @@ class Batch:
         return [topic.decode(value) for value in self.decisions.get(topic, ())]
 
     def reject(self, topic: Topic[Any], row: int, reason: str) -> None:
-        self.reject_from(self.record_batches[topic], row, reason)
+        self.reject_from(self.inputs[topic], row, reason)
 
     def reject_from(self, record_batch: RecordBatch, row: int, reason: str) -> None:
         name = record_batch.topic.name
@@ -88,23 +88,23 @@ class Batch:
     def emit(self, topic: Topic[E], *events: E) -> None:
         self._events[topic].extend(events)
 
-    def emit_encoded(self, producer_batch: ProducerBatch) -> None:
+    def emit_encoded(self, output: ProducerBatch) -> None:
         """Emit events that were encoded in bulk."""
-        self._batches_out.append(producer_batch)
+        self._encoded.append(output)
 
     def outputs(self) -> list[ProducerBatch]:
         """All that was emitted, as one producer batch for each topic."""
         records: dict[Topic[Any], tuple[list[bytes], list[bytes]]] = defaultdict(lambda: ([], []))
         encoded = [topic.encode(events) for topic, events in self._events.items()]
-        for producer_batch in filter(None, encoded + self._batches_out):
-            if producer_batch.topic.state:
-                last = {key: row for row, key in enumerate(producer_batch.keys)}
-                producer_batch = producer_batch.pick(sorted(last.values()))
-            if (size := max(map(len, producer_batch.values))) > MAX_EVENT_BYTES:
-                raise ValueError(f"an output for {producer_batch.topic.name}: {too_large(size)}")
-            keys, values = records[producer_batch.topic]
-            keys += producer_batch.keys
-            values += producer_batch.values
+        for output in filter(None, encoded + self._encoded):
+            if output.topic.state:
+                last = {key: row for row, key in enumerate(output.keys)}
+                output = output.pick(sorted(last.values()))
+            if (size := max(map(len, output.values))) > MAX_EVENT_BYTES:
+                raise ValueError(f"an output for {output.topic.name}: {too_large(size)}")
+            keys, values = records[output.topic]
+            keys += output.keys
+            values += output.values
         return [
             ProducerBatch(topic, *records[topic]) for topic in sorted(records, key=lambda t: t.name)
         ]

@@ -1,4 +1,4 @@
-"""The building blocks of the configuration, and the sections for the log and the store."""
+"""The building blocks of the configuration, and the sections for the log, the store and MQTT."""
 
 import ssl
 from contextvars import ContextVar
@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from streams.errors import BadConfig
-from streams.log import DEFAULT_PARTITIONS
+from streams.topic import DEFAULT_PARTITIONS
 
 config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
 
@@ -122,3 +122,20 @@ class StoreSettings(Section):
 
 def is_postgresql(place: str) -> bool:
     return place.startswith(("postgresql://", "postgres://"))
+
+
+class MqttSettings(Section):
+    host: str | None = Field(None, max_length=255, pattern=r"^[A-Za-z0-9_.:-]+$")
+    """Set it to have `gridtide run` bridge this broker."""
+    port: int | None = Field(None, ge=1, le=65_535)
+    """By default 1883, or 8883 with TLS."""
+    topic_prefix: str = Field("gridtide/", max_length=200, pattern=r"^[^#+\x00]+/$")
+    client_id: str = Field("gridtide-bridge", min_length=1, max_length=200)
+    """The broker keeps messages for the absent bridge under this name."""
+    username: str | None = None
+    password: Secret | None = None
+    tls: Tls | None = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host or "", self.port or (8883 if self.tls else 1883)

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from streams.clock import LATEST_MS
+
+DEFAULT_PARTITIONS = 4
+
+
 MAX_EVENT_BYTES = 4 * 2**20
-HOUR_MS = 3_600_000
-DAY_MS = 86_400_000
-LATEST_MS = 7_258_118_400_000  # 2200-01-01
 
 # PostgreSQL stores no NUL, and indexes no key longer than about 2,700 bytes.
 NO_NUL = r"^[^\x00]*$"

@@ -10,13 +10,13 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any
 
-from streams.belonging import load_live
 from streams.clock import now_ms
 from streams.errors import Damaged, GridtideError
-from streams.journal import JOURNAL, Span, digest
-from streams.lane import BatchInput, Stale, Task
-from streams.log import Group, Log, LogReader, TopicPartition, scan
-from streams.rerun import Rerun
+from streams.log.protocols import Group, Log, LogReader, TopicPartition, scan
+from streams.replay.rerun import Rerun
+from streams.runtime.journal import JOURNAL, Span, digest
+from streams.runtime.store_check import load_live
+from streams.runtime.task import BatchInput, Stale, Task
 from streams.topic import ProducerBatch, Topic
 
 logger = logging.getLogger(__name__)
@@ -124,14 +124,9 @@ class Worker:
         offset, mark = self.task.progress.marks.get(topic.name, (-1, ""))
         if offset < held.start:
             return True
-        record_batches = scan(
-            self._log, topic, range(offset, offset + 1), self.topic_partition(topic)[1]
-        )
-        async with aclosing(record_batches):
-            return (
-                digest([value async for records in record_batches for value in records.values])
-                == mark
-            )
+        inputs = scan(self._log, topic, range(offset, offset + 1), self.topic_partition(topic)[1])
+        async with aclosing(inputs):
+            return digest([value async for records in inputs for value in records.values]) == mark
 
     async def _consume(
         self, reader: LogReader, group: Group, until: Mapping[Topic[Any], Sequence[range]] | None
@@ -141,11 +136,11 @@ class Worker:
             starts = dict(reader.positions)
             last = until is not None and not _short(starts, until)
             wait_s = self._wait_s() if until is None else 0 if last else IDLE_S
-            record_batches = await reader.read(self.task.spec.max_batch, wait_s)
+            inputs = await reader.read(self.task.spec.max_batch, wait_s)
             spans = {tp[0].name: Span(at, reader.positions[tp]) for tp, at in starts.items()}
             if self.due() or self.task.moves(spans):
-                caught_up = reader.caught_up or (last and not record_batches)
-                by_topic = {records.topic: records for records in record_batches}
+                caught_up = reader.caught_up or (last and not inputs)
+                by_topic = {records.topic: records for records in inputs}
                 work = BatchInput(by_topic, spans, self._clock(), caught_up, self._settings)
                 await _to_the_end(asyncio.create_task(self._process(work)))
                 # 5. Tell the group, so that ordinary lag tools work.
@@ -165,12 +160,12 @@ class Worker:
     async def _process(self, work: BatchInput, *, suspect: bool = False) -> None:
         try:
             # 2 and 3. Decode and apply it, in one transaction with the outbox and the offsets.
-            _, producer_batches = await asyncio.to_thread(self.task.step, work)
+            _, outputs = await asyncio.to_thread(self.task.step, work)
         except (GridtideError, Stale, asyncio.CancelledError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
             # Some event may break the consumer. Narrow it down, and let the others through.
-            count = sum(map(len, work.record_batches.values()))
+            count = sum(map(len, work.inputs.values()))
             if not count or work.set_aside:
                 raise
             if count > 1:
@@ -184,16 +179,14 @@ class Worker:
                 await self._process(replace(work, set_aside=reason))
         else:
             self.batches += 1
-            await self._publish(producer_batches)
+            await self._publish(outputs)
 
-    async def _publish(self, producer_batches: Sequence[ProducerBatch]) -> None:
+    async def _publish(self, outputs: Sequence[ProducerBatch]) -> None:
         # 4. Publish the outbox. The journal goes first: no output exists without its entry.
-        if producer_batches:
+        if outputs:
+            await self._log.publish(*(records for records in outputs if records.topic is JOURNAL))
             await self._log.publish(
-                *(records for records in producer_batches if records.topic is JOURNAL)
-            )
-            await self._log.publish(
-                *(records for records in producer_batches if records.topic is not JOURNAL)
+                *(records for records in outputs if records.topic is not JOURNAL)
             )
             await asyncio.to_thread(self.task.published)
 
@@ -206,15 +199,15 @@ def _short(
 
 def _halves(work: BatchInput) -> list[BatchInput]:
     """Split a batch of several events into two that follow each other."""
-    filled = [records for records in work.record_batches.values() if records]
+    filled = [records for records in work.inputs.values() if records]
     records = filled[0]
     cuts = {name: span.start for name, span in work.spans.items()}
     name = records.topic.name
     cuts[name] = work.spans[name].stop if len(filled) > 1 else records.offsets[len(records) // 2]
 
     def part(spans: dict[str, Span], caught_up: bool) -> BatchInput:
-        record_batches = {t: c.between(*spans[t.name]) for t, c in work.record_batches.items()}
-        return replace(work, record_batches=record_batches, spans=spans, caught_up=caught_up)
+        inputs = {t: c.between(*spans[t.name]) for t, c in work.inputs.items()}
+        return replace(work, inputs=inputs, spans=spans, caught_up=caught_up)
 
     return [
         part({n: Span(span.start, cuts[n]) for n, span in work.spans.items()}, False),

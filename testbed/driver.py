@@ -4,9 +4,9 @@ from collections import Counter
 
 import orjson
 
-from streams.journal import Span
-from streams.lane import BatchInput, Task
-from streams.log import RecordBatch
+from streams.log.protocols import RecordBatch
+from streams.runtime.journal import Span
+from streams.runtime.task import BatchInput, Task
 
 START_MS = 1_790_000_000_000
 
@@ -27,19 +27,19 @@ class Driver:
     def send(self, inputs=None, *, after_s=0, caught_up=True, recorded=None):
         """Run one batch. `inputs` and `recorded` map topics to events, dicts or bytes."""
         self.now_ms += round(after_s * 1000)
-        record_batches, spans = {}, {}
+        fetched, spans = {}, {}
         for topic, events in (inputs or {}).items():
             values = _encode(events)
             start = self._offsets[topic]
             stop = self._offsets[topic] = start + len(values)
             blank, stamps = [b""] * len(values), [self.now_ms] * len(values)
-            record_batches[topic] = RecordBatch(
+            fetched[topic] = RecordBatch(
                 topic, 0, list(range(start, stop)), blank, values, blank, stamps
             )
             spans[topic.name] = Span(start, stop)
         decisions = None if recorded is None else {t: _encode(e) for t, e in recorded.items()}
         work = BatchInput(
-            record_batches, spans, self.now_ms, caught_up, self._settings, decisions=decisions
+            fetched, spans, self.now_ms, caught_up, self._settings, decisions=decisions
         )
         _, self._outputs = self.task.step(work, outbox=False)
         return self

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from pipeline.app.app import open_app
-from pipeline.app.config_file import load_config
+from pipeline.app.config.loading import load_config
 from testbed.in_process import run_in_process
 from testbed.services.servers import free_port, stop
 

@@ -14,10 +14,9 @@ import numpy as np
 
 from pipeline.accounting.events import FinishedJobs
 from pipeline.ranking.events import JobListing, QueuedJob
-from pipeline.ranking.facts import CeStateStore
-from pipeline.ranking.records import ViewRecords
-from pipeline.ranking.situations import JobSize
-from pipeline.ranking.tables import VIEW
+from pipeline.ranking.state.records import VIEW, ViewRecords
+from pipeline.ranking.state.store import CeStateStore
+from pipeline.ranking.waits.snapshot import JobSize
 from pipeline.site.clusters import Cluster
 
 EPOCH_S = 10**9

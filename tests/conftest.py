@@ -5,10 +5,10 @@ import pytest
 from hypothesis import settings
 
 from pipeline.app.migrations import MIGRATIONS
-from streams.embedded import EmbeddedLog
-from streams.kafka import KafkaLog
+from streams.log.embedded import EmbeddedLog
+from streams.log.kafka import KafkaLog
 from streams.settings import KafkaSettings, StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.services import servers
 from testbed.services.kafka import Kafka
 from testbed.services.postgres import Postgres

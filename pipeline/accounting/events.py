@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from pipeline.site.units import MAX_DURATION_S, Zone
+from pipeline.site.fields import Seconds, Zone
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
 
 State = Literal[
@@ -18,7 +18,6 @@ State = Literal[
     "requeued",
     "unknown",
 ]
-Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Count = Annotated[int, Field(ge=0, le=10**8)]
 Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 Amount = Annotated[float, Field(ge=0, le=1e40)]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pipeline.site.units import Duration, Zone
+from pipeline.site.fields import Duration, Zone
 from streams.settings import ConfigPath, KafkaSettings, Section
 from streams.topic import Name
 

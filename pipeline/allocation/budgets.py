@@ -14,7 +14,7 @@ from pipeline.accounting.events import AccountCharges
 from pipeline.allocation.settings import Grant
 from pipeline.allocation.tables import CHARGE_ROWS as ROWS
 from pipeline.site.alerts import Cause
-from streams.store import upsert
+from streams.store.database import upsert
 
 MICRO = 10**6
 ALERT_PERCENTS = (80, 100)

@@ -4,14 +4,14 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE, AccountCharges
 from pipeline.allocation.budgets import Budgets, day_of
-from pipeline.allocation.desk import RequestHandler
 from pipeline.allocation.events import REQUESTS, Request
-from pipeline.allocation.ledger import Ledger
-from pipeline.allocation.planner import Planner
-from pipeline.allocation.role import AllocateConfig
+from pipeline.allocation.handler import RequestHandler
+from pipeline.allocation.ledger.allocations import Ledger
+from pipeline.allocation.placement.planner import Planner
+from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALERT_ROWS, VIEW_TABLES
-from pipeline.ranking.directory import ViewChanges
-from pipeline.ranking.view import CeView
+from pipeline.ranking.state.directory import ViewChanges
+from pipeline.ranking.state.view import CeView
 from pipeline.site.alerts import AlertTable
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pipeline.site.fields import Cores, Duration, Size
 from pipeline.site.hostlists import count_hosts, expand_hosts
-from pipeline.site.placements import Action, Cores, InstanceCount, InstanceGpus, Padding, Policy
-from pipeline.site.units import Duration, Size
+from pipeline.site.placements import Action, InstanceCount, InstanceGpus, Padding, Policy
 from streams.topic import Event, Name, Text, Topic
 
 MAX_DATA_HOSTS = 1000

@@ -5,8 +5,11 @@ from itertools import pairwise
 
 from pydantic import Field, field_validator, model_validator
 
+from pipeline.accounting.usage.settings import UsageSettings
+from pipeline.ranking.settings import RankingSettings
+from pipeline.site.clusters import SiteConfig
+from pipeline.site.fields import Duration
 from pipeline.site.placements import Padding, Policy
-from pipeline.site.units import Duration
 from streams.settings import Section
 from streams.topic import Name
 
@@ -45,3 +48,9 @@ class AllocationSettings(Section):
             if one.account == later.account and later.since < one.until:
                 raise ValueError(f"{one.account} has two budgets for {later.since}")
         return grants
+
+
+class AllocateConfig(SiteConfig):
+    usage: UsageSettings = UsageSettings()
+    ranking: RankingSettings = RankingSettings()
+    allocation: AllocationSettings = AllocationSettings()

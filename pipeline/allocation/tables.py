@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from pipeline.ranking.tables import view_tables
+from pipeline.ranking.state.records import view_tables
 from pipeline.site.alerts import alert_table
 
 METADATA = sa.MetaData()

@@ -11,16 +11,17 @@ from pydantic import ValidationError
 from pipeline.allocation import queries
 from pipeline.allocation.budgets import day_of
 from pipeline.allocation.events import REQUESTS, Request
-from pipeline.allocation.role import ALLOCATE_CONSUMER, AllocateConfig
+from pipeline.allocation.settings import AllocateConfig
 from pipeline.app.app import App
+from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.site.placements import ALLOCATIONS, AllocationStatus
 from pipeline.site.rows import Row
 from streams.clock import now_ms
 from streams.errors import BadConfig, BadInput, Unreachable
-from streams.store import Store
+from streams.store.database import Store
 
 if TYPE_CHECKING:
-    from pipeline.allocation.loads import Loads
+    from pipeline.allocation.ledger.loads import Loads
 
 
 ANSWER_WITHIN_S = 15.0
@@ -103,7 +104,7 @@ async def host_loads(
     app: App, cluster: str | None = None, limit: int | None = None, offset: int = 0
 ) -> list[Row]:
     """What each host has, and how much of that is allocated, used by other jobs, and free."""
-    from pipeline.allocation.loads import Loads
+    from pipeline.allocation.ledger.loads import Loads
 
     if app.store not in _LOADS:
         config = AllocateConfig.model_validate(app.config.settings_of(ALLOCATE_CONSUMER))

@@ -9,19 +9,19 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from pipeline.app.config import Config
-from pipeline.app.config_file import remember_file
+from pipeline.app.config.loading import remember_file
+from pipeline.app.config.model import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
 from pipeline.app.wiring import CONSUMERS, TOPICS
 from streams.consumer import ConsumerSpec
-from streams.crew import Supervisor
-from streams.embedded import EmbeddedLog
 from streams.errors import Detached
-from streams.lag import lag
-from streams.log import Log
-from streams.retry import Readiness
-from streams.store import Store
+from streams.log.embedded import EmbeddedLog
+from streams.log.protocols import Log
+from streams.runtime.lag import lag
+from streams.runtime.retry import Readiness
+from streams.store.database import Store
+from streams.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ async def open_app(config: Config, *, connect: bool = True) -> AsyncIterator[App
     """The store opens when it is first used, so a producer needs none."""
     log: Log
     if config.kafka.bootstrap_servers:
-        from streams.kafka import KafkaLog
+        from streams.log.kafka import KafkaLog
 
         log = KafkaLog(config.kafka)
     else:

@@ -11,8 +11,9 @@ from pydantic_core.core_schema import ModelSchema, TaggedUnionSchema
 
 from pipeline.app.version import VERSION
 from pipeline.app.wiring import INPUTS, TOPICS
+from streams.clock import DAY_MS
 from streams.settings import KafkaSettings
-from streams.topic import DAY_MS, Topic
+from streams.topic import Topic
 
 Json = dict[str, Any]
 

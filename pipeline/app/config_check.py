@@ -1,9 +1,9 @@
 """What a valid configuration amounts to, without its secrets."""
 
-from pipeline.app.config import Config
+from pipeline.app.config.model import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.wiring import sources
-from streams.store import Store
+from streams.store.database import Store
 
 
 def summarise(config: Config) -> list[dict[str, str]]:

@@ -12,7 +12,7 @@ from pipeline.app.wiring import CONSUMERS, INPUTS
 from streams.clock import now_ms
 from streams.deadletters import DEAD_LETTERS, DeadLetter
 from streams.errors import BadConfig, BadInput, explain
-from streams.log import scan
+from streams.log.protocols import scan
 from streams.topic import ProducerBatch
 
 
@@ -55,10 +55,10 @@ class DeadLetterBox:
         newest = [self._offsets[id_] for id_ in ids or list(self._offsets)[::-1]]
         if not (wanted := set(newest[offset:][:limit])):
             return []
-        record_batches = scan(self._app.log, DEAD_LETTERS, range(min(wanted), max(wanted) + 1))
+        fetched = scan(self._app.log, DEAD_LETTERS, range(min(wanted), max(wanted) + 1))
         found = [
             DEAD_LETTERS.decode(value)
-            async for records in record_batches
+            async for records in fetched
             for at, value in zip(records.offsets, records.values, strict=True)
             if at in wanted
         ]

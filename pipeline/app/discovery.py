@@ -3,13 +3,13 @@
 from pydantic import ValidationError
 
 from pipeline.app.app import App
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric.counters.queries import port_counters, port_hours
 from pipeline.fabric.events import describe
 from pipeline.fabric.history import fabric_names
+from pipeline.fabric.live.sources import collectors, live_fabric
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.sources import collectors, live_fabric
 from pipeline.fabric.tracker import Tracker
-from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.rows import Row
 from streams.errors import BadConfig, BadInput, explain

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pipeline.app.app import App
 from pipeline.app.health import page
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric import exports
 from pipeline.fabric.counters.queries import latest_counters
 from pipeline.fabric.events import CHANGES, announced, describe
@@ -16,7 +17,6 @@ from pipeline.fabric.tracker import Tracker, batches
 from pipeline.health import queries
 from pipeline.health.drawing import drawings
 from pipeline.health.impact import FaultImpact
-from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.rows import Row
 from streams.clock import now_ms
@@ -170,10 +170,9 @@ async def impact(
     offset: int = 0,
 ) -> list[Row]:
     """A row for each job and fault that met on a host, the latest fault first."""
-    from pipeline.accounting.queries import jobs_during
-    from pipeline.accounting.role import USAGE_CONSUMER
-    from pipeline.ranking.queries import running_jobs
-    from pipeline.ranking.role import RANK_CONSUMER
+    from pipeline.accounting.usage.queries import jobs_during
+    from pipeline.app.wiring import RANK_CONSUMER, USAGE_CONSUMER
+    from pipeline.ranking.state.records import running_jobs
 
     intervals = await app.query(HEALTH_CONSUMER, queries.fault_intervals, since_ms, until_ms)
     exposure = FaultImpact(intervals, cluster, since_ms, until_ms)

@@ -6,11 +6,10 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from pipeline.allocation import tables as allocation
-from pipeline.allocation.role import ALLOCATE_CONSUMER
 from pipeline.app.app import App
+from pipeline.app.wiring import ALLOCATE_CONSUMER, HEALTH_CONSUMER
 from pipeline.health import queries, tables
 from pipeline.health.events import HostHealth
-from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.nettest.queries import tested_names
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.hostlists import fold_hosts

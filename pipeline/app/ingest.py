@@ -6,8 +6,8 @@ from typing import Any
 
 from pipeline.app.app import App
 from pipeline.app.wiring import CONSUMERS, formats
-from pipeline.site.intake import format_named, take_in
-from pipeline.site.uploads import ClusterSummary, Upload
+from pipeline.ingest.reading import format_named, take_in
+from pipeline.ingest.uploads import ClusterSummary, Upload
 from streams.deadletters import DeadLetter
 
 

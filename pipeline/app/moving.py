@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 
 from pipeline.app.app import App
 from pipeline.app.wiring import INPUTS, TOPICS, topic_named
-from streams.export import export_topics
-from streams.importing import import_inputs, import_log, read_header
+from streams.replay.log_export import export_topics
+from streams.replay.log_import import import_inputs, import_log, read_header
 
 
 async def export_log(app: App, names: Sequence[str], out: BinaryIO) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipeline.app.app import App, open_app
-from pipeline.app.config import Config
-from pipeline.health.role import HEALTH_CONSUMER
+from pipeline.app.config.model import Config
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.nettest import queries
 from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.probes.sweep import HERE, Sweep
@@ -49,7 +49,7 @@ async def run_tests(
     sweep = Sweep(config.nettest, config.cluster_for(config.nettest.cluster), on_progress)
     origin = origin or (HERE if len(agents) == 1 else None)
     if over_mqtt:
-        from streams.mqtt import publish
+        from streams.sources.mqtt import publish
 
         await publish(config.mqtt, SAMPLES.encode([]))  # find a fault before the tests, not after
         samples = await sweep.run(agents, origin)

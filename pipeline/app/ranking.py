@@ -5,15 +5,14 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pipeline.app.app import App
-from pipeline.ranking.answers import Ranker
+from pipeline.app.wiring import RANK_CONSUMER
 from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, JobListing
-from pipeline.ranking.jdl import JdlJob, parse_jdl
-from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.ranking.jdl.parser import JdlJob, jobs_of, parse_jdl
+from pipeline.ranking.ranker import Ranker
 from pipeline.ranking.settings import DEFAULT_PROFILE, RankingSettings
 from streams.clock import now_ms
 from streams.errors import BadConfig
-from streams.store import Store
+from streams.store.database import Store
 
 _RANKERS: WeakKeyDictionary[Store, Ranker] = WeakKeyDictionary()
 

@@ -15,11 +15,11 @@ from pipeline.app.wiring import CONSUMERS
 from pipeline.site.units import format_moment
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged, Unreachable
-from streams.journal import JOURNAL
-from streams.lane import Task
-from streams.replay import Replay, ReplayReport
+from streams.replay.replayer import Replay, ReplayReport
+from streams.runtime.journal import JOURNAL
+from streams.runtime.task import Task
 from streams.settings import StoreSettings, is_postgresql
-from streams.store import Store
+from streams.store.database import Store
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from pipeline.app.app import App, open_app
-from pipeline.app.config import Config
+from pipeline.app.config.model import Config
 from pipeline.app.wiring import CONSUMERS, TOPICS, sources
 from streams.errors import BadConfig, GridtideError
-from streams.journal import JOURNAL
-from streams.retry import retry_forever
-from streams.sources import run_source, source_states
+from streams.runtime.journal import JOURNAL
+from streams.runtime.retry import retry_forever
+from streams.sources.runner import run_source, source_states
 
 logger = logging.getLogger(__name__)
 

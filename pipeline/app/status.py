@@ -12,8 +12,8 @@ from pipeline.health.events import HostHealth
 from streams.clock import now_ms
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged
-from streams.lag import lag
-from streams.sources import REPORT_EVERY_MS, SourceState, source_states
+from streams.runtime.lag import lag
+from streams.sources.runner import REPORT_EVERY_MS, SourceState, source_states
 
 SILENT_MS = 4 * REPORT_EVERY_MS
 

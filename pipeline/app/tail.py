@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.app.app import App
 from pipeline.app.wiring import CONSUMERS, INPUTS
-from streams.log import RecordBatch, scan
+from streams.log.protocols import RecordBatch, scan
 from streams.topic import Topic
 
 # In JSON a control character can only be white space.
@@ -24,8 +24,8 @@ async def tail(
         await app.catch_up(*([spec for spec in CONSUMERS if topic in spec.outputs] or CONSUMERS))
     bounds = await app.log.bounds(topic)
     for partition, held in enumerate(bounds if from_start else ()):
-        async with aclosing(scan(app.log, topic, held, partition)) as record_batches:
-            async for records in record_batches:
+        async with aclosing(scan(app.log, topic, held, partition)) as fetched:
+            async for records in fetched:
                 yield records
     if follow:
         ends = {(topic, partition): held.stop for partition, held in enumerate(bounds)}

@@ -9,13 +9,13 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from pipeline.accounting.events import JOBS, Forget, Rebuild
-from pipeline.accounting.queries import Selection, cluster_zones, extent, latest_jobs
-from pipeline.accounting.role import USAGE_CONSUMER
+from pipeline.accounting.usage.queries import Selection, cluster_zones, extent, latest_jobs
 from pipeline.app.app import App
+from pipeline.app.wiring import USAGE_CONSUMER
 from pipeline.site.rows import Row
+from streams.clock import LATEST_MS
 from streams.errors import BadConfig, GridtideError
-from streams.lag import lag
-from streams.topic import LATEST_MS
+from streams.runtime.lag import lag
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ async def usage(
     offset: int = 0,
 ) -> list[Row]:
     """Usage and charges for each combination of the keys; without keys, one total row."""
-    from pipeline.accounting.reports import KEYS, usage_report
+    from pipeline.accounting.usage.reports import KEYS, usage_report
 
     by = list(dict.fromkeys(key.lower() for key in by))
     if unknown := [key for key in by if key not in KEYS]:
@@ -97,7 +97,7 @@ async def _request(app: App, requests: Sequence[Forget | Rebuild]) -> None:
 async def export_apel(
     app: App, month: date, kinds: Collection[str], folder: Path | None = None
 ) -> list[Row]:
-    from pipeline.accounting import apel
+    from pipeline.accounting.exports import apel
 
     if unknown := sorted(set(kinds) - apel.HEADERS.keys()):
         raise BadConfig(f"APEL has no {unknown[0]} message; it has {', '.join(apel.HEADERS)}")
@@ -112,7 +112,7 @@ async def export_apel(
 
 
 async def export_parquet(app: App, path: Path, selection: Selection = EVERYTHING) -> Row:
-    from pipeline.accounting import parquet
+    from pipeline.accounting.exports import parquet
 
     with _writing(path):
         count = await _with_output(app, lambda db: parquet.export_parquet(db, selection, path))

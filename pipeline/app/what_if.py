@@ -6,13 +6,13 @@ from typing import Any
 
 from pipeline.accounting.events import AccountCharges
 from pipeline.app.app import App
-from pipeline.app.config import Config
+from pipeline.app.config.model import Config
 from pipeline.app.replay import Advance, beside
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import Ranking
 from pipeline.site.hostlists import fold_hosts
 from pipeline.site.placements import Allocation
-from streams.rerun import Outcome, Rerun
+from streams.replay.rerun import Outcome, Rerun
 from streams.topic import Event
 
 Subject = tuple[str, str]

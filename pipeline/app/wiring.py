@@ -1,18 +1,108 @@
 """The tables of topics, consumers, formats and sources."""
 
+from functools import partial
 from typing import Any
 
-from pipeline.accounting.role import USAGE_CONSUMER
-from pipeline.allocation.role import ALLOCATE_CONSUMER
-from pipeline.app.config import Config
-from pipeline.health.role import HEALTH_CONSUMER
-from pipeline.ranking.role import RANK_CONSUMER
-from pipeline.site.uploads import Format
+import sqlalchemy as sa
+
+from pipeline.accounting.events import JOBS, USAGE
+from pipeline.accounting.usage.settings import UsageConfig
+from pipeline.accounting.usage.tables import METADATA as USAGE_TABLES
+from pipeline.allocation.events import REQUESTS
+from pipeline.allocation.settings import AllocateConfig
+from pipeline.allocation.tables import METADATA as ALLOCATE_TABLES
+from pipeline.app.config.model import Config
+from pipeline.fabric.counters.events import COUNTERS
+from pipeline.fabric.events import CHANGES
+from pipeline.health.events import HOST_HEALTH
+from pipeline.health.settings import HealthConfig
+from pipeline.health.tables import METADATA as HEALTH_TABLES
+from pipeline.ingest.uploads import Format
+from pipeline.nettest.events import SAMPLES
+from pipeline.ranking.events import CE_STATE, RANKINGS
+from pipeline.ranking.settings import RankConfig
+from pipeline.ranking.state.records import METADATA as RANK_TABLES
+from pipeline.site.alerts import ALERTS
+from pipeline.site.placements import ALLOCATIONS
+from streams.consumer import Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
-from streams.journal import JOURNAL
-from streams.sources import SOURCES, Source
+from streams.runtime.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
+from streams.sources.runner import SOURCES, Source
 from streams.topic import Topic
+
+
+def _load_usage(config: UsageConfig, db: sa.Connection, partition: int) -> Consumer:
+    from pipeline.accounting.usage.consumer import UsageConsumer
+
+    return UsageConsumer(config.timezone, config.usage.rates)
+
+
+USAGE_CONSUMER = ConsumerSpec(
+    name="usage",
+    journal_partition=SINGLE_WORKER_PARTITIONS,
+    inputs=(JOBS,),
+    outputs=(USAGE,),
+    tables=USAGE_TABLES,
+    settings=UsageConfig,
+    load=_load_usage,
+    max_batch=65_536,
+    rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled
+)
+
+
+def _load_health(config: HealthConfig, db: sa.Connection, partition: int) -> Consumer:
+    from pipeline.health.consumer import HealthConsumer
+
+    return HealthConsumer(config, config.health, db)
+
+
+HEALTH_CONSUMER = ConsumerSpec(
+    name="health",
+    journal_partition=0,
+    inputs=(CHANGES, COUNTERS, SAMPLES),
+    outputs=(HOST_HEALTH, ALERTS),
+    tables=HEALTH_TABLES,
+    settings=HealthConfig,
+    load=_load_health,
+    decides=(HOST_HEALTH, ALERTS),
+)
+
+
+def _load_allocate(config: AllocateConfig, db: sa.Connection, partition: int) -> Consumer:
+    from pipeline.allocation.consumer import AllocateConsumer
+
+    return AllocateConsumer(config, db)
+
+
+ALLOCATE_CONSUMER = ConsumerSpec(
+    name="allocate",
+    journal_partition=2,
+    inputs=(REQUESTS, CE_STATE, USAGE, HOST_HEALTH),
+    outputs=(ALLOCATIONS, ALERTS),
+    tables=ALLOCATE_TABLES,
+    settings=AllocateConfig,
+    load=_load_allocate,
+    decides=(ALLOCATIONS, ALERTS),
+)
+
+
+def _load_rank(config: RankConfig, db: sa.Connection, partition: int) -> Consumer:
+    from pipeline.ranking.consumer import RankConsumer
+
+    return RankConsumer(config, db)
+
+
+RANK_CONSUMER = ConsumerSpec(
+    name="rank",
+    journal_partition=1,
+    inputs=(CE_STATE, USAGE, HOST_HEALTH, ALLOCATIONS),
+    outputs=(RANKINGS,),
+    tables=RANK_TABLES,
+    settings=RankConfig,
+    load=_load_rank,
+)
+
 
 CONSUMERS = (USAGE_CONSUMER, HEALTH_CONSUMER, ALLOCATE_CONSUMER, RANK_CONSUMER)
 """Each reads the outputs only of those before it."""
@@ -40,16 +130,23 @@ def formats() -> tuple[Format, ...]:
 
 
 def sources(config: Config) -> list[Source]:
-    from pipeline.accounting import sources as accounting
-    from pipeline.app import bridge
-    from pipeline.fabric import sources as fabric
+    from pipeline.accounting.live import sources as accounting
+    from pipeline.fabric.live import sources as fabric
     from pipeline.nettest import sources as nettest
-    from pipeline.ranking import sources as ranking
+    from pipeline.ranking.live import sources as ranking
 
     return [
         *accounting.sources(config.accounting, config, config.kafka),
         *fabric.sources(config.fabric, config),
         *nettest.sources(config.nettest, config),
         *ranking.sources(config.ranking, config),
-        *bridge.sources(config),
+        *_mqtt_bridge(config),
     ]
+
+
+def _mqtt_bridge(config: Config) -> list[Source]:
+    if not config.mqtt.host:
+        return []
+    from streams.sources.mqtt import bridge
+
+    return [Source("mqtt", partial(bridge, config.mqtt, INPUTS))]

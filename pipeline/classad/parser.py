@@ -11,9 +11,8 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from pipeline.classad import tree
 from pipeline.classad.limits import MAX_NESTING, MAX_TEXT_CHARS, MAX_TOKENS
-from pipeline.classad.literals import KEYWORDS, read_number, read_string
 from pipeline.classad.tree import Expression
-from pipeline.classad.values import MIN_INTEGER
+from pipeline.classad.values import KEYWORDS, MIN_INTEGER, read_number, read_string
 from streams.errors import BadInput
 
 _SYNONYMS = {"is": "=?=", "isnt": "=!="}

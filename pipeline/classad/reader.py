@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 
-from pipeline.classad.literals import KEYWORDS, read_number, read_string
-from pipeline.classad.values import Formula, Value
+from pipeline.classad.values import KEYWORDS, Formula, Value, read_number, read_string
 from streams.errors import BadInput
 
 MAX_AD_CHARS = 2**24

@@ -5,10 +5,18 @@ import re
 from collections.abc import Callable
 
 from pipeline.classad import tree
-from pipeline.classad.literals import ESCAPES, KEYWORDS
 from pipeline.classad.times import time_text
 from pipeline.classad.tree import Expression
-from pipeline.classad.values import ERROR, AbsTime, Formula, Record, RelTime, Value
+from pipeline.classad.values import (
+    ERROR,
+    ESCAPES,
+    KEYWORDS,
+    AbsTime,
+    Formula,
+    Record,
+    RelTime,
+    Value,
+)
 
 _LETTERS = {char: letter for letter, char in ESCAPES.items()} | {'"': '"', "\\": "\\"}
 _PREFIX, _POSTFIX = 20, 21

@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from pipeline.app.app import App
-    from pipeline.app.config import Config
+    from pipeline.app.config.model import Config
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @cache
 def config() -> "Config":
-    from pipeline.app.config_file import site_config
+    from pipeline.app.config.loading import site_config
 
     return site_config()
 

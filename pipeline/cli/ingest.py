@@ -45,8 +45,8 @@ def ingest(
     from pydantic import TypeAdapter
 
     from pipeline.app.ingest import ingest as ingest_upload
+    from pipeline.ingest.uploads import Upload
     from pipeline.site.units import check_zone
-    from pipeline.site.uploads import Upload
     from streams.topic import Name
 
     parsed("--timezone", check_zone, timezone)

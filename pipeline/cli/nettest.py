@@ -11,7 +11,7 @@ from pipeline.cli.output import Output, OutputOption, say, show
 from pipeline.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from pipeline.app.config import Config
+    from pipeline.app.config.model import Config
 
 SHOWN_FAILURES = 10
 REPORT_EVERY_S = 900

@@ -94,7 +94,7 @@ def _why_none(rows: Sequence[Row], shown: bool) -> str:
 
 
 def _print_as_glite(rows: Sequence[Row]) -> None:
-    from pipeline.ranking.matchmaker import MatchedCE, listing
+    from pipeline.ranking.match.matchmaker import MatchedCE, listing
 
     nodes = [(node, list(group)) for node, group in groupby(rows, lambda row: row.get("node"))]
     for node, group in nodes or [(None, [])]:

@@ -39,7 +39,7 @@ def replay(
     """
     from pipeline.app import replay as replaying
     from pipeline.app import what_if as imagining
-    from pipeline.app.config_file import load_config
+    from pipeline.app.config.loading import load_config
 
     if verify and what_if:
         raise typer.BadParameter("choose one", param_hint="--verify and --what-if")

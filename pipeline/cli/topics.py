@@ -35,11 +35,9 @@ def tail(
     wanted = topic_named(topic, config().kafka.topic_prefix)
 
     async def print_events(app: "App") -> None:
-        record_batches = tailing.tail(
-            app, wanted, from_start=from_start or not follow, follow=follow
-        )
-        async with aclosing(record_batches):
-            async for records in record_batches:
+        fetched = tailing.tail(app, wanted, from_start=from_start or not follow, follow=follow)
+        async with aclosing(fetched):
+            async for records in fetched:
                 sys.stdout.buffer.writelines(tailing.on_one_line(v) + b"\n" for v in records.values)
                 sys.stdout.flush()
 

@@ -12,7 +12,7 @@ from pipeline.cli.calls import call, config, listed, moment, parsed
 from pipeline.cli.output import Output, OutputOption, Row, printable, say, show
 
 if TYPE_CHECKING:
-    from pipeline.accounting.queries import Selection
+    from pipeline.accounting.usage.queries import Selection
 
 TABLE_JOBS = 50
 
@@ -32,7 +32,7 @@ UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, bu
 def _selection(
     cluster: str | None, user: str | None, account: str | None, since: str | None, until: str | None
 ) -> "Selection":
-    from pipeline.accounting.queries import Selection
+    from pipeline.accounting.usage.queries import Selection
 
     for option, name in ("--cluster", cluster), ("--user", user), ("--account", account):
         if name is not None and not 0 < len(name) <= 255:
@@ -200,9 +200,8 @@ def apel(
     output: OutputOption = Output.table,
 ) -> None:
     """Write a month's APEL messages into SSM's outgoing folder."""
-    from pipeline.accounting.days import day_of
     from pipeline.app import usage as app
-    from streams.clock import now_ms
+    from streams.clock import day_of, now_ms
 
     last_month = (day_of(now_ms(), "UTC").replace(day=1) - timedelta(days=1)).replace(day=1)
     first = parsed("--month", _month, month) or last_month

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from pipeline.app.config import Config
-from streams.errors import BadConfig
-from streams.outages import outages
+from pipeline.app.config.model import Config
+from streams.errors import BadConfig, outages
 
 MARKER = "SIMULATED"
 HOSTS_PER_LEAF = 8

@@ -17,9 +17,9 @@ from pipeline.app.ranking import rank
 from pipeline.app.usage import usage
 from pipeline.demo import files
 from pipeline.demo.site import BUDGETS, CEDAR, MACHINES, Machine
+from pipeline.ingest.uploads import Upload
 from pipeline.site.hostlists import fold_hosts
 from pipeline.site.rows import Row
-from pipeline.site.uploads import Upload
 from streams.clock import now_ms
 from streams.errors import BadInput
 

@@ -11,11 +11,12 @@ from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
 from pipeline.fabric.events import MAX_DIGESTS, Details, FabricRecord, announced
 from pipeline.fabric.tracker import Tracker, batches
+from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.aliases import fabric_of
 from pipeline.site.units import format_moment
-from pipeline.site.uploads import Format, Upload
+from streams.clock import DAY_MS, HOUR_MS
 from streams.errors import BadInput
-from streams.topic import DAY_MS, HOUR_MS, ProducerBatch
+from streams.topic import ProducerBatch
 
 
 async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pipeline.fabric.events import CHANGES, FabricEvent, FabricRecord
 from pipeline.fabric.topology import Topology
-from streams.log import Log, scan
+from streams.log.protocols import Log, scan
 
 FIRST_WINDOW = 64
 LARGEST_WINDOW = 16_384

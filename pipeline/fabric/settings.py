@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, TypeAdapter
 
-from pipeline.site.units import Duration, Size
+from pipeline.site.fields import Duration, Size
 from streams.settings import ConfigPath, Secret, Section
 from streams.topic import Name
 

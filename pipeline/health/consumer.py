@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.book import CounterStore
+from pipeline.fabric.counters.store import CounterStore
 from pipeline.fabric.events import CHANGES
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import layout_of
@@ -16,7 +16,7 @@ from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.health.evidence import Evidence, weigh
 from pipeline.health.fabrics import StoredFabric, stored_fabrics
 from pipeline.health.faults import Condition, FaultHistory
-from pipeline.health.roll import HealthTable
+from pipeline.health.host_table import HealthTable
 from pipeline.health.settings import HealthSettings
 from pipeline.health.tables import (
     ALERT_ROWS,
@@ -30,8 +30,8 @@ from pipeline.site.alerts import AlertTable
 from pipeline.site.aliases import Aliases, Host
 from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
-from streams.journal import digest
-from streams.store import upsert
+from streams.runtime.journal import digest
+from streams.store.database import upsert
 
 
 class HealthConsumer:

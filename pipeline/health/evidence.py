@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from pipeline.fabric.counters.book import PortKey
+from pipeline.fabric.counters.store import PortKey
 from pipeline.fabric.parts import Port
 from pipeline.health.conditions import Conditions
 from pipeline.health.faults import Fault, FaultInterval

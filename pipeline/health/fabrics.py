@@ -18,7 +18,7 @@ from pipeline.fabric.events import (
 from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology
 from pipeline.health.tables import LOCAL_PORTS, RECORDS
-from streams.store import upsert
+from streams.store.database import upsert
 
 
 class LocalPort(NamedTuple):

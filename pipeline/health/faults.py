@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from pipeline.site.alerts import Cause
 from pipeline.site.aliases import Host
-from streams.store import upsert
+from streams.store.database import upsert
 
 HostStatus = Literal["healthy", "degraded", "down", "unknown"]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.site.hostlists import expand_hosts, fold_hosts
 from pipeline.site.rows import Row
-from streams.topic import LATEST_MS
+from streams.clock import LATEST_MS
 
 _JOB = ("cluster", "job_id", "name", "user", "account", "state", "started_ms", "ended_ms")
 

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from pipeline.fabric.settings import ErrorLimits
+from pipeline.site.clusters import SiteConfig
 from streams.settings import Section
 
 
@@ -12,3 +13,7 @@ class HealthSettings(Section):
     slow_factor: float = Field(1.5, gt=1, le=1000)
     """How many times slower than its peers a host or path must test to be blamed."""
     port_errors: ErrorLimits = ErrorLimits()
+
+
+class HealthConfig(SiteConfig):
+    health: HealthSettings = HealthSettings()

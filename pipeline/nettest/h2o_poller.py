@@ -11,7 +11,7 @@ from pipeline.nettest.formats.results import reason_of
 from pipeline.nettest.settings import H2oCluster
 from streams.clock import now_ms
 from streams.errors import BadInput, Unreachable
-from streams.sources import SourceContext
+from streams.sources.runner import SourceContext
 
 PATH = "/3/NetworkTest"
 MAX_REPLY_BYTES = 16 * 2**20

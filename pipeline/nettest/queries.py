@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pipeline.nettest.endpoints import natural_order, split_endpoint
 from pipeline.nettest.events import GREETING, OWN_TOOL
 from pipeline.nettest.tables import SERIES
-from streams.topic import DAY_MS
+from streams.clock import DAY_MS
 
 KIND = ("cluster", "tool", "transport", "test", "size_bytes")
 """Results are comparable if they share these."""

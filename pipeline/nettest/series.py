@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from pipeline.nettest.events import Sample
 from pipeline.nettest.tables import SERIES, UNDATED
-from streams.store import upsert
+from streams.store.database import upsert
 
 REMEMBERED = 16
 IDS_PER_QUERY = 10_000

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pipeline.nettest.endpoints import DEFAULT_PORT, expand_endpoints
-from pipeline.site.units import Duration, Size
+from pipeline.site.fields import Duration, Size
 from streams.settings import Secret, Section, Tls
 from streams.topic import Name
 

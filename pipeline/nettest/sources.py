@@ -6,7 +6,7 @@ from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.settings import NettestSettings
 from pipeline.site.clusters import SiteConfig
 from streams.errors import Unreachable
-from streams.sources import Source, SourceContext
+from streams.sources.runner import Source, SourceContext
 
 
 def sources(settings: NettestSettings, site: SiteConfig) -> list[Source]:

@@ -31,8 +31,8 @@ from pipeline.nettest.series import fold
 from pipeline.nettest.tables import SERIES
 from pipeline.site.aliases import Host
 from pipeline.site.clusters import SiteConfig
+from streams.clock import DAY_MS, HOUR_MS
 from streams.consumer import Batch
-from streams.topic import DAY_MS, HOUR_MS
 
 NEAREST = 8
 MAX_PATHS = 20

@@ -8,16 +8,16 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE
 from pipeline.ranking.events import RANKINGS
-from pipeline.ranking.job import JdlJob
-from pipeline.ranking.matchmaker import Matches
-from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.tables import PUBLISHED, VIEW
-from pipeline.ranking.view import CeView, ViewConfig
+from pipeline.ranking.jdl.job import JdlJob
+from pipeline.ranking.jdl.parser import jobs_of
+from pipeline.ranking.match.matchmaker import Matches
+from pipeline.ranking.state.records import PUBLISHED, VIEW
+from pipeline.ranking.state.view import CeView, ViewConfig
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 from streams.errors import BadInput
-from streams.journal import digest
-from streams.store import upsert
+from streams.runtime.journal import digest
+from streams.store.database import upsert
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch
 
 logger = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from pipeline.site.attributes import Attributes
+from pipeline.site.fields import Attributes, Bytes, Cores, Seconds
 from pipeline.site.hostlists import MAX_HOSTS, count_hosts
-from pipeline.site.units import MAX_BYTES, MAX_DURATION_S
+from pipeline.site.units import MAX_DURATION_S
 from streams.topic import NO_NUL, Event, Name, Text, TimeMs, Topic, Version
 
 PLACEHOLDERS = (2_146_660_842, 999_999_999, 444_444)
@@ -15,10 +15,7 @@ MAX_CELLS = 1_000_000
 """How many values a CE may have once each sub-cluster is combined with each view."""
 
 ReportedCount = Annotated[int, Field(ge=0, le=10**9)]
-Cores = Annotated[float, Field(ge=0, le=100_000)]
 HostGpus = Annotated[int, Field(ge=0, le=1000)]
-Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
-Seconds = Annotated[float, Field(ge=0, le=MAX_DURATION_S)]
 Remark = Annotated[str, Field(max_length=1000, pattern=NO_NUL)]
 
 

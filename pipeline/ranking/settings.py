@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
-from pipeline.site.units import Duration
+from pipeline.site.clusters import SiteConfig
+from pipeline.site.fields import Duration
 from streams.errors import BadInput
 from streams.settings import ConfigPath, Section
 from streams.topic import Name, Text
@@ -48,7 +49,7 @@ class Profile(Section):
     @model_validator(mode="after")
     def _is_one_job(self) -> "Profile":
         if self.jdl is not None:
-            from pipeline.ranking.profiles import jobs_of
+            from pipeline.ranking.jdl.parser import jobs_of
 
             try:
                 jobs = jobs_of(self.jdl, self.vo)
@@ -117,3 +118,7 @@ class RankingSettings(Section):
 
     def standing(self) -> dict[str, Profile]:
         return {DEFAULT_PROFILE: Profile()} | self.profiles
+
+
+class RankConfig(SiteConfig):
+    ranking: RankingSettings = RankingSettings()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from streams.consumer import Batch
-from streams.store import upsert
+from streams.store.database import upsert
 from streams.topic import Event, TimeMs, Topic, Version
 
 

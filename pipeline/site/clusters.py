@@ -2,10 +2,9 @@
 
 from pydantic import Field, field_validator, model_validator
 
-from pipeline.site.attributes import Attributes
-from pipeline.site.hostlists import HostList, expand_hosts
+from pipeline.site.fields import Attributes, Duration, HostList, Size, Zone
+from pipeline.site.hostlists import expand_hosts
 from pipeline.site.resources import Resource
-from pipeline.site.units import Duration, Size, Zone
 from streams.settings import Section
 from streams.topic import Name
 

@@ -3,9 +3,6 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Annotated
-
-from pydantic import AfterValidator
 
 MAX_HOSTS = 200_000
 
@@ -50,12 +47,3 @@ def fold_hosts(names: Iterable[str]) -> str:
     plain = {name for name in distinct if re.fullmatch(r"[\w.-]{1,255}", name, re.ASCII)}
     folded = str(NodeSet.fromlist(sorted(plain), resolver=RESOLVER_NOGROUP))
     return ",".join(filter(None, [folded, *sorted(distinct - plain)]))
-
-
-def _checked(hostlist: str) -> str:
-    if not expand_hosts(hostlist):
-        raise ValueError("the host list is empty")
-    return hostlist
-
-
-HostList = Annotated[str, AfterValidator(_checked)]

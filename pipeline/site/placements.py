@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pipeline.site.fields import Bytes, Cores
 from pipeline.site.resources import Resource, millicores
-from pipeline.site.units import MAX_BYTES
 from streams.topic import Event, Name, Text, TimeMs, Topic, Version
 
 AllocationStatus = Literal["placed", "waiting", "refused", "released", "expired"]
@@ -13,8 +13,6 @@ Action = Literal["allocate", "renew", "resize", "release"]
 Policy = Literal["aligned", "best-fit", "first-fit", "round-robin", "data-locality"]
 
 InstanceCount = Annotated[int, Field(ge=1, le=10**6)]
-Cores = Annotated[float, Field(ge=0, le=10**5)]
-Bytes = Annotated[int, Field(ge=0, le=MAX_BYTES)]
 InstanceGpus = Annotated[int, Field(ge=0, le=10**4)]
 Padding = Annotated[float, Field(ge=0, le=10)]
 RunSeconds = Annotated[float, Field(ge=0, le=10**9)]

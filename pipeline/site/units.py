@@ -3,12 +3,9 @@
 import re
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
-from streams.topic import LATEST_MS
+from streams.clock import LATEST_MS
 
 MAX_BYTES = 2**53
 MAX_DURATION_S = 10 * 366 * 86_400
@@ -89,16 +86,3 @@ def check_zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{name!r} is not a time zone; write it like Europe/London") from None
     return name
-
-
-Size = Annotated[
-    int,
-    BeforeValidator(lambda value: parse_size(value) if isinstance(value, str) else value),
-    Field(ge=0, le=MAX_BYTES),
-]
-Duration = Annotated[
-    float,
-    BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value),
-    Field(gt=0, le=MAX_DURATION_S),
-]
-Zone = Annotated[str, AfterValidator(check_zone)]

@@ -10,23 +10,19 @@ from time import monotonic
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from pipeline.accounting.days import day_of, midnight_ms
-from pipeline.accounting.queries import Selection
-from pipeline.accounting.role import USAGE_CONSUMER
-from pipeline.allocation.role import ALLOCATE_CONSUMER
+from pipeline.accounting.usage.queries import Selection
 from pipeline.app import allocation, fabric, health, nettest, ranking
 from pipeline.app import usage as accounting
 from pipeline.app.app import App
 from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.status import host_counts, pipeline_status
-from pipeline.health.role import HEALTH_CONSUMER
-from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.app.wiring import ALLOCATE_CONSUMER, HEALTH_CONSUMER, RANK_CONSUMER, USAGE_CONSUMER
 from pipeline.site.rows import Row
 from pipeline.web.parameters import Letters, Site
 from pipeline.web.replies import to_json
-from streams.clock import now_ms
+from streams.clock import day_of, midnight_ms, now_ms
 from streams.consumer import ConsumerSpec
-from streams.lag import stored_progress
+from streams.runtime.lag import stored_progress
 
 USAGE_DAYS = 30
 SHOWN = 50

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pipeline.app.web_settings import WebSettings
+from pipeline.app.config.model import WebSettings
 from pipeline.web.replies import refusal
 
 MAX_BODY_BYTES = 2**20

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from pipeline.accounting.queries import Selection
+from pipeline.accounting.usage.queries import Selection
 from pipeline.app import allocation, discovery, fabric, health, nettest
 from pipeline.app import usage as accounting
 from pipeline.health.events import HostHealth

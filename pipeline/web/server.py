@@ -13,9 +13,9 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from pipeline.app.app import App
+from pipeline.app.config.model import WebSettings
 from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.version import VERSION
-from pipeline.app.web_settings import WebSettings
 from pipeline.web import board, decisions, monitoring, queries, stream
 from pipeline.web.guard import Guard
 from pipeline.web.replies import HANDLERS

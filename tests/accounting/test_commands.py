@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from pipeline.accounting.events import JOBS
-from streams.log import partition_of
+from streams.log.protocols import partition_of
 from streams.topic import ProducerBatch
 from testbed.sites import GRIDTIDE
 

@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 import pytest
 import sqlalchemy as sa
 
-from pipeline.accounting import runs, tally
 from pipeline.accounting.events import (
     JOBS,
     MAX_FINISHED,
@@ -18,16 +17,17 @@ from pipeline.accounting.events import (
     FinishedJobs,
     Job,
 )
-from pipeline.accounting.queries import Selection, jobs_during, latest_jobs
-from pipeline.accounting.reports import usage_report
-from pipeline.accounting.role import USAGE_CONSUMER
-from pipeline.accounting.tables import JOB_TABLE, METADATA
-from pipeline.accounting.usage_settings import Rate
+from pipeline.accounting.usage import runs, tally
+from pipeline.accounting.usage.queries import Selection, jobs_during, latest_jobs
+from pipeline.accounting.usage.reports import usage_report
+from pipeline.accounting.usage.settings import Rate
+from pipeline.accounting.usage.tables import JOB_TABLE, METADATA
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import USAGE_CONSUMER
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 
 HOUR_MS = 3_600_000

@@ -2,7 +2,7 @@
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.role import ALLOCATE_CONSUMER
+from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.site.placements import ALLOCATIONS

@@ -18,16 +18,16 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.loads import Loads
-from pipeline.allocation.policies import POLICIES
-from pipeline.allocation.role import AllocateConfig
+from pipeline.allocation.ledger.loads import Loads
+from pipeline.allocation.placement.policies import POLICIES
+from pipeline.allocation.settings import AllocateConfig
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.site.alerts import ALERTS
 from pipeline.site.placements import ALLOCATIONS
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from tests.allocation.ledgers import TODAY, Allocator
 
 HOSTS = {  # cores, RAM, disk, GPUs

@@ -2,8 +2,8 @@ import pytest
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.loads import Loads
-from pipeline.allocation.role import AllocateConfig
+from pipeline.allocation.ledger.loads import Loads
+from pipeline.allocation.settings import AllocateConfig
 from pipeline.site.placements import ALLOCATIONS
 from tests.allocation.ledgers import GIB, cluster, hosts_of
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.allocation.packing.bounds import greedy
 from pipeline.allocation.packing.files import read_problem
-from pipeline.allocation.packing.greedy import greedy
 from pipeline.allocation.packing.solve import pack
 from streams.errors import BadInput
 from testbed.sites import public_data

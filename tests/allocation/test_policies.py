@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.allocation.policies import POLICIES, Demand, place
-from pipeline.allocation.pool import HostArrays
+from pipeline.allocation.ledger.host_arrays import HostArrays
+from pipeline.allocation.placement.policies import POLICIES, Demand, place
 from pipeline.health.events import HostHealth
 
 

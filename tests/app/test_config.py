@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.app.config_file import load_config
+from pipeline.app.config.loading import load_config
 from streams.errors import BadConfig
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pipeline.app.config_file import load_config
+from pipeline.app.config.loading import load_config
 from testbed.sites import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,8 +10,8 @@ from alembic.migration import MigrationContext
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.wiring import CONSUMERS
 from streams.errors import Damaged
-from streams.progress import METADATA, PROGRESS
-from streams.store import Store
+from streams.store.database import Store
+from streams.store.progress import METADATA, PROGRESS
 
 NEXT_REVISION = """
 from alembic import op

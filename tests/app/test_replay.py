@@ -78,7 +78,7 @@ def test_verify_tells_other_code_from_damage(lived):
     """Here the other code is a release that pads every request."""
     (lived.folder / "sitecustomize.py").write_text(
         "import pipeline.app.version as v; v.VERSION = '9.0'\n"
-        "import pipeline.allocation.role as r\n"
+        "import pipeline.allocation.settings as r\n"
         "check = r.AllocateConfig.model_validate\n"
         "r.AllocateConfig.model_validate = lambda x: check(x | {'allocation': {'padding': 0.2}})\n"
     )

@@ -9,7 +9,7 @@ import pytest
 from pipeline.app.migrations import MIGRATIONS
 from streams.errors import Unreachable
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.services.postgres import Postgres
 from testbed.services.servers import wait_for
 

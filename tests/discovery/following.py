@@ -5,7 +5,7 @@ import time
 from contextlib import contextmanager
 
 from pipeline.fabric.events import CHANGES, announced, describe
-from streams.log import scan_events
+from streams.log.protocols import scan_events
 from testbed.services.servers import wait_for
 
 SETTLE_S = 1.0

@@ -7,12 +7,12 @@ from pathlib import Path
 from time import monotonic
 
 from pipeline.fabric.events import CHANGES
+from pipeline.fabric.live.sources import sources
 from pipeline.fabric.settings import FabricSettings
-from pipeline.fabric.sources import sources
 from pipeline.site.clusters import SiteConfig
-from streams.embedded import EmbeddedLog
-from streams.log import scan_events
-from streams.sources import SOURCES, run_source, source_states
+from streams.log.embedded import EmbeddedLog
+from streams.log.protocols import scan_events
+from streams.sources.runner import SOURCES, run_source, source_states
 
 
 async def main():

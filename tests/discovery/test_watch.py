@@ -10,7 +10,7 @@ import pytest
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from streams.clock import now_ms
-from streams.sources import SOURCES
+from streams.sources.runner import SOURCES
 from testbed.services.servers import wait_for
 from tests.discovery.following import BRISK, HINTS_ONLY, collecting, events
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.fabric.events import announced
-from pipeline.fabric.live.sightings import RawObservation
+from pipeline.fabric.live.observations import RawObservation
 from pipeline.fabric.live.watcher import Idle, Watcher
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker

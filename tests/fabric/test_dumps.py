@@ -10,11 +10,11 @@ from pipeline.fabric.dumps import read_dumps
 from pipeline.fabric.events import CHANGES, announced
 from pipeline.fabric.formats import FORMATS
 from pipeline.fabric.tracker import Tracker
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.intake import take_in
-from pipeline.site.uploads import Upload
-from streams.embedded import EmbeddedLog
 from streams.errors import BadInput
+from streams.log.embedded import EmbeddedLog
 from testbed.fat_tree import START_S, FatTree, parsed
 from testbed.services.ibsim import Ibsim
 from testbed.sites import public_data

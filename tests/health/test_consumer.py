@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from pipeline.app.migrations import MIGRATIONS
+from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric import tracker as tracking
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.counters.events import COUNTERS
@@ -14,13 +15,12 @@ from pipeline.fabric.tracker import Tracker
 from pipeline.health import queries
 from pipeline.health.drawing import drawings
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.role import HEALTH_CONSUMER
 from pipeline.health.tables import ALERT_ROWS, METADATA
 from pipeline.nettest.events import SAMPLES
 from pipeline.site.alerts import ALERTS
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from testbed.driver import Driver
 from testbed.fat_tree import FatTree
 

@@ -16,7 +16,7 @@ from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.aliases import Aliases
 from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
-from streams.log import RecordBatch
+from streams.log.protocols import RecordBatch
 from testbed.driver import START_MS
 from testbed.sites import public_data
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from pipeline.app.wiring import formats
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.uploads import Upload
 from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.h2o_document import h2o_document
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.intake import take_in
-from pipeline.site.uploads import Upload
 from testbed.sites import public_data
 
 # These printouts are synthetic.

@@ -9,10 +9,10 @@ import paho.mqtt.client as paho
 import pytest
 
 from pipeline.nettest.events import SAMPLES, Sample
-from streams.embedded import EmbeddedLog
 from streams.errors import Unreachable
-from streams.mqtt import bridge, publish
-from streams.mqtt_settings import MqttSettings
+from streams.log.embedded import EmbeddedLog
+from streams.settings import MqttSettings
+from streams.sources.mqtt import bridge, publish
 from testbed.services.mosquitto import Mosquitto
 from testbed.services.servers import require, stop, wait_for
 

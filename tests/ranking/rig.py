@@ -3,16 +3,16 @@
 import io
 
 from pipeline.accounting.events import USAGE
+from pipeline.app.wiring import RANK_CONSUMER
 from pipeline.health.events import HOST_HEALTH
-from pipeline.ranking.answers import Ranker
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.formats import FORMATS
-from pipeline.ranking.profiles import jobs_of
-from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.ranking.jdl.parser import jobs_of
+from pipeline.ranking.ranker import Ranker
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.intake import take_in
 from pipeline.site.placements import ALLOCATIONS
-from pipeline.site.uploads import Upload
 from streams.deadletters import DEAD_LETTERS
 from testbed.driver import Driver
 

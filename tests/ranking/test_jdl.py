@@ -6,7 +6,7 @@ import pytest
 from pipeline.classad.evaluate import evaluate
 from pipeline.classad.tree import AttributeRef
 from pipeline.classad.unparse import unparse
-from pipeline.ranking.jdl import parse_jdl
+from pipeline.ranking.jdl.parser import parse_jdl
 from streams.errors import BadInput
 from testbed.sites import ROOT, public_data
 

@@ -4,8 +4,8 @@ import pytest
 
 from pipeline.app.ranking import rank
 from pipeline.app.run import run_once
-from pipeline.ranking.queries import running_jobs
-from pipeline.ranking.role import RANK_CONSUMER
+from pipeline.app.wiring import RANK_CONSUMER
+from pipeline.ranking.state.records import running_jobs
 from testbed.services.bdii import Bdii
 from testbed.services.servers import wait_for
 from testbed.services.slurm import Slurm

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from pipeline.classad.table import AdTable
-from pipeline.ranking.explain import explain, mistakes
-from pipeline.ranking.jdl import default_job, parse_jdl
-from pipeline.ranking.matchmaker import listing, match, select
+from pipeline.ranking.jdl.parser import default_job, parse_jdl
+from pipeline.ranking.match.explain import explain, mistakes
+from pipeline.ranking.match.matchmaker import listing, match, select
 
 
 def ad(wait_s=0, **more):

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 from pipeline.accounting.events import USAGE
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.health.events import HOST_HEALTH
-from pipeline.ranking.answers import Ranker
 from pipeline.ranking.events import CE_STATE, RANKINGS
-from pipeline.ranking.tables import VIEW
+from pipeline.ranking.ranker import Ranker
+from pipeline.ranking.state.records import VIEW
 from pipeline.site.placements import ALLOCATIONS
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from tests.ranking.rig import Rig, cluster, finished, hosts, jobs
 
 EVERYTHING = """Rank = (other.PredictedWaitBoundSeconds ?: 0) + (other.RecentFailureRate ?: 0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pipeline.ranking.events import JobListing, QueuedJob
 from pipeline.ranking.formats.reports import batches
-from pipeline.ranking.queries import running_jobs
+from pipeline.ranking.state.records import running_jobs
 from tests.ranking.rig import Rig, cluster, read
 
 GIB = 2**30

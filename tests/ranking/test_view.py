@@ -1,10 +1,9 @@
 import pytest
 
 from pipeline.ranking.events import RANKINGS
-from pipeline.ranking.queries import running_jobs
-from pipeline.ranking.role import RankConfig
-from pipeline.ranking.tables import VIEW
-from pipeline.ranking.view import CeView
+from pipeline.ranking.settings import RankConfig
+from pipeline.ranking.state.records import VIEW, running_jobs
+from pipeline.ranking.state.view import CeView
 from pipeline.site.resources import Resource
 from streams.deadletters import DEAD_LETTERS
 from tests.ranking.rig import Rig, cluster, finished, hosts, jobs
@@ -240,7 +239,7 @@ def test_a_bad_event_is_a_dead_letter_and_its_neighbours_go_on(bare, event):
 
 
 def test_a_reader_that_missed_purged_deletions_loads_afresh(bare, monkeypatch):
-    monkeypatch.setattr("pipeline.ranking.records.PURGE_EVERY", 1)
+    monkeypatch.setattr("pipeline.ranking.state.records.PURGE_EVERY", 1)
     assert bare.report({"ce": "a", "response_time_s": 1}).ranks() == {"a": -1}
     bare.report({"ce": "a", "removed": True}).send(after_s=7200)
     assert bare.query(lambda db: db.execute(VIEW.select()).all()) == []

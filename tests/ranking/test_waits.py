@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 
-from pipeline.ranking.precedents import CAPACITY, WaitHistory
+from pipeline.ranking.waits.history import CAPACITY, WaitHistory
 from testbed.sites import public_data
 from testbed.traces import EPOCH_S, Job, predictions, read_trace
 

@@ -4,9 +4,9 @@ from itertools import count
 import pytest
 
 from pipeline.app.migrations import MIGRATIONS
-from streams.embedded import EmbeddedLog
+from streams.log.embedded import EmbeddedLog
 from streams.settings import StoreSettings
-from streams.store import Store
+from streams.store.database import Store
 from tests.streams.toy import Toy
 
 

@@ -3,7 +3,7 @@ from random import Random
 import polars as pl
 import sqlalchemy as sa
 
-from streams import bulk
+from streams.store import bulk
 
 THINGS = sa.Table(
     "things",

@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from streams import follow as following
-from streams.embedded import EmbeddedLog
-from streams.follow import LINE_END, follow
-from streams.sources import SOURCES, Source, run_source, source_states
+from streams.log.embedded import EmbeddedLog
+from streams.sources import follow as following
+from streams.sources.follow import LINE_END, follow
+from streams.sources.runner import SOURCES, Source, run_source, source_states
 
 
 class Follower:

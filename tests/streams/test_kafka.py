@@ -9,9 +9,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from streams.errors import BadConfig, Damaged, Unreachable
-from streams.kafka import KafkaLog
-from streams.lag import lag
-from streams.log import partition_of
+from streams.log.kafka import KafkaLog
+from streams.log.protocols import partition_of
+from streams.runtime.lag import lag
 from streams.settings import KafkaSettings
 from testbed.services.kafka import Kafka
 from testbed.services.servers import free_port, require

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from streams.errors import BadInput
-from streams.log import partition_of, scan
+from streams.log.protocols import partition_of, scan
 from streams.topic import MAX_EVENT_BYTES, Event, ProducerBatch, Topic
 
 PLAIN = Topic("plain", Event, (), "")

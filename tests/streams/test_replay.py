@@ -5,12 +5,12 @@ import sqlalchemy as sa
 
 from streams.clock import now_ms
 from streams.deadletters import DEAD_LETTERS
-from streams.embedded import EmbeddedLog
 from streams.errors import BadInput, Detached
-from streams.export import export_topics
-from streams.importing import Offsets, import_inputs, import_log, read_header
-from streams.journal import JOURNAL
-from streams.replay import Replay
+from streams.log.embedded import EmbeddedLog
+from streams.replay.log_export import export_topics
+from streams.replay.log_import import Offsets, import_inputs, import_log, read_header
+from streams.replay.replayer import Replay
+from streams.runtime.journal import JOURNAL
 from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Adder, Toy
 
 TOPICS = [ADDS, TOTALS, JOURNAL, DEAD_LETTERS]

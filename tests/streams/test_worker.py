@@ -6,11 +6,11 @@ import pytest
 
 from streams.clock import now_ms
 from streams.deadletters import DEAD_LETTERS
-from streams.embedded import EmbeddedLog
 from streams.errors import Damaged, Unreachable
-from streams.journal import JOURNAL, entries
-from streams.lane import BatchInput, Stale, Task
-from streams.log import partition_of, scan
+from streams.log.embedded import EmbeddedLog
+from streams.log.protocols import partition_of, scan
+from streams.runtime.journal import JOURNAL, entries
+from streams.runtime.task import BatchInput, Stale, Task
 from streams.topic import ProducerBatch
 from tests.streams.toy import ADDER, ADDS, TOTALS, Add
 
@@ -18,8 +18,8 @@ HOME = partition_of(b"a", 4)
 
 
 async def journal(toy):
-    held = (await toy.log.bounds(JOURNAL))[ADDER.task + HOME]
-    return [entry async for entry in entries(toy.log, ADDER.task + HOME, 0, held)]
+    held = (await toy.log.bounds(JOURNAL))[ADDER.journal_partition + HOME]
+    return [entry async for entry in entries(toy.log, ADDER.journal_partition + HOME, 0, held)]
 
 
 async def test_each_event_counts_once_across_batches_and_restarts(toy):

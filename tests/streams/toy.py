@@ -4,11 +4,11 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from streams.consumer import ConsumerSpec
-from streams.crew import Supervisor
 from streams.deadletters import DEAD_LETTERS
-from streams.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
-from streams.log import scan_events
-from streams.store import upsert
+from streams.log.protocols import scan_events
+from streams.runtime.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
+from streams.store.database import upsert
+from streams.supervisor import Supervisor
 from streams.topic import Event, ProducerBatch, Topic
 
 

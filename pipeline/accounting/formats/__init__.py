@@ -13,7 +13,7 @@ from pipeline.accounting.formats import (
     sacct_json,
     swf,
 )
-from pipeline.site.uploads import Format
+from pipeline.ingest.uploads import Format
 
 FORMATS: tuple[Format, ...] = (
     loadleveler.FORMAT,

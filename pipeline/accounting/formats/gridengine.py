@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.accounting.formats.shared.scalars import clock_s, positive
-from pipeline.site.pieces import RawRecord
+from pipeline.accounting.formats.shared.values import clock_s, positive
+from pipeline.ingest.uploads import RawRecord
 
 # A job's name may hold colons, so the three times after it show where it ends.
 _LINE = re.compile(

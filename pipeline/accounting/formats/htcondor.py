@@ -9,9 +9,8 @@ import polars as pl
 from pipeline.accounting.formats.shared.lines import record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.classad.reader import read_ads
-from pipeline.site.pieces import CUT_SHORT, RawRecord
+from pipeline.ingest.uploads import CUT_SHORT, RawRecord, Upload
 from pipeline.site.slurm import MIB
-from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
 REMOVED, COMPLETED = 3, 4

@@ -9,10 +9,9 @@ import polars as pl
 from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
-from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.site.pieces import RawRecord, text_pieces, with_head
+from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
+from pipeline.ingest.uploads import RawRecord, Upload, text_pieces, with_head
 from pipeline.site.slurm import MIB, NO_VAL, job_id, json_number, parse_tres
-from pipeline.site.uploads import Upload
 
 
 def recognise(head: str) -> bool:

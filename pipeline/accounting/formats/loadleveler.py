@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.elements import Element, record_batches, sources_of, text_of
+from pipeline.accounting.formats.shared.elements import Element, fetched, sources_of, text_of
 from pipeline.accounting.formats.shared.lines import BLOCK_CHARS, BLOCK_LINES
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format, note
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import Upload
 from streams.errors import BadInput
 
 COLUMNS = {
@@ -59,7 +59,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     lines: list[int | None] = []
     size = 0
     try:
-        for batch in record_batches(upload, "JobStep"):
+        for batch in fetched(upload, "JobStep"):
             sources = _sources(batch)
             steps.append(pl.Series("raw", sources, pl.String))
             lines += [step.sourceline for step in batch]

@@ -7,8 +7,8 @@ from functools import partial
 
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.accounting.formats.shared.scalars import host_list, positive
-from pipeline.site.pieces import CUT_SHORT, RawRecord
+from pipeline.accounting.formats.shared.values import host_list, positive
+from pipeline.ingest.uploads import CUT_SHORT, RawRecord
 
 DONE = "64"
 EXIT_REASONS = {

@@ -8,16 +8,15 @@ import polars as pl
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.elements import (
     Element,
+    fetched,
     local_name,
-    record_batches,
     sources_of,
     text_of,
 )
 from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
-from pipeline.accounting.formats.shared.scalars import host_list, size_bytes
-from pipeline.site.pieces import RawRecord
-from pipeline.site.uploads import Upload
+from pipeline.accounting.formats.shared.values import host_list, size_bytes
+from pipeline.ingest.uploads import RawRecord, Upload
 
 STATES = {"completed": "completed", "failed": "failed", "aborted": "cancelled"}
 ONGOING = ("queued", "started", "held", "suspended")
@@ -29,7 +28,7 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    batches = record_batches(upload, "UsageRecord", "JobUsageRecord", "Usage")
+    batches = fetched(upload, "UsageRecord", "JobUsageRecord", "Usage")
     for frame in record_frames(_record(element) for batch in batches for element in batch):
         if "cpu_s" in frame:
             whole, user, system = (

@@ -13,9 +13,8 @@ from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, 
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
 from pipeline.accounting.formats.shared.values import per_distinct
-from pipeline.site.documents import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.site.pieces import RawRecord, text_pieces, with_head
-from pipeline.site.uploads import Upload
+from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
+from pipeline.ingest.uploads import RawRecord, Upload, text_pieces, with_head
 from streams.columns import ROW, decode
 from streams.errors import BadInput
 

@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.accounting.formats.shared.scalars import clock_s, host_list, size_bytes
-from pipeline.site.pieces import CUT_SHORT, RawRecord
+from pipeline.accounting.formats.shared.values import clock_s, host_list, size_bytes
+from pipeline.ingest.uploads import CUT_SHORT, RawRecord
 
 _LINE = re.compile(r"\s*\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;(\w);([^;]*);")
 _PAIR = re.compile(r"""([^\s=]++)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*))|\S+""")

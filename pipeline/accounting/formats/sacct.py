@@ -10,8 +10,7 @@ from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.normaliser import job_format, note
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.accounting.formats.shared.tables import TableLayout, headed, headless, table_frames
-from pipeline.site.pieces import text_pieces, with_head
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import Upload, text_pieces, with_head
 from streams.errors import BadInput
 
 FIELDS = (

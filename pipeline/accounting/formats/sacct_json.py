@@ -9,10 +9,9 @@ import polars as pl
 from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.slurm_jobs import STATES, slurm_frames
-from pipeline.site.documents import item_records
-from pipeline.site.pieces import RawRecord, text_pieces
+from pipeline.ingest.json_items import item_records
+from pipeline.ingest.uploads import RawRecord, Upload, text_pieces
 from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_tres, json_words
-from pipeline.site.uploads import Upload
 
 _JOBS = r'"jobs"\s*:\s*\['
 

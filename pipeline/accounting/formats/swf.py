@@ -7,8 +7,7 @@ import polars as pl
 
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import job_format, note
-from pipeline.site.pieces import CUT_SHORT, text_pieces, with_head
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import CUT_SHORT, Upload, text_pieces, with_head
 
 FIELDS = (
     *("job", "submit", "wait", "run", "processors", "mean_cpu", "used_kb"),

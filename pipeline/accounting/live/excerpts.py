@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.accounting.formats import FORMATS
-from pipeline.site.intake import take_in
-from pipeline.site.uploads import Format, Upload
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.uploads import Format, Upload
 from streams.deadletters import DEAD_LETTERS, DeadLetter
-from streams.sources import SourceContext
+from streams.sources.runner import SourceContext
 from streams.topic import ProducerBatch
 
 logger = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from functools import partial
 from pipeline.accounting.formats import FORMATS, sacct
 from pipeline.accounting.live.excerpts import Excerpt, publish
 from pipeline.accounting.settings import FollowedFiles
+from pipeline.ingest.json_items import in_lines
+from pipeline.ingest.reading import format_named, recognise
+from pipeline.ingest.uploads import Format
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.documents import in_lines
-from pipeline.site.intake import format_named, recognise
-from pipeline.site.uploads import Format
 from streams.errors import BadInput
-from streams.follow import LINE_END, Addition, follow
-from streams.sources import SourceContext
+from streams.sources.follow import LINE_END, Addition, follow
+from streams.sources.runner import SourceContext
 
 _DOCUMENTS = ("loadleveler", "ogf-ur", "sacct-json")
 _AD_END = rb"\n(?:\*\*\*[^\n]*|\r?)\n"

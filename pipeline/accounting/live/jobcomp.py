@@ -14,9 +14,9 @@ from pipeline.site.clusters import SiteConfig
 from streams.clock import now_ms
 from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import Unreachable
-from streams.kafka_client import Broker
+from streams.log.kafka_client import Broker
 from streams.settings import KafkaSettings
-from streams.sources import SourceContext
+from streams.sources.runner import SourceContext
 
 WAIT_S = 1.0
 BATCH_MESSAGES = 5000

@@ -7,13 +7,13 @@ from pipeline.accounting.formats import sacct
 from pipeline.accounting.formats.shared.slurm_jobs import STATES
 from pipeline.accounting.live.excerpts import publish
 from pipeline.accounting.settings import SacctPoll
+from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.uploads import Upload
 from streams.clock import now_ms
-from streams.commands import output_of
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadInput
-from streams.sources import SourceContext
+from streams.sources.commands import output_of
+from streams.sources.runner import SourceContext
 from streams.topic import ProducerBatch
 
 WINDOW_S = 86_400

@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
-from pipeline.allocation.pool import IntArray
-from pipeline.site.placements import Cores, InstanceGpus
+from pipeline.allocation.ledger.host_arrays import IntArray
+from pipeline.site.fields import Cores, Size
+from pipeline.site.placements import InstanceGpus
 from pipeline.site.resources import Resource, millicores
-from pipeline.site.units import Size
 from streams.errors import BadInput, explain
 
 MAX_FILE_BYTES = 32 * 2**20

@@ -10,8 +10,8 @@ from itertools import count
 
 import numpy as np
 
-from pipeline.allocation.packing.greedy import Bins
-from pipeline.allocation.pool import IntArray
+from pipeline.allocation.ledger.host_arrays import IntArray
+from pipeline.allocation.packing.bounds import Bins
 
 TRIED_ITEMS = 8
 FADE_EVERY = 100

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
-from pipeline.allocation.packing.bounds import lower_bound
-from pipeline.allocation.packing.greedy import Bins, greedy
+from pipeline.allocation.ledger.host_arrays import IntArray
+from pipeline.allocation.packing.bounds import Bins, greedy, lower_bound
 from pipeline.allocation.packing.repair import ever_fewer
 from pipeline.allocation.packing.tight import tight_packing
-from pipeline.allocation.pool import IntArray
 
 TIGHT_SHARE = 0.3
 """The most of the time that goes on looking for a packing without waste."""

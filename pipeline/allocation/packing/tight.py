@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.allocation.packing.greedy import Bins
-from pipeline.allocation.pool import IntArray
+from pipeline.allocation.ledger.host_arrays import IntArray
+from pipeline.allocation.packing.bounds import Bins
 
 MAX_ITEMS = 1500
 MAX_FILLINGS = 100_000

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from streams.store import Migrations
+from streams.store.database import Migrations
 
 MIGRATIONS = Migrations(Path(__file__).parent, head="0001")

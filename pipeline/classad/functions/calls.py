@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.classad import columns as c
 from pipeline.classad import operators, tree
 from pipeline.classad.columns import Column
-from pipeline.classad.evaluate import TABLE, TABLE_COLUMN, Bound, Evaluation, parsed
+from pipeline.classad.evaluator import TABLE, TABLE_COLUMN, Bound, Evaluator, parsed
 from pipeline.classad.functions.numbers import OF_COLUMNS
 from pipeline.classad.functions.patterns import WITH_PATTERN
 from pipeline.classad.functions.signature import FUNCTIONS
@@ -24,7 +24,7 @@ _OPERATORS = {symbol: symbol for symbol in operators.COMPARISONS} | {"is": "=?="
 _OF_CLOCK = ("time", "abstime", "formattime")
 
 
-def call(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
+def call(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     """An unknown function, or the wrong number of arguments, is an error."""
     name, count = node.name.lower(), len(node.operands)
     if name in _OF_CLOCK and not count:
@@ -47,7 +47,7 @@ def call(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
     return lift(FUNCTIONS[name], arguments, evaluation.work, FUNCTIONS[name].test)
 
 
-def _eval(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
+def _eval(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     def bound(value: Value) -> Value | Bound:
         if value is None or value is ERROR:
             return ERROR
@@ -59,7 +59,7 @@ def _eval(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
     return evaluation.settle(lift(bound, [texts], evaluation.work))
 
 
-def _unparse(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
+def _unparse(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     (operand,) = node.operands
     if not isinstance(operand, tree.AttributeRef):
         return c.ALL_ERROR
@@ -71,7 +71,7 @@ def _unparse(evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
 
 
 def _over_items(
-    evaluation: Evaluation,
+    evaluation: Evaluator,
     lists: Column,
     of_items: Callable[[Column], Column],
     summarise: Callable[[tuple[Value, ...], list[Value]], Value],
@@ -97,7 +97,7 @@ def _over_items(
 
 def _gang_match(
     summarise: Callable[[tuple[Value, ...], list[bool]], Value],
-    evaluation: Evaluation,
+    evaluation: Evaluator,
     node: tree.Call,
     scope: Record,
 ) -> Column:
@@ -116,7 +116,7 @@ def _gang_match(
     )
 
 
-def _in_each_ad(count: bool, evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
+def _in_each_ad(count: bool, evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     expression, lists = node.operands
     if isinstance(expression, tree.AttributeRef):
         expression = scope.attributes.get(expression.name.lower(), expression)
@@ -133,7 +133,7 @@ def _in_each_ad(count: bool, evaluation: Evaluation, node: tree.Call, scope: Rec
     return operators.or_else(results, lambda: c.constant(0)) if count else results
 
 
-def _compare_each(every: bool, evaluation: Evaluation, node: tree.Call, scope: Record) -> Column:
+def _compare_each(every: bool, evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     symbols, lists, other = node.operands
 
     def of_items(symbol: str, items: Column) -> Column:
@@ -156,8 +156,8 @@ def _compare_each(every: bool, evaluation: Evaluation, node: tree.Call, scope: R
     return result
 
 
-_SPELT: dict[str, tuple[int, Callable[[Evaluation, tree.Call, Record], Column]]] = {
-    "ifThenElse": (3, Evaluation.conditional),
+_SPELT: dict[str, tuple[int, Callable[[Evaluator, tree.Call, Record], Column]]] = {
+    "ifThenElse": (3, Evaluator.conditional),
     "eval": (1, _eval),
     "unparse": (1, _unparse),
     "anyCompare": (3, partial(_compare_each, False)),

@@ -5,12 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.book import counter_rows
 from pipeline.fabric.counters.events import COUNTERS, ERRORS, PortRates
+from pipeline.fabric.counters.store import counter_rows
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_HOURS
 from pipeline.site.rows import Row
-from streams.clock import now_ms
-from streams.topic import HOUR_MS
+from streams.clock import HOUR_MS, now_ms
 
 FRESH_FOR_S = 300
 """A rate is no longer given after this long, or after three of its intervals if that is longer."""

@@ -9,7 +9,7 @@ from pipeline.fabric.events import CHANGES, PortChange
 from pipeline.site.verbs import device_names
 from streams.clock import now_ms
 from streams.errors import Unreachable
-from streams.sources import SourceContext
+from streams.sources.runner import SourceContext
 
 RECHECK_S = 30
 """Without a subnet manager, a link comes up and raises no event."""

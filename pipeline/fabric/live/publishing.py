@@ -16,8 +16,8 @@ from pipeline.fabric.live.watcher import CollectorOutput, CounterEvents
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker, batches
 from streams.errors import BadInput, GridtideError, Unreachable
-from streams.log import Log
-from streams.sources import SourceContext
+from streams.log.protocols import Log
+from streams.sources.runner import SourceContext
 from streams.topic import ProducerBatch
 
 OPEN_WITHIN_S = 12

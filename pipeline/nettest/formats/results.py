@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
+from pipeline.ingest.uploads import Format, Upload
 from pipeline.nettest.events import SAMPLES, Sample
-from pipeline.site.uploads import Format, Upload
 from streams.errors import BadInput, explain
 from streams.topic import ProducerBatch
 

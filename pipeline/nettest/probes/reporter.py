@@ -11,8 +11,8 @@ from pipeline.nettest.events import SAMPLES
 from pipeline.nettest.probes.sweep import HERE, Sweep
 from pipeline.nettest.settings import NettestSettings
 from streams.errors import GridtideError
-from streams.mqtt import publish
-from streams.mqtt_settings import MqttSettings
+from streams.settings import MqttSettings
+from streams.sources.mqtt import publish
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pipeline.classad.reader import ParsedAd, read_ads
 from pipeline.classad.values import Formula
+from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import HostListing, HostReport
 from pipeline.ranking.formats.reports import rejecting
 from pipeline.site.slurm import MIB
-from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
 _NEEDED = ("Machine", "State", "Cpus", "Memory")

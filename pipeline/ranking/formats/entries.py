@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import Upload
 
 MAX_ENTRY_CHARS = 3 * 2**20
 FELLOWS = 3

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import CeState
 from pipeline.ranking.formats import glue1, glue2
 from pipeline.ranking.formats.entries import LdifEntry, entries
 from pipeline.ranking.formats.reports import rejecting
-from pipeline.site.uploads import Upload
 from streams.errors import BadInput
-from streams.log import too_large
+from streams.log.protocols import too_large
 from streams.topic import MAX_EVENT_BYTES
 
 

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import HostListing, HostReport, QueueReport
-from pipeline.ranking.formats.reports import rejecting, remark, start_of
-from pipeline.ranking.formats.slurm_json import read_list
+from pipeline.ranking.formats.reports import read_list, rejecting, remark, start_of
 from pipeline.site import slurm
 from pipeline.site.hostlists import MAX_HOSTS, expand_hosts
 from pipeline.site.slurm import MIB, json_at, json_number, json_words
-from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 
 LIVE_COLUMNS = (

@@ -7,14 +7,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import JobListing, QueuedJob
-from pipeline.ranking.formats.reports import remark, start_of
-from pipeline.ranking.formats.slurm_json import read_list
+from pipeline.ranking.formats.reports import read_list, remark, start_of
 from pipeline.site import slurm
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_words
 from pipeline.site.units import MAX_DURATION_S
-from pipeline.site.uploads import Upload
 from streams.errors import BadInput
 from streams.topic import Name
 

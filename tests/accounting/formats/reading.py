@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from pipeline.accounting.events import JOBS
 from pipeline.app.wiring import formats
+from pipeline.ingest.reading import format_named, take_in
+from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.intake import format_named, take_in
-from pipeline.site.uploads import Upload
 
 
 @dataclass

@@ -59,7 +59,7 @@ def test_how_a_file_was_saved_makes_no_difference(name, saved):
 def test_the_size_of_blocks_makes_no_difference(name, monkeypatch):
     whole = read(file_of(name, 5)).jobs
     monkeypatch.setattr(lines, "BLOCK_LINES", 1)
-    monkeypatch.setattr("pipeline.site.pieces.PIECE_CHARS", 97)
+    monkeypatch.setattr("pipeline.ingest.uploads.PIECE_CHARS", 97)
     monkeypatch.setattr(lines, "FRAME_RECORDS", 2)
     monkeypatch.setattr(elements, "FEED_BYTES", 97)
     assert read(file_of(name, 5), name).jobs == whole

@@ -84,7 +84,7 @@ def test_a_finished_job_without_an_end_is_rejected_and_not_passed_over():
 @pytest.mark.parametrize("block_lines", [1, 1000])
 def test_steps_give_their_job_its_peak_memory_and_are_no_jobs(block_lines, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_LINES", block_lines)
-    monkeypatch.setattr("pipeline.site.pieces.PIECE_CHARS", 40)
+    monkeypatch.setattr("pipeline.ingest.uploads.PIECE_CHARS", 40)
     rows = [("7", ""), ("7.batch", "2M"), ("7.0", "1740K"), ("71.0", "9G"), ("8", "")]
     reading = read(
         "JobID|MaxRSS|End\n" + "".join(f"{i}|{rss}|{WHEN}\n" for i, rss in rows), "sacct"

@@ -5,7 +5,7 @@ from functools import partial
 
 from lxml import etree
 
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import Upload
 from streams.errors import BadInput
 
 Element = etree._Element
@@ -23,7 +23,7 @@ def sources_of(elements: Iterable[Element]) -> list[str]:
     return [etree.tostring(element, encoding=str, with_tail=False) for element in elements]
 
 
-def record_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
+def fetched(upload: Upload, *names: str) -> Iterator[list[Element]]:
     """Complete elements with these names, in any namespace. Each batch is freed after its turn.
 
     The last few siblings wait for their parent to end, so that its later fields are there too.

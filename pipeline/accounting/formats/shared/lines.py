@@ -6,8 +6,7 @@ from typing import Any
 import orjson
 import polars as pl
 
-from pipeline.site.pieces import CUT_SHORT, RawRecord, text_pieces
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import CUT_SHORT, RawRecord, Upload, text_pieces
 from streams.errors import BadInput
 
 MAX_LINE_CHARS = 16 * 2**20

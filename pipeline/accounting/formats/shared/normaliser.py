@@ -19,9 +19,9 @@ import polars as pl
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.times import ROUNDED, TIMES, in_zone, read_times, why_unread
-from pipeline.accounting.sanity import IMPOSSIBLE
+from pipeline.accounting.plausibility import IMPOSSIBLE
+from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
-from pipeline.site.uploads import Format, Upload
 from streams.columns import conform, encode_frame, faults, rules_for, schema_of
 from streams.topic import ProducerBatch
 

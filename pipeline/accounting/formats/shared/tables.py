@@ -10,8 +10,7 @@ import polars as pl
 
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import note
-from pipeline.site.pieces import CUT_SHORT
-from pipeline.site.uploads import Upload
+from pipeline.ingest.uploads import CUT_SHORT, Upload
 
 SEPARATORS = ("|", "\x1f", "\t", ";", ",")
 HEADER_WITHIN_LINES = 30

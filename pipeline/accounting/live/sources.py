@@ -1,0 +1,30 @@
+"""The live sources that the `accounting` section asks for."""
+
+from functools import partial
+
+from pipeline.accounting.settings import AccountingSettings
+from pipeline.site.clusters import SiteConfig
+from streams.errors import BadConfig
+from streams.settings import KafkaSettings
+from streams.sources.runner import Source
+
+
+def sources(settings: AccountingSettings, site: SiteConfig, kafka: KafkaSettings) -> list[Source]:
+    found = []
+    for files in settings.follow:
+        from pipeline.accounting.live.files import follow_files
+
+        found.append(Source(files.name, partial(follow_files, files, site), files.quiet_after))
+    for poll in settings.sacct:
+        from pipeline.accounting.live.sacct import poll_sacct
+
+        found.append(Source(poll.name, partial(poll_sacct, poll, site), poll.quiet_after))
+    for topic in settings.jobcomp:
+        from pipeline.accounting.live.jobcomp import read_jobcomp
+
+        if not (broker := topic.kafka or kafka).bootstrap_servers:
+            raise BadConfig("accounting.jobcomp: name the broker in its kafka.bootstrap_servers")
+        found.append(
+            Source(topic.name, partial(read_jobcomp, topic, broker, site), topic.quiet_after)
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The `usage` consumer, and the reports from its tables."""

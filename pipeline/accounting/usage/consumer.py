@@ -1,0 +1,156 @@
+"""The `usage` consumer: job records in, stored runs, totals and charges out."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+import orjson
+import polars as pl
+import sqlalchemy as sa
+
+from pipeline.accounting.events import JOBS, Forget, Job, Rebuild
+from pipeline.accounting.plausibility import IMPOSSIBLE
+from pipeline.accounting.usage import totals
+from pipeline.accounting.usage.outputs import UsageOutputs
+from pipeline.accounting.usage.runs import pages, store_runs
+from pipeline.accounting.usage.settings import Rate
+from pipeline.accounting.usage.tables import CLUSTERS, DAILY, JOB_TABLE
+from pipeline.accounting.usage.tally import STARTED_MS, tally
+from streams.columns import ROW, decode
+from streams.consumer import Batch
+from streams.store import bulk
+from streams.store.database import upsert
+
+
+@dataclass
+class ClusterRow:
+    cluster: str
+    timezone: str
+    rates: str
+    latest_ms: int = -1
+    longest_ms: int = 0
+
+
+@dataclass(frozen=True)
+class UsageConsumer:
+    """It remembers nothing between batches."""
+
+    timezone: str
+    rates: list[Rate]
+
+    def apply(self, batch: Batch, db: sa.Connection) -> int | None:
+        jobs, requests = _own_events(batch)
+        writer = UsageWriter(db, self.timezone, self.rates)
+        if batch.reconfigured:
+            writer.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
+        for row, request in requests:
+            writer.record(jobs.filter(pl.col(ROW) < row))
+            jobs = jobs.filter(pl.col(ROW) > row)
+            if isinstance(request, Forget):
+                writer.forget(request)
+            else:
+                writer.rebuild(request)
+        writer.record(jobs)
+        writer.close(batch)
+        return None
+
+
+def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, Forget | Rebuild]]]:
+    """Decode a batch, reject what is bad, and pass on what belongs to another partition."""
+    decoded = decode(batch.values(JOBS), JOBS, Job, *IMPOSSIBLE)
+    for row, reason in decoded.rejected:
+        batch.reject(JOBS, row, reason.removeprefix("job."))
+    jobs = decoded.frame
+    requests = [(row, event) for row, event in decoded.others if not isinstance(event, Job)]
+    clusters = {*jobs["cluster"].unique(), *(request.cluster for _, request in requests)}
+    if not (foreign := {cluster for cluster in clusters if not batch.owns(cluster)}):
+        return jobs, requests
+    astray = pl.col("cluster").is_in(foreign)
+    passed = jobs.filter(astray).select(ROW, "cluster").rows()
+    passed += [(row, request.cluster) for row, request in requests if request.cluster in foreign]
+    batch.forward(JOBS, *zip(*sorted(passed), strict=True))
+    return jobs.filter(~astray), [pair for pair in requests if pair[1].cluster not in foreign]
+
+
+class UsageWriter:
+    """One batch's changes to the tables.
+
+    A cluster keeps the time zone that it began with until it is rebuilt, so its days never mix.
+    """
+
+    def __init__(self, db: sa.Connection, timezone: str, rates: list[Rate]) -> None:
+        self._db = db
+        self._timezone = timezone
+        self._rates = orjson.dumps([rate.model_dump(mode="json") for rate in rates]).decode()
+        self._clusters: dict[str, ClusterRow] = {}
+        self._outputs = UsageOutputs(rates)
+
+    def record(self, records: pl.DataFrame) -> None:
+        if records.is_empty():
+            return
+        clusters = self._open(records["cluster"].unique())
+        latest_ms = pl.col("cluster").replace_strict({c.cluster: c.latest_ms for c in clusters})
+        changes = store_runs(self._db, records, pl.col("ended_ms") <= latest_ms)
+        written = pl.concat([changes.new, changes.corrected])
+        reach = written.group_by("cluster").agg(
+            pl.max("ended_ms"), longest=(pl.col("ended_ms") - STARTED_MS).max()
+        )
+        for name, ended_ms, span_ms in reach.rows():
+            row = self._clusters[name]
+            row.latest_ms, row.longest_ms = (
+                max(row.latest_ms, ended_ms),
+                max(row.longest_ms, span_ms),
+            )
+        for zone in sorted({cluster.timezone for cluster in clusters}):
+            here = pl.col("cluster").is_in([c.cluster for c in clusters if c.timezone == zone])
+            self._add(tally(written.filter(here), zone))
+            self._add(tally(changes.replaced.filter(here), zone, -1))
+        self._outputs.note_runs(changes.new, changes.corrected)
+
+    def forget(self, request: Forget) -> None:
+        (cluster,) = self._open([request.cluster])
+        for page in pages(self._db, request.cluster, request.since_ms, request.until_ms):
+            self._add(tally(page, cluster.timezone, -1))
+            bulk.delete(self._db, JOB_TABLE, page)
+        left = sa.select(sa.func.max(JOB_TABLE.c.ended_ms)).filter_by(cluster=request.cluster)
+        if (latest_ms := self._db.scalar(left)) is None:
+            cluster.latest_ms, cluster.longest_ms = -1, 0
+        else:
+            cluster.latest_ms = latest_ms
+
+    def rebuild(self, request: Rebuild) -> None:
+        (cluster,) = self._open([request.cluster])
+        if cluster.timezone != request.timezone:
+            for page in pages(self._db, request.cluster):
+                self._add(tally(page, request.timezone))
+                self._add(tally(page, cluster.timezone, -1))
+            cluster.timezone = request.timezone
+
+    def reprice(self, names: Iterable[str]) -> None:
+        """Publish every charge again, if the rates have changed."""
+        group = DAILY.c["cluster", "day", "account", "queue"]
+        held = (sa.func.sum(sa.cast(c, sa.Double)) for c in DAILY.c["core_milli", "gpu_milli"])
+        query = sa.select(*group, *held).group_by(*group)
+        for cluster in self._open(names):
+            if cluster.rates != self._rates:
+                cluster.rates = self._rates
+                rows = self._db.execute(query.filter_by(cluster=cluster.cluster))
+                self._outputs.note_charges(map(tuple, rows))
+
+    def close(self, batch: Batch) -> None:
+        rows = [row for _, row in sorted(self._clusters.items())]
+        upsert(self._db, CLUSTERS, [asdict(row) for row in rows if row.latest_ms >= 0])
+        if empty := [row.cluster for row in rows if row.latest_ms < 0]:
+            bulk.delete(self._db, CLUSTERS, pl.DataFrame({"cluster": empty}))
+        self._outputs.publish(batch, {row.cluster: row.timezone for row in rows})
+
+    def _open(self, names: Iterable[str]) -> list[ClusterRow]:
+        names = sorted(names)
+        if unseen := [name for name in names if name not in self._clusters]:
+            stored = bulk.fetch(self._db, CLUSTERS, pl.DataFrame({"cluster": unseen}))
+            self._clusters |= {n: ClusterRow(n, self._timezone, self._rates) for n in unseen}
+            self._clusters |= {row[0]: ClusterRow(*row) for row in stored.rows()}
+        return [self._clusters[name] for name in names]
+
+    def _add(self, tallies: Iterable[pl.DataFrame]) -> None:
+        for changes in tallies:
+            self._outputs.note_totals(totals.add(self._db, changes))

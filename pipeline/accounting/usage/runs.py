@@ -1,0 +1,90 @@
+"""Keep each run once: a repeat changes nothing, and a correction is laid over what is known."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+import polars as pl
+import sqlalchemy as sa
+
+from pipeline.accounting.usage.tables import JOB_TABLE, RUN
+from streams.columns import MAX_OBJECT_BYTES
+from streams.store import bulk
+
+PAGE_ROWS = 65_536
+COLUMNS = JOB_TABLE.c.keys()
+
+
+@dataclass(frozen=True)
+class RunChanges:
+    """Each frame is in the order of the runs' keys."""
+
+    new: pl.DataFrame
+    corrected: pl.DataFrame
+    replaced: pl.DataFrame
+    """The corrected runs as they were."""
+
+
+def store_runs(db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr) -> RunChanges:
+    """Apply records, given in the log's order."""
+    stored = bulk.fetch(db, JOB_TABLE, records.select(RUN).filter(maybe_stored).unique())
+    versions = pl.concat(
+        [stored.with_columns(stored=True), records.select(COLUMNS).with_columns(stored=False)]
+    ).sort(RUN, maintain_order=True)
+    follows = pl.all_horizontal(pl.col(key).eq_missing(pl.col(key).shift()) for key in RUN)
+    alone = versions.select(~(follows | follows.shift(-1, fill_value=False))).to_series()
+    new, corrected, replaced = versions.filter(alone).drop("stored"), stored.clear(), stored.clear()
+    if not alone.all():
+        merged = _merge(versions.filter(~alone))
+        known, merged = merged["stored"], merged.drop("stored")
+        new = pl.concat([new, merged.filter(~known)])
+        corrected, replaced = merged.filter(known), stored.sort(RUN)
+        differs = (corrected.to_struct() != replaced.to_struct()).fill_null(False)
+        corrected, replaced = corrected.filter(differs), replaced.filter(differs)
+    bulk.delete(db, JOB_TABLE, replaced)
+    bulk.insert(db, JOB_TABLE, pl.concat([new, corrected]))
+    return RunChanges(new, corrected, replaced)
+
+
+def _merge(versions: pl.DataFrame) -> pl.DataFrame:
+    """The last known value of each field. The fields of `extra` count one by one."""
+    state = pl.col("state")
+    merged = versions.group_by(RUN, maintain_order=True).agg(
+        pl.exclude("stored", "extra").last(ignore_nulls=True),
+        pl.col("stored").first(),
+        pl.col("extra").drop_nulls(),
+        told=pl.when(state != "unknown").then(state).last(ignore_nulls=True),
+    )
+    extras = merged["extra"].list.last()
+    if several := (merged["extra"].list.n_unique() > 1).arg_true().to_list():
+        extras.scatter(several, [_overlay(texts) for texts in merged["extra"][several].to_list()])
+    return merged.with_columns(state=pl.coalesce("told", state), extra=extras).select(
+        versions.columns
+    )
+
+
+def _overlay(texts: list[str]) -> str:
+    result = texts[0]
+    for text in texts[1:]:
+        known: dict[str, Any] = orjson.loads(result)
+        laid = known | {k: v for k, v in orjson.loads(text).items() if v is not None}
+        if laid != known:
+            encoded = orjson.dumps(laid)
+            result = encoded.decode() if len(encoded) <= MAX_OBJECT_BYTES else text
+    return result
+
+
+def pages(
+    db: sa.Connection, cluster: str, since_ms: int | None = None, until_ms: int | None = None
+) -> Iterator[pl.DataFrame]:
+    """A cluster's runs that ended in a range. The caller may write between two pages."""
+    job = JOB_TABLE.c
+    query = sa.select(JOB_TABLE).where(job.cluster == cluster).limit(PAGE_ROWS)
+    if until_ms is not None:
+        query = query.where(job.ended_ms < until_ms)
+    query = query.order_by(job.ended_ms, job.job_id)
+    after = since_ms or 0, ""
+    while rows := db.execute(query.where(sa.tuple_(job.ended_ms, job.job_id) > after)).all():
+        after = rows[-1].ended_ms, rows[-1].job_id
+        yield bulk.frame_of(rows, list(job))

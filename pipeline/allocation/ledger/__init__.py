@@ -1,0 +1,1 @@
+"""What is booked, on which hosts, and who waits."""

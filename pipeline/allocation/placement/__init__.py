@@ -1,0 +1,1 @@
+"""Decide where a request goes, and say why."""

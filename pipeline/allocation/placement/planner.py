@@ -1,0 +1,220 @@
+"""Decide whether a request is placed, waits or is refused, and say why. Nothing is booked here."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline.allocation.budgets import Budgets, day_of, to_micro
+from pipeline.allocation.ledger.allocations import Ledger
+from pipeline.allocation.ledger.bookings import Target
+from pipeline.allocation.ledger.host_arrays import Mask, Plan, slots, take
+from pipeline.allocation.placement.fairness import Fairness
+from pipeline.allocation.placement.policies import Demand, place, place_beside
+from pipeline.allocation.placement.reasons import why_never, why_there
+from pipeline.allocation.placement.sbatch import cpus_per_task, sbatch_options
+from pipeline.allocation.settings import AllocateConfig
+from pipeline.ranking.jdl.parser import jobs_of
+from pipeline.ranking.state.view import CeView
+from pipeline.site.hostlists import expand_hosts
+from pipeline.site.placements import Allocation, Placement
+from pipeline.site.resources import Resource
+from streams.errors import BadInput
+
+MAX_HOSTS = 20_000
+"""The most hosts of one allocation, whose event has to fit the log."""
+
+FieldChanges = dict[str, Any]
+"""New values for an allocation's fields."""
+
+
+class Refusal(Exception):
+    """The message is the reason."""
+
+
+def demand_of(asked: Allocation, need: Resource) -> Demand:
+    return Demand(
+        need.amounts(),
+        asked.count or 1,
+        asked.policy or "aligned",
+        (asked.sequence or 1) - 1,
+        expand_hosts(asked.near) if asked.near else (),
+        asked.data_bytes or 0,
+    )
+
+
+def _holds(target: Target, among: Mask, demand: Demand) -> bool:
+    """Whether it would fit on these of a CE's hosts if they were empty."""
+    room = slots(target.pool.capacity, demand.need, target.members & among, demand.instances)
+    return bool(room.sum() >= demand.instances)
+
+
+class Planner:
+    """It lasts for one batch."""
+
+    def __init__(
+        self, config: AllocateConfig, view: CeView, ledger: Ledger, budgets: Budgets, at_ms: int
+    ) -> None:
+        self._config = config
+        self._view = view
+        self._ledger = ledger
+        self._budgets = budgets
+        self._fairness = Fairness(ledger, config.allocation.overtakes)
+        self.today = day_of(at_ms, config.timezone)
+
+    def decide(self, asked: Allocation) -> FieldChanges:
+        """Place it on the best-ranked CE that has room, or else find it a line to wait in."""
+        need = asked.need()
+        demand = demand_of(asked, need)
+        passed: list[Target] = []
+        blocker = None
+        for target, rank in self._ranked(asked, need):
+            if not self._objection(asked, need, target):
+                plan, behind = self._plan(asked, demand, target)
+                if plan:
+                    reason = why_there(target, rank, passed, plan, demand.policy)
+                    return self._placed(asked, need, target, plan) | {"reason": reason}
+                blocker = blocker or behind
+            passed.append(target)
+        home = self._home(asked, demand, passed)
+        if blocker:
+            reason = f"the free room is kept for {blocker.id}, which has waited longer"
+        elif home:
+            reason = f"no CE has room for {asked.count} × ({need}) now"
+        else:
+            reason = "the CEs that it fits on are closed, or too many of their hosts are down"
+        return {"status": "waiting", "waits_for": home, "reason": reason}
+
+    def check(self, asked: Allocation) -> None:
+        """Refuse a new shape for a waiting request if it could never be placed."""
+        need = asked.need()
+        targets = [target for target, _ in self._ranked(asked, need)]
+        self._home(asked, demand_of(asked, need), targets)
+
+    def resize(self, old: Allocation, asked: Allocation) -> FieldChanges:
+        """Stay on the same CE and, as far as possible, on the same hosts."""
+        if not (target := self._ledger.hosts.targets.get(old.ce or "")):
+            raise Refusal(f"{old.ce} has no hosts any more")
+        need, pool = asked.need(), target.pool
+        if objection := self._objection(asked, need, target, old):
+            raise Refusal(objection)
+        demand = demand_of(asked, need)
+        heads = self._fairness.ahead(old, target)
+        free = self._fairness.spare(heads, target)
+        lost = set(self._ledger.hosts.lost(old))
+        held = pool.plan_of([one for one in old.placements if one.host not in lost])
+        take(free, held, [-amount for amount in old.need().amounts()])
+        room = slots(free, demand.need, np.ones_like(pool.open), demand.instances)
+        plan, left = {}, demand.instances
+        for at, count in held.items():
+            if kept := min(count, left, int(room[at])):
+                plan[at], left = kept, left - kept
+        if left:
+            take(free, plan, demand.need)
+            more = place_beside(pool, free, target.members, demand._replace(instances=left), plan)
+            if not more:
+                waiting = f", besides what is kept for {heads[0].id}" if heads else ""
+                raise Refusal(f"{old.ce} has no room for {asked.count} × ({need}){waiting}")
+            plan |= {at: plan.get(at, 0) + count for at, count in more.items()}
+        return self._placed(asked, need, target, plan) | {"reason": f"resized on {old.ce}"}
+
+    def retime(self, old: Allocation, asked: Allocation) -> FieldChanges:
+        """Give a placed allocation another run time, where it is."""
+        if not (target := self._ledger.hosts.targets.get(old.ce or "")):
+            raise Refusal(f"{old.ce} has no hosts any more")
+        need = asked.need()
+        if objection := self._objection(asked, need, target, old):
+            raise Refusal(objection)
+        return self._terms(asked, need, target, old.placements)
+
+    def _ranked(self, asked: Allocation, need: Resource) -> Iterator[tuple[Target, float]]:
+        if not any(need.amounts()):
+            raise Refusal("it asks for no CPU, RAM, disk or GPU")
+        cpus = cpus_per_task(asked, need) * (asked.count or 1)
+        targets = self._ledger.hosts.targets
+        try:
+            job, *others = jobs_of(asked.jdl)
+            if others:
+                raise BadInput(f"it holds {len(others) + 1} jobs; send a request for each")
+            for match in self._view.ranked(job, asked.id, cpus, asked.wall_s):
+                if target := targets.get(match.ce):
+                    yield target, match.rank
+        except BadInput as error:
+            line = f", line {error.line}" if error.line else ""
+            raise Refusal(f"JDL{line}: {error}"[:2000].replace("\0", "")) from None
+
+    def _plan(
+        self, asked: Allocation, demand: Demand, target: Target
+    ) -> tuple[Plan | None, Allocation | None]:
+        """A plan, or else the waiter for whose sake there is none, if that is why."""
+        pool, fairness = target.pool, self._fairness
+        plan = place(pool, pool.free, target.members, demand)
+        if not plan or not (heads := fairness.ahead(asked, target)):
+            return plan, None
+        if blocker := next((h for h in heads if not fairness.may_pass(h, asked, plan)), None):
+            plan = place(pool, fairness.spare(heads, target), target.members, demand)
+        return plan, blocker
+
+    def _placed(
+        self, asked: Allocation, need: Resource, target: Target, plan: Plan
+    ) -> FieldChanges:
+        if len(plan) > MAX_HOSTS:
+            raise Refusal(f"it would span {len(plan):,} hosts, over the limit of {MAX_HOSTS:,}")
+        placements = target.pool.placements_of(plan)
+        return {
+            "status": "placed",
+            "ce": target.ce,
+            "cluster": target.cluster,
+            "placements": placements,
+            "waits_for": None,
+            **self._terms(asked, need, target, placements),
+        }
+
+    def _terms(
+        self, asked: Allocation, need: Resource, target: Target, placements: Sequence[Placement]
+    ) -> FieldChanges:
+        sbatch = sbatch_options(asked, need, placements, target.queue)
+        return {"sbatch": sbatch, "reserved": self._cost(asked, need, target)}
+
+    def _cost(self, asked: Allocation, need: Resource, target: Target) -> float | None:
+        """What the job is charged if it runs, with the options that it is given, to its limit."""
+        if asked.wall_s is None:
+            return None
+        cpus, gpus = (each * (asked.count or 1) for each in (cpus_per_task(asked, need), need.gpus))
+        usage = self._config.usage
+        return float(usage.cost(target.cluster, target.queue, self.today, cpus, gpus, asked.wall_s))
+
+    def _objection(
+        self, asked: Allocation, need: Resource, target: Target, old: Allocation | None = None
+    ) -> str | None:
+        """What speaks against a CE, however much room it has."""
+        if asked.wall_s and target.max_wall_s and asked.wall_s > target.max_wall_s:
+            return f"{target.ce} runs no job for longer than {target.max_wall_s:,.0f} s"
+        if asked.account not in self._budgets.grants:
+            return None
+        cost, held = self._cost(asked, need, target), old.reserved if old else None
+        if old and (cost or 0) <= (held or 0):
+            return None
+        reserved = self._ledger.reserved[asked.account] - to_micro(held or 0)
+        return self._budgets.objection(asked.account, cost, reserved, self.today)
+
+    def _home(self, asked: Allocation, demand: Demand, matching: list[Target]) -> str | None:
+        """The CE to wait for. None if it fits only where hosts are down or a CE is closed."""
+        need = asked.need()
+        # A new request that no CE matches is refused. Otherwise a CE may just be closed for now.
+        strict = asked.jdl and asked.id not in self._ledger.live
+        hosts = self._ledger.hosts
+        objection = None
+        # It stays in its line while it can: ranks that swing must not cost it its protection.
+        for target in sorted(matching, key=lambda target: target.ce != asked.waits_for):
+            if _holds(target, target.pool.open, demand) and not self._objection(
+                asked, need, target
+            ):
+                return target.ce
+        targets = matching if strict else [hosts.targets[ce] for ce in sorted(hosts.targets)]
+        for target in targets:
+            if _holds(target, target.members, demand):
+                if not (against := self._objection(asked, need, target)):
+                    return None
+                objection = objection or against
+        raise Refusal(objection or why_never(asked, targets, bool(hosts.targets)))

@@ -1,0 +1,166 @@
+"""Read the configuration from its YAML file and the environment, and explain what is wrong."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pipeline.app.config.model import Config
+from streams.errors import BadConfig
+from streams.settings import config_folder
+
+PREFIX = "GRIDTIDE_"
+LAST_USED = "last-config"
+FILE_VARIABLE = "GRIDTIDE_CONFIG"
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, and reads `no` and `12:00:00` as the text that they are."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"{key.value} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def whole_number(self, node: yaml.ScalarNode) -> int | str:
+        as_text = ":" in node.value or re.fullmatch(r"0\d+", node.value)
+        return str(node.value) if as_text else self.construct_yaml_int(node)
+
+    def boolean(self, node: yaml.ScalarNode) -> bool | str:
+        return {"true": True, "false": False}.get(node.value.lower(), str(node.value))
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
+
+
+def site_config() -> Config:
+    """From the named file, or ./config.yaml, or the file that the data folder was last used with.
+
+    Without the last, a query from cron would put the defaults into force: no hosts, no budgets.
+    """
+    if named := os.environ.get(FILE_VARIABLE):
+        return load_config(Path(named))
+    if (here := Path("config.yaml")).exists():
+        return load_config(here)
+    defaults = load_config(None)
+    last = defaults.data_dir / LAST_USED
+    return load_config(last.readlink()) if os.path.exists(last) else defaults  # noqa: PTH110
+
+
+def remember_file(config: Config) -> None:
+    link = config.data_dir / LAST_USED
+    with suppress(OSError):  # there is no data folder, or another command is doing the same
+        if config.file and link.resolve() != config.file.resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(config.file.absolute())
+
+
+def load_config(path: Path | None) -> Config:
+    values, tree = _read(path) if path else ({}, None)
+    overridden = dict(_environment())
+    for keys, value in overridden.items():
+        section = values
+        for key in keys[:-1]:
+            if not isinstance(section.get(key), dict):
+                section[key] = {}
+            section = section[key]
+        section[keys[-1]] = os.path.abspath(value) if keys == ("data_dir",) else value  # noqa: PTH100
+    token = config_folder.set(path.parent if path else Path())
+    try:
+        return Config.model_validate(values).read_from(path)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False)
+        lines = (f"{_source(f['loc'], overridden, path, tree)}: {_explain(f)}" for f in faults[:10])
+        raise BadConfig("\n".join(lines)) from None
+    finally:
+        config_folder.reset(token)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None]:
+    try:
+        loader = _Loader(path.read_bytes())
+        tree = loader.get_single_node()
+        values = loader.construct_document(tree) if tree else None
+    except OSError as error:
+        raise BadConfig(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # The error's own text quotes the line, which may hold a secret.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadConfig(f"{path}:{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise BadConfig(f"{path}: not readable as YAML: {str(error).splitlines()[0]}") from None
+    if not isinstance(values, dict | None):
+        raise BadConfig(f"{path}:1: expected keys and values, such as `timezone: UTC`")
+    return values or {}, tree
+
+
+def _environment() -> Iterator[tuple[tuple[str, ...], str]]:
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(PREFIX) and name != FILE_VARIABLE:
+            keys = tuple(name.removeprefix(PREFIX).lower().split("__"))
+            # Others use the prefix too: Kubernetes does, for a service that is called gridtide.
+            ours = len(keys) > 1 or difflib.get_close_matches(keys[0], Config.model_fields, 1, 0.8)
+            if ours and (value or keys == ("kafka", "topic_prefix")):
+                yield keys, value
+
+
+def _source(
+    keys: Sequence[int | str],
+    overridden: dict[tuple[str, ...], str],
+    path: Path | None,
+    node: yaml.Node | None,
+) -> str:
+    """The variable, or the file and line, that a key came from."""
+    for variable in overridden:
+        if keys and variable[: len(keys)] == tuple(keys):
+            return PREFIX + "__".join(variable).upper()
+    line = 0
+    for key in keys:
+        if isinstance(node, yaml.MappingNode):
+            for name, value in node.value:
+                if name.value == str(key):
+                    line, node = name.start_mark.line, value
+                    break
+        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+            node = node.value[key]
+            line = node.start_mark.line if node else line
+    return f"{path}:{line + 1}" if path else "configuration"
+
+
+def _explain(fault: ErrorDetails) -> str:
+    keys = fault["loc"]
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        known = _keys_at(keys[:-1])
+        nearest = difflib.get_close_matches(str(keys[-1]).lower(), known, 1, 0.5)
+        hint = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(known)}"
+        message = f"unknown key; {hint}"
+    return f"{'.'.join(map(str, keys))}: {message}" if keys else message
+
+
+def _keys_at(keys: Sequence[int | str]) -> list[str]:
+    models: list[type[BaseModel]] = [Config]
+    for key in keys:
+        fields = [model.model_fields[str(key)] for model in models if key in model.model_fields]
+        models = [model for field in fields for model in _models_in(field.annotation)] or models
+    return list(dict.fromkeys(name for model in models for name in model.model_fields))
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

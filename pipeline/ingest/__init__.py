@@ -1,0 +1,1 @@
+"""Recognise a file, and read it into events."""

@@ -1,0 +1,1 @@
+"""gLite's Job Description Language."""

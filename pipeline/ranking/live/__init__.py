@@ -1,0 +1,1 @@
+"""Poll schedulers and information systems."""

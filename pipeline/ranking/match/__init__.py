@@ -1,0 +1,1 @@
+"""Matchmaking, and its reasons."""

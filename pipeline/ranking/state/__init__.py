@@ -1,0 +1,1 @@
+"""What is known of the CEs, their hosts and their jobs."""

@@ -1,0 +1,131 @@
+"""How a view of the CEs is stored: as JSON records, each under a kind, a cluster and a name.
+
+A deleted record stays for a while with no value, so that a reader who keeps a view in memory can
+follow the table by reading only what changed.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from streams.consumer import Batch
+from streams.store.database import upsert
+
+
+def view_tables(prefix: str, metadata: sa.MetaData) -> sa.Table:
+    """Declare where a consumer keeps its view; see `pipeline.ranking.state.records`."""
+    return sa.Table(
+        f"{prefix}_view",
+        metadata,
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("changed_ms", sa.BigInteger, nullable=False, index=True),
+        sa.Column("value", sa.Text),
+    )
+
+
+METADATA = sa.MetaData()
+
+VIEW = view_tables("rank", METADATA)
+
+PUBLISHED = sa.Table(
+    "rank_published",
+    METADATA,
+    sa.Column("profile", sa.Text, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+)
+"""Enough of each profile's last ranking to tell whether the next one differs."""
+
+
+DELETIONS_KEPT_MS = 3_600_000
+PURGE_EVERY = 1024
+
+
+class BatchStamp(NamedTuple):
+    """The batch that last changed a record."""
+
+    changed_ms: int
+    version: int
+
+
+class ViewRecord(NamedTuple):
+    kind: str
+    cluster: str
+    name: str
+    value: str | None
+
+
+class ViewRecords:
+    def __init__(self, table: sa.Table) -> None:
+        self._table = table
+        self._unsaved: dict[tuple[str, str, str], BaseModel | None] = {}
+        self._read: BatchStamp | None = None
+
+    def put(self, kind: str, cluster: str, name: str, value: BaseModel | None) -> None:
+        self._unsaved[kind, cluster, name] = value
+
+    def save(self, batch: Batch, db: sa.Connection) -> None:
+        stamp = BatchStamp(batch.at_ms, batch.version)._asdict()
+        rows = [
+            {"kind": kind, "cluster": cluster, "name": name, "value": _text(value), **stamp}
+            for (kind, cluster, name), value in self._unsaved.items()
+        ]
+        self._unsaved.clear()
+        upsert(db, self._table, rows)
+        if batch.version % PURGE_EVERY == 0:
+            old = self._table.c.changed_ms < batch.at_ms - DELETIONS_KEPT_MS
+            db.execute(sa.delete(self._table).where(old, self._table.c.value.is_(None)))
+
+    def can_follow(self, now: BatchStamp) -> bool:
+        """Whether a table that has come this far still shows every deletion since `read`."""
+        if not self._read or now.version < self._read.version:
+            return False
+        return now.changed_ms - self._read.changed_ms < DELETIONS_KEPT_MS
+
+    def read(self, db: sa.Connection, now: BatchStamp | None = None) -> Iterator[ViewRecord]:
+        """All records or, after a call that gave the table's stamp, those changed since."""
+        c = self._table.c
+        query = sa.select(c.kind, c.cluster, c.name, c.value)
+        if since := self._read:
+            query = query.where(c.changed_ms >= since.changed_ms, c.version > since.version)
+        else:
+            query = query.where(c.value.is_not(None))
+        self._read = now
+        self._unsaved.clear()  # a reader saves nothing
+        return map(ViewRecord._make, db.execute(query).all())
+
+
+def _text(value: BaseModel | None) -> str | None:
+    return None if value is None else value.model_dump_json(exclude_defaults=True)
+
+
+_JOB_FIELDS = ("job_id", "name", "user", "account", "queue", "started_ms", "cpus", "hosts")
+
+
+def running_jobs(db: sa.Connection, cluster: str | None = None) -> list[dict[str, Any]]:
+    """The jobs that schedulers last listed as running, by cluster and id."""
+    query = sa.select(VIEW.c.cluster, VIEW.c.value).where(VIEW.c.value.is_not(None))
+    if cluster:
+        query = query.where(VIEW.c.cluster == cluster)
+    seen = db.execute(query.where(VIEW.c.kind == "heard", VIEW.c.name == "jobs"))
+    seen_ms = {row.cluster: orjson.loads(row.value)["at_ms"] for row in seen}
+    jobs = (
+        (row.cluster, {"cpus": 1} | orjson.loads(row.value)["job"])
+        for row in db.execute(query.where(VIEW.c.kind == "job"))
+    )
+    rows = [
+        {
+            "cluster": name,
+            **{key: job.get(key) for key in _JOB_FIELDS},
+            "seen_ms": seen_ms.get(name),
+        }
+        for name, job in jobs
+        if job["state"] == "running"
+    ]
+    return sorted(rows, key=lambda row: (row["cluster"], row["job_id"]))

@@ -1,0 +1,163 @@
+"""What has been reported of CEs, hosts and jobs, and when: taken from events, kept as records."""
+
+from pipeline.accounting.events import FinishedJobs
+from pipeline.health.events import HostHealth
+from pipeline.ranking.events import CeEvent, CeState, HostListing, HostReport, Report, Unchanged
+from pipeline.ranking.state.ads import Ce
+from pipeline.ranking.state.cluster_view import WHOLE, ListedJob
+from pipeline.ranking.state.directory import Directory, ViewChanges
+from pipeline.ranking.state.listings import Queues, list_hosts, list_jobs
+from pipeline.ranking.state.records import ViewRecord, ViewRecords
+from pipeline.site.clusters import Cluster
+from streams.clock import Deadlines
+from streams.topic import Event
+
+Subject = tuple[str, str]
+"""A cluster with `hosts` or `jobs`; or no cluster, with a CE's id."""
+
+_UNDATED = dict.fromkeys(Report.model_fields)
+
+
+class LastSeen(Event):
+    """The last report of a subject."""
+
+    at_ms: int
+    source: str | None = None
+    silent_after_s: float | None = None
+    silent: bool = False
+
+
+class CeStateStore:
+    def __init__(self, clusters: dict[str, Cluster], records: ViewRecords) -> None:
+        self.directory = Directory(clusters)
+        self.silences: Deadlines[Subject] = Deadlines()
+        self._records = records
+        self._last_seen: dict[Subject, LastSeen] = {}
+        self._seen_again: set[str] = set()
+        self._taught: set[str] = set()
+
+    def last_seen_of(self, ce: Ce) -> LastSeen | None:
+        """What dates a CE: its own report, else the scheduler's list that is worst off."""
+        if ce.state:
+            return self._last_seen.get(("", ce.id))
+        lists = (self._last_seen.get((ce.cluster or "", what)) for what in ("hosts", "jobs"))
+        return min(filter(None, lists), key=lambda one: (not one.silent, one.at_ms), default=None)
+
+    def take_report(self, event: CeEvent, now_ms: int) -> None:
+        if isinstance(event, Unchanged):
+            for ce in event.ces:
+                if ce in self.directory.states and not self._outdated(("", ce), event):
+                    self._note_seen(("", ce), event, now_ms, changed=False)
+            return
+        subject = ("", event.ce) if isinstance(event, CeState) else (event.cluster, event.kind)
+        if self._outdated(subject, event):
+            return
+        if isinstance(event, CeState):
+            state = None if event.removed else event.model_copy(update=_UNDATED)
+            if changed := state != self.directory.states.get(event.ce):
+                self.directory.set_state(event.ce, state)
+                self._records.put("ce", "", event.ce, state)
+        elif isinstance(event, HostListing):
+            changed = list_hosts(self.directory.changing(event.cluster), event, self._records)
+        else:
+            cluster = self.directory.changing(event.cluster)
+            changed = list_jobs(cluster, event, _dated(event, now_ms), self._records)
+            self._taught.add(event.cluster)
+        if event.removed:
+            self._save_last_seen(subject, None)
+        else:
+            self._note_seen(subject, event, now_ms, changed=changed)
+
+    def take_health(self, health: HostHealth) -> None:
+        cluster = self.directory.changing(health.cluster)
+        old = (host := cluster.hosts.get(health.host)) and host.health
+        if not old or health.version > old.version:
+            cluster.set_health(health)
+            self._records.put("health", health.cluster, health.host, health)
+
+    def take_finished(self, jobs: FinishedJobs, now_ms: int) -> None:
+        cluster = self.directory.changing(jobs.cluster)
+        if cluster.model(jobs.queue or WHOLE).is_new(jobs):
+            self._taught.add(jobs.cluster)
+            for queue in {WHOLE, jobs.queue or WHOLE}:
+                cluster.changing(queue).finished(jobs, now_ms)
+
+    def notice_silence(self, now_ms: int) -> None:
+        for subject in self.silences.take_due(now_ms):
+            self._save_last_seen(
+                subject, self._last_seen[subject].model_copy(update={"silent": True})
+            )
+
+    def settle(self) -> tuple[ViewChanges, set[str]]:
+        """What changed, and the CEs that were heard of again or went silent."""
+        for name in self._taught:
+            for queue, model in self.directory.clusters[name].models.items():
+                for part, value in model.take_unsaved():
+                    self._records.put("waits", name, f"{part}/{queue}", value)
+        self._taught.clear()
+        seen_again, self._seen_again = self._seen_again, set()
+        return self.directory.settle(), seen_again
+
+    def _outdated(self, subject: Subject, report: Report) -> bool:
+        """A source may send a report again after a later one. Otherwise the log's order holds."""
+        old = self._last_seen.get(subject)
+        if not old or not report.source or report.at_ms is None:
+            return False
+        return report.source == old.source and report.at_ms < old.at_ms
+
+    def _note_seen(self, subject: Subject, report: Report, now_ms: int, *, changed: bool) -> None:
+        old = self._last_seen.get(subject)
+        timed = report.at_ms is not None or report.silent_after_s
+        if changed or timed or not old or old.silent_after_s:
+            at_ms = _dated(report, now_ms)
+            seen = LastSeen(at_ms=at_ms, source=report.source, silent_after_s=report.silent_after_s)
+            if not old or seen != old.model_copy(update={"silent": False}):
+                self._save_last_seen(subject, seen)
+
+    def _save_last_seen(self, subject: Subject, seen: LastSeen | None) -> None:
+        self._set_last_seen(subject, seen)
+        self._records.put("heard", *subject, seen)
+
+    def _set_last_seen(self, subject: Subject, seen: LastSeen | None) -> None:
+        self._last_seen.pop(subject, None)
+        due_ms = None
+        if seen:
+            self._last_seen[subject] = seen
+            if seen.silent_after_s and not seen.silent:
+                due_ms = seen.at_ms + round(seen.silent_after_s * 1000)
+        self.silences.set(subject, due_ms)
+        cluster, name = subject
+        if cluster:
+            self.directory.changing(cluster).set_listed(name, seen.at_ms if seen else None)
+        else:
+            self._seen_again.add(name)
+
+    def restore(self, record: ViewRecord) -> None:
+        kind, cluster, name, value = record
+        if kind == "ce":
+            self.directory.set_state(name, CeState.model_validate_json(value) if value else None)
+        elif kind == "heard":
+            self._set_last_seen(
+                (cluster, name), LastSeen.model_validate_json(value) if value else None
+            )
+        else:
+            self._restore_in_cluster(*record)
+
+    def _restore_in_cluster(self, kind: str, cluster: str, name: str, value: str | None) -> None:
+        view = self.directory.changing(cluster)
+        if kind == "host":
+            view.set_report(name, HostReport.model_validate_json(value) if value else None)
+        elif kind == "job":
+            view.set_job(name, ListedJob.model_validate_json(value) if value else None)
+        elif kind == "health" and value:
+            view.set_health(HostHealth.model_validate_json(value))
+        elif kind == "queues" and value:
+            view.set_queues(Queues.model_validate_json(value).queues)
+        elif kind == "waits" and value:
+            part, _, queue = name.partition("/")
+            view.changing(queue).restore(part, value)
+
+
+def _dated(report: Report, now_ms: int) -> int:
+    """A clock that is ahead gains nothing."""
+    return now_ms if report.at_ms is None else min(report.at_ms, now_ms)

@@ -1,0 +1,1 @@
+"""Predict how long a job will wait."""

@@ -1,0 +1,1 @@
+"""The log: embedded, or on Apache Kafka."""

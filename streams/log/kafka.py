@@ -1,0 +1,248 @@
+"""The log on Apache Kafka."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import TopicPartition as KafkaPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import OffsetOutOfRangeError, TopicAlreadyExistsError
+
+from streams.clock import DAY_MS, now_ms
+from streams.errors import BadConfig, Damaged
+from streams.log.kafka_client import MAX_BATCH_BYTES, Broker, as_parsed
+from streams.log.kafka_group import KafkaGroup
+from streams.log.protocols import READ_BYTES, RecordBatch, TopicPartition, route
+from streams.settings import KafkaSettings
+from streams.topic import ProducerBatch, Topic
+
+SLICE_RECORDS = 2048
+
+
+class KafkaLog:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.partitions = settings.partitions
+        self._broker = Broker(settings)
+        self._producer: AIOKafkaProducer | None = None
+        self._surveyor: AIOKafkaConsumer | None = None
+        self._names: list[str] = []
+        self._starting = asyncio.Lock()
+
+    async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
+        await ensure_topics(self._broker, topics)
+        self._names = [self._broker.name(topic) for topic in topics]
+
+    async def aclose(self) -> None:
+        clients, self._producer, self._surveyor = (self._producer, self._surveyor), None, None
+        await asyncio.gather(*(self._broker.stop(client) for client in clients if client))
+
+    async def publish(self, *batches: ProducerBatch) -> None:
+        if not (routed := list(route(batches, self.partitions))):
+            return
+        async with self._broker.deadline(), self._starting:
+            producer = self._producer = self._producer or await self._broker.start(
+                AIOKafkaProducer,
+                enable_idempotence=True,
+                compression_type="zstd",
+                max_batch_size=900_000,
+                max_request_size=MAX_BATCH_BYTES,
+            )
+        deliveries = []
+        try:
+            async with self._broker.deadline() as renew:
+                for records in routed:
+                    name = self._broker.name(records.topic)
+                    for batch in _batches(producer, records):
+                        sent = await producer.send_batch(batch, name, partition=records.partition)
+                        deliveries.append(sent)
+                        renew()
+                await asyncio.gather(*deliveries)
+        except Exception:
+            # After a failed delivery an idempotent producer's sequence numbers are of no use.
+            for delivery in deliveries:
+                delivery.cancel()
+            if self._producer is producer:
+                self._producer = None
+                await self._broker.stop(producer)
+            raise
+
+    async def bounds(self, topic: Topic[Any]) -> list[range]:
+        tps = [
+            self._broker.topic_partition((topic, p))
+            for p in range(topic.partitions(self.partitions))
+        ]
+        async with self._broker.deadline():
+            async with self._starting:
+                if not self._surveyor:
+                    self._surveyor = await self._broker.consumer()
+                    # Or it would learn of each topic by failing once and backing off.
+                    await self._surveyor._client.set_topics(self._names)
+            # In this order, so that a topic being cut and written never seems to end too early.
+            starts = await self._surveyor.beginning_offsets(tps)
+            ends = await self._surveyor.end_offsets(tps)
+        return [range(starts[tp], ends[tp]) for tp in tps]
+
+    @asynccontextmanager
+    async def reader(self, positions: Mapping[TopicPartition, int]) -> AsyncIterator["KafkaReader"]:
+        async with self._broker.deadline():
+            consumer = await self._broker.consumer(
+                fetch_max_wait_ms=2000,
+                max_partition_fetch_bytes=4 * 2**20,
+                value_deserializer=as_parsed,
+            )
+        # While we work on one input, aiokafka would long-poll the idle ones, and the busy one's
+        # next fetch would queue behind that. So it fetches nothing until we have taken all.
+        consumer._fetcher._prefetch_backoff = 3600
+        try:
+            yield KafkaReader(self._broker, consumer, dict(positions))
+        finally:
+            await self._broker.stop(consumer)
+
+    @asynccontextmanager
+    async def group(
+        self, name: str, inputs: Sequence[Topic[Any]], *, one_shot: bool
+    ) -> AsyncIterator[KafkaGroup]:
+        group = KafkaGroup(self._broker, name, inputs, one_shot=one_shot)
+        await group.join()
+        try:
+            yield group
+        finally:
+            await group.leave()
+
+
+def _batches(producer: AIOKafkaProducer, records: ProducerBatch) -> Iterator[Any]:
+    # The stamp is the time of sending: an event's own time would expire a backfill at once.
+    stamp = now_ms()
+    batch = producer.create_batch()
+    ids = records.ids or [b""] * len(records)
+    shared = [
+        ("ce_specversion", b"1.0"),
+        ("ce_source", b"/gridtide"),
+        ("ce_type", f"gridtide.{records.topic.name}".encode()),
+        ("content-type", b"application/json"),
+    ]
+    none: list[tuple[str, bytes]] = []
+    # Straight to the record builder, since the batch's own `append` would double the cost.
+    append, count = batch._builder.append, 0
+    for key, value, id_ in zip(records.keys, records.values, ids, strict=True):
+        headers = [("ce_id", id_), *shared] if id_ else none
+        while append(count, stamp, key or None, value, headers) is None:
+            batch._relative_offset = count
+            yield batch
+            batch = producer.create_batch()
+            append, count = batch._builder.append, 0
+        count += 1
+    batch._relative_offset = count
+    yield batch
+
+
+def _own_id(headers: Sequence[tuple[str, bytes]]) -> bytes:
+    """The id that one of our workers gave the record; other producers' ids mean nothing here."""
+    fields = dict(headers)
+    return (fields.get("ce_id") or b"") if fields.get("ce_source") == b"/gridtide" else b""
+
+
+class KafkaReader:
+    def __init__(
+        self, broker: Broker, consumer: AIOKafkaConsumer, positions: dict[TopicPartition, int]
+    ) -> None:
+        self.positions = positions
+        self._broker = broker
+        self._consumer = consumer
+        self._tps: dict[KafkaPartition, TopicPartition] = {
+            broker.topic_partition(tp): tp for tp in positions
+        }
+        consumer.assign(list(self._tps))
+        for assigned, tp in self._tps.items():
+            consumer.seek(assigned, positions[tp])
+
+    @property
+    def caught_up(self) -> bool:
+        return not any(map(self._behind, self._tps))
+
+    def _behind(self, assigned: KafkaPartition) -> bool:
+        end = self._consumer.last_stable_offset(assigned)
+        return end is None or self.positions[self._tps[assigned]] < end
+
+    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
+        gathered = {assigned: RecordBatch(*tp) for assigned, tp in self._tps.items()}
+        count = size = 0
+        async with self._broker.deadline(wait_s):
+            while count < limit and size < READ_BYTES:
+                fetched = await self._fetch(min(limit - count, SLICE_RECORDS), wait_s)
+                for assigned, records in fetched.items():
+                    values = [record.value or b"" for record in records]
+                    batch = gathered[assigned]
+                    batch.values += values
+                    batch.offsets += [record.offset for record in records]
+                    batch.keys += [record.key or b"" for record in records]
+                    batch.stamps_ms += [record.timestamp for record in records]
+                    batch.ids += [_own_id(r.headers) if r.headers else b"" for r in records]
+                    count += len(values)
+                    size += sum(map(len, values))
+                for assigned, tp in self._tps.items():
+                    self.positions[tp] = await self._consumer.position(assigned)
+                # Within a backlog, wait for the next fetch: large batches cost far less.
+                if not any(map(self._behind, fetched)):
+                    break
+                wait_s = 0.02
+        return [batch for batch in gathered.values() if batch]
+
+    async def _fetch(self, limit: int, wait_s: float) -> dict[KafkaPartition, list[Any]]:
+        try:
+            return dict(await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=limit))
+        except OffsetOutOfRangeError as error:
+            lost = ", ".join(f"{at.topic} offset {offset}" for at, offset in error.args[0].items())
+            raise Damaged(f"the log no longer holds {lost}: it was cut or re-created") from None
+
+
+async def ensure_topics(broker: Broker, topics: Sequence[Topic[Any]]) -> None:
+    wanted = {broker.name(topic): topic for topic in topics}
+    async with broker.deadline():
+        admin = await broker.start(AIOKafkaAdminClient)
+        try:
+            # Listing all topics, since asking for one by name may make the broker create it.
+            found = await _partition_counts(admin)
+            if missing := [_new(broker, wanted[name]) for name in wanted if name not in found]:
+                reply = await admin.create_topics(missing)
+                for name, code, *reason in reply.topic_errors:
+                    if code not in (0, TopicAlreadyExistsError.errno):
+                        raise BadConfig(f"kafka: cannot create topic {name}: {reason[0] or code}")
+            while not wanted.keys() <= found.keys():
+                await asyncio.sleep(0.02)
+                found = await _partition_counts(admin)
+        finally:
+            await broker.stop(admin)
+    for name, topic in wanted.items():
+        if found[name] != (needed := topic.partitions(broker.settings.partitions)):
+            raise BadConfig(
+                f"kafka.partitions: topic {name} has {found[name]} partitions, not {needed}; "
+                "a count cannot change once events are stored"
+            )
+
+
+async def _partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
+    described = await admin.describe_topics()
+    return {one["topic"]: len(one["partitions"]) for one in described if one["partitions"]}
+
+
+def _new(broker: Broker, topic: Topic[Any]) -> NewTopic:
+    configs = {
+        "retention.ms": topic.retention_days * DAY_MS if topic.retention_days else -1,
+        "retention.bytes": -1,
+        "cleanup.policy": "compact" if topic.compacted else "delete",
+        "max.message.bytes": MAX_BATCH_BYTES,
+    }
+    if topic.compacted:
+        configs["segment.ms"] = DAY_MS // 24
+    new = NewTopic(
+        broker.name(topic),
+        topic.partitions(broker.settings.partitions),
+        replication_factor=1,
+        topic_configs={key: str(value) for key, value in configs.items()},
+    )
+    # -1 is the broker's own default, which NewTopic's constructor refuses.
+    new.replication_factor = broker.settings.replication_factor or -1
+    return new

@@ -1,0 +1,1 @@
+"""Run the journal again, and move a log to a file and back."""

@@ -1,0 +1,1 @@
+"""A consumer's batches: their transaction, their journal, and how far they lag."""

@@ -1,0 +1,81 @@
+"""The record of every batch: enough to run it again, and to check that it came out the same."""
+
+import hashlib
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from streams.errors import Damaged, explain
+from streams.log.protocols import Log, scan
+from streams.topic import Event, TimeMs, Topic
+
+SINGLE_WORKER_PARTITIONS = 4
+"""The journal's first partitions are for consumers that have one worker."""
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+
+class Outputs(NamedTuple):
+    events: int
+    digest: str
+
+
+class JournalEntry(Event):
+    """One batch of one consumer."""
+
+    consumer: str
+    partition: int
+    batch: int
+    at_ms: TimeMs
+    caught_up: bool
+    inputs: dict[str, Span]
+    """The offsets that it read, by topic."""
+    outputs: dict[str, Outputs] = {}
+    """How many events it emitted and their digest, by topic."""
+    set_aside: str | None = None
+    """Why its one event became a dead letter without reaching the consumer."""
+    settings: dict[str, Any] | None = None
+    """The consumer's settings, when they change."""
+    code: str | None = None
+    """The version of the code, when it changes."""
+
+
+JOURNAL = Topic[JournalEntry](
+    "journal",
+    JournalEntry,
+    ("consumer", "partition"),
+    "Each batch's offsets and time, and the settings and code version when they change.",
+    partitioned=True,
+    spare_partitions=SINGLE_WORKER_PARTITIONS,
+)
+
+
+def digest(values: Sequence[bytes]) -> str:
+    return hashlib.sha256(b"\n".join(values)).hexdigest()[:16]
+
+
+async def entries(
+    log: Log, task: int, after_batch: int, held: range
+) -> AsyncGenerator[JournalEntry, None]:
+    """Yield each later batch once, in order. Repeats are normal; gaps are damage.
+
+    Batch N never stands before offset N - 1, so the search costs nothing however long the log is.
+    """
+    span = range(max(after_batch, held.start), held.stop)
+    async with aclosing(scan(log, JOURNAL, span, task)) as fetched:
+        async for records in fetched:
+            for offset, value in zip(records.offsets, records.values, strict=True):
+                try:
+                    entry = JOURNAL.decode(value)
+                except ValidationError as error:
+                    raise Damaged(f"journal/{task}@{offset}: {explain(error)}") from None
+                if entry.batch > after_batch + 1:
+                    raise Damaged(f"the journal lacks batch {after_batch + 1} of {entry.consumer}")
+                if entry.batch > after_batch:
+                    after_batch = entry.batch
+                    yield entry

@@ -1,0 +1,42 @@
+"""Check that a store belongs to a log, before anything is written to it."""
+
+import asyncio
+
+import sqlalchemy as sa
+
+from streams.errors import Damaged, Detached
+from streams.log.protocols import Log
+from streams.runtime.journal import JOURNAL
+from streams.runtime.task import Task
+from streams.store.progress import REPLAYED
+from streams.topic import ProducerBatch
+
+
+async def load_live(log: Log, task: Task) -> tuple[range, list[ProducerBatch]]:
+    """Load a task of the live store. Return its journal's offsets, and its unsent outputs."""
+    # Taken before loading: whatever the journal holds by now, an intact store holds too.
+    journal = await log.bounds(JOURNAL)
+    held = journal[task.number]
+    await asyncio.to_thread(_attach, task, log_is_empty=not any(journal))
+    await asyncio.to_thread(task.store.evict_frozen, task.spec.name)
+    unsent = await asyncio.to_thread(task.load)
+    journalled = task.progress.batch - sum(records.topic is JOURNAL for records in unsent)
+    if held.stop < journalled and (await log.bounds(JOURNAL))[task.number].stop < journalled:
+        raise Damaged(
+            f"{task.store.place(task.spec.name)} is at batch {task.progress.batch} of {task}, "
+            "ahead of the journal: the store belongs to another log, or the journal was lost"
+        )
+    return held, unsent
+
+
+def _attach(task: Task, *, log_is_empty: bool) -> None:
+    """Make a replay's store the live one, if it can be."""
+    name = task.spec.name
+    with task.store.read(name) as db:
+        mark = db.execute(sa.select(REPLAYED).where(REPLAYED.c.consumer == name)).first()
+    if mark and (mark.snapshot or log_is_empty):
+        kind = mark.snapshot or "a replay of another log"
+        raise Detached(f"this store holds {kind}, and takes no new events")
+    if mark:
+        with task.store.write(name) as db:
+            db.execute(sa.delete(REPLAYED).where(REPLAYED.c.consumer == name))

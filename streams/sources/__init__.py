@@ -1,0 +1,1 @@
+"""Live producers, and the files, commands and brokers that they read."""

@@ -1,0 +1,1 @@
+"""The store: SQLite files, or PostgreSQL."""

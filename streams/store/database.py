@@ -1,0 +1,158 @@
+"""Where consumers keep their results: a SQLite file each, or one PostgreSQL database."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from streams.errors import Damaged, outages
+from streams.log.embedded import locked
+from streams.log.protocols import PATIENCE_S
+from streams.settings import StoreSettings
+from streams.store import postgres
+
+MIGRATION_LOCK = 0x67726964
+ENGINE_OPTIONS: dict[str, Any] = {
+    "max_overflow": -1,
+    "pool_use_lifo": True,
+    "json_serializer": lambda value: orjson.dumps(value).decode(),
+    "json_deserializer": orjson.loads,
+}
+
+
+@dataclass(frozen=True)
+class Migrations:
+    folder: Path
+    head: str
+    """The newest revision, so that a current store opens without loading Alembic."""
+
+
+class Store:
+    def __init__(self, folder: Path, settings: StoreSettings, migrations: Migrations) -> None:
+        self._folder = settings.folder or folder
+        self._settings = settings
+        self._migrations = migrations
+        self._engines: dict[str, sa.Engine] = {}
+        self._opening = threading.Lock()
+        self._url = postgres.postgresql_url(settings) if settings.url else None
+
+    def close(self) -> None:
+        for engine in self._engines.values():
+            engine.dispose()
+
+    def place(self, consumer: str) -> str:
+        """Where a consumer's tables are, without any secret."""
+        if url := self._url:
+            return f"PostgreSQL at {url.host or 'localhost'}:{url.port or 5432}/{url.database}"
+        return str(self._folder / f"{consumer}.sqlite")
+
+    @contextmanager
+    def read(self, consumer: str) -> Iterator[sa.Connection]:
+        """One consistent view of a consumer's tables."""
+        with self._connect(consumer) as db:
+            db.exec_driver_sql(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+                " SET LOCAL idle_in_transaction_session_timeout = 0"
+                if self._url
+                else "BEGIN"
+            )
+            yield db
+
+    @contextmanager
+    def write(self, consumer: str) -> Iterator[sa.Connection]:
+        with self._connect(consumer) as db, db.begin():
+            if not self._url:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    def evict_frozen(self, consumer: str) -> None:
+        if self._url:
+            with self._connect(consumer) as db:
+                postgres.evict_frozen(db, self._settings.transaction_timeout_s)
+
+    @contextmanager
+    def _connect(self, consumer: str) -> Iterator[sa.Connection]:
+        place = self.place(consumer)
+        with outages(place):
+            with self._opening:
+                if place not in self._engines:
+                    self._engines[place] = self._open(place)
+            with self._engines[place].connect() as db:
+                yield db
+
+    def _open(self, place: str) -> sa.Engine:
+        if self._url:
+            engine = postgres.postgresql_engine(
+                self._url, self._settings.transaction_timeout_s, **ENGINE_OPTIONS
+            )
+            self._migrate(engine, place, f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+            return engine
+        with locked(self._folder / "store.lock"):
+            engine = _sqlite_engine(place)
+            self._migrate(engine, place, "BEGIN IMMEDIATE")
+        return engine
+
+    def _migrate(self, engine: sa.Engine, place: str, lock: str) -> None:
+        with engine.connect() as db:
+            if _revision(db) == self._migrations.head:
+                return
+        from alembic import command
+        from alembic.config import Config
+        from alembic.script import ScriptDirectory
+
+        config = Config()
+        config.set_main_option("script_location", str(self._migrations.folder).replace("%", "%%"))
+        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+        with engine.begin() as db:
+            db.exec_driver_sql(lock)
+            if (found := _revision(db)) and found not in known:
+                raise Damaged(
+                    f"{place} was written by a newer gridtide (store revision {found}; this one "
+                    f"knows up to {self._migrations.head}); upgrade this one"
+                )
+            config.attributes["connection"] = db
+            command.upgrade(config, "head")
+
+
+def _revision(db: sa.Connection) -> str | None:
+    if not sa.inspect(db).has_table("alembic_version"):
+        return None
+    return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _sqlite_engine(path: str) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=path),
+        connect_args={"isolation_level": None, "timeout": PATIENCE_S},
+        **ENGINE_OPTIONS,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def tune(db: Any, _record: object) -> None:
+        # A power cut may lose the last commits. The journal has all whose outputs were published.
+        db.executescript(
+            "PRAGMA page_size = 16384;"
+            " PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32000"
+        )
+
+    return engine
+
+
+def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert rows, replacing any with the same primary key."""
+    if rows:
+        db.execute(_upsert(db.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changes = {column: statement.excluded[column] for column in columns}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

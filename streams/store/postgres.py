@@ -1,0 +1,97 @@
+"""The connection to PostgreSQL, made so that no call on it waits for ever."""
+
+import os
+import socket
+import threading
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import sqlalchemy as sa
+
+from streams.errors import BadConfig
+from streams.log.protocols import PATIENCE_S
+from streams.settings import StoreSettings
+
+CONNECT_S = 5
+SUSPICIOUS_S = 3
+
+
+def postgresql_url(settings: StoreSettings) -> sa.URL:
+    assert settings.url
+    try:
+        url = sa.make_url(settings.url.get_secret_value()).set(drivername="postgresql+psycopg")
+    except (ValueError, sa.exc.ArgumentError):
+        url = None
+    # An unescaped password spills into the host or the database, which messages show.
+    if url is None or "@" in f"{url.host}{url.database}":
+        raise BadConfig(
+            "store.url: expected postgresql://USER@HOST:PORT/DATABASE; "
+            "a password with special characters belongs in store.password"
+        )
+    return url.set(password=settings.password.get_secret_value()) if settings.password else url
+
+
+def postgresql_engine(url: sa.URL, transaction_timeout_s: float, **options: Any) -> sa.Engine:
+    timeout_ms = int(transaction_timeout_s * 1000)
+    timeouts = f"-c idle_in_transaction_session_timeout={timeout_ms} -c lock_timeout={timeout_ms}"
+    arguments = {
+        "application_name": "gridtide",
+        "connect_timeout": CONNECT_S,
+        "tcp_user_timeout": int(PATIENCE_S * 1000),
+        "keepalives_idle": 5,
+        "options": f"{timeouts} {url.query.get('options', '')}",
+    }
+    engine = sa.create_engine(url, connect_args=arguments, **options)
+    Watchdog(engine).start()
+    return engine
+
+
+def evict_frozen(db: sa.Connection, transaction_timeout_s: float) -> None:
+    """End the transactions of workers that froze in the middle of a statement.
+
+    PostgreSQL's idle time-out does not cover those, and they would hold their locks for ever.
+    """
+    db.exec_driver_sql(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE application_name = 'gridtide' AND datname = current_database()"
+        " AND usename = current_user AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
+        " AND state_change < now() - make_interval(secs => %s)",
+        (transaction_timeout_s,),
+    )
+
+
+class Watchdog(threading.Thread):
+    """Cuts the connections to a server that has frozen.
+
+    Its kernel still acknowledges packets, so no socket times out. And a slow statement is no sign,
+    so when one takes long, the test is whether the server still answers a new connection.
+    """
+
+    def __init__(self, engine: sa.Engine) -> None:
+        super().__init__(daemon=True)
+        self._url = engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self._busy: dict[Any, float] = {}
+        self._closed = threading.Event()
+        sa.event.listen(
+            engine, "checkout", lambda _, entry, __: self._busy.update({entry: monotonic()})
+        )
+        sa.event.listen(engine, "checkin", lambda _, entry: self._busy.pop(entry, None))
+        sa.event.listen(engine, "engine_disposed", lambda _: self._closed.set())
+
+    def run(self) -> None:
+        import psycopg
+
+        while not self._closed.wait(SUSPICIOUS_S):
+            if monotonic() - min(self._busy.copy().values(), default=monotonic()) < SUSPICIOUS_S:
+                continue
+            try:
+                psycopg.connect(self._url, connect_timeout=CONNECT_S).close()
+            except psycopg.errors.ConnectionTimeout:
+                for entry in self._busy.copy():
+                    with suppress(psycopg.Error, OSError, AttributeError):  # it ended meanwhile
+                        descriptor = os.dup(entry.dbapi_connection.fileno())
+                        with socket.socket(fileno=descriptor) as line:
+                            line.shutdown(socket.SHUT_RDWR)
+            except psycopg.Error:
+                pass  # a refusal is an answer
