@@ -5,8 +5,7 @@ Amounts are summed in whole millionths, so that a total does not depend on the o
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time
-from zoneinfo import ZoneInfo
+from datetime import date
 
 import sqlalchemy as sa
 
@@ -14,6 +13,7 @@ from pipeline.accounting.events import AccountCharges
 from pipeline.allocation.settings import Grant
 from pipeline.allocation.tables import CHARGE_ROWS as ROWS
 from pipeline.site.alerts import Cause
+from streams.clock import midnight_ms
 from streams.store.database import upsert
 
 MICRO = 10**6
@@ -26,10 +26,6 @@ ChargeKey = tuple[str, str, str]
 
 def to_micro(amount: float) -> int:
     return round(max(-MAX_CHARGE, min(amount, MAX_CHARGE)) * MICRO)
-
-
-def day_of(at_ms: int, zone: str) -> date:
-    return datetime.fromtimestamp(at_ms / 1000, ZoneInfo(zone)).date()
 
 
 def charged(db: sa.Connection, account: str, since: date, until: date) -> dict[str, int]:
@@ -108,7 +104,7 @@ class Budgets:
         """When a period in which something was charged next starts or ends."""
         edges = (day for g, used in self._used.items() if used for day in (g.since, g.until))
         if day := min((day for day in edges if day > today), default=None):
-            return round(datetime.combine(day, time(), ZoneInfo(self._zone)).timestamp() * 1000)
+            return midnight_ms(day, self._zone)
         return None
 
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE, AccountCharges
-from pipeline.allocation.budgets import Budgets, day_of
+from pipeline.allocation.budgets import Budgets
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.handler import RequestHandler
 from pipeline.allocation.ledger.allocations import Ledger
@@ -14,6 +14,7 @@ from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.view import CeView
 from pipeline.site.alerts import AlertTable
 from pipeline.site.placements import ALLOCATIONS
+from streams.clock import day_of
 from streams.consumer import Batch
 
 
@@ -49,7 +50,7 @@ class AllocateConsumer:
 
         today = day_of(batch.at_ms, self._config.timezone)
         self._alerts.update(self._budgets.causes(today), batch, db)
-        due = ledger.next_expiry_ms(), self._budgets.next_period_ms(today), self._view.due_ms
+        due = ledger.leases.next_ms, self._budgets.next_period_ms(today), self._view.due_ms
         return min(filter(None, due), default=None)
 
     def _decide(
@@ -75,8 +76,8 @@ class AllocateConsumer:
             handler.take(request)
         end_finished()  # those that this same batch brought
         # Behind on the inputs, a renewal that was sent in time may still be unread.
-        for overdue in ledger.overdue(batch.at_ms) if batch.caught_up else ():
-            handler.end(overdue.id, "expired", "its lease ran out")
+        for overdue in ledger.leases.take_due(batch.at_ms) if batch.caught_up else ():
+            handler.end(overdue, "expired", "its lease ran out")
         handler.decide()
 
         holders = ledger.hosts.holders

@@ -6,8 +6,7 @@ from itertools import pairwise
 from pydantic import Field, field_validator, model_validator
 
 from pipeline.accounting.usage.settings import UsageSettings
-from pipeline.ranking.settings import RankingSettings
-from pipeline.site.clusters import SiteConfig
+from pipeline.ranking.settings import RankConfig
 from pipeline.site.fields import Duration
 from pipeline.site.placements import Padding, Policy
 from streams.settings import Section
@@ -50,7 +49,6 @@ class AllocationSettings(Section):
         return grants
 
 
-class AllocateConfig(SiteConfig):
+class AllocateConfig(RankConfig):
     usage: UsageSettings = UsageSettings()
-    ranking: RankingSettings = RankingSettings()
     allocation: AllocationSettings = AllocationSettings()

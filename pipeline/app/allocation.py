@@ -9,14 +9,13 @@ from weakref import WeakKeyDictionary
 from pydantic import ValidationError
 
 from pipeline.allocation import queries
-from pipeline.allocation.budgets import day_of
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.app.app import App
 from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.site.placements import ALLOCATIONS, AllocationStatus
 from pipeline.site.rows import Row
-from streams.clock import now_ms
+from streams.clock import day_of, now_ms
 from streams.errors import BadConfig, BadInput, Unreachable
 from streams.store.database import Store
 

@@ -6,9 +6,9 @@ from statistics import median
 
 from pipeline.cli.calls import config
 from pipeline.cli.output import Row, print_table, printable
-from pipeline.nettest.endpoints import natural_order
 from pipeline.nettest.events import BULK_BYTES
 from pipeline.nettest.figures import format_rate, format_time
+from pipeline.site.hostlists import natural_order
 from pipeline.site.units import format_size
 
 WIDEST_MATRIX = 12

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,7 +18,7 @@ from pipeline.fabric.events import (
 from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology
 from pipeline.health.tables import LOCAL_PORTS, RECORDS
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 
 class LocalPort(NamedTuple):
@@ -33,18 +33,17 @@ class StoredFabric:
         self.topology = Topology()
         self._number = self._checkpoint_start = 0
         self._obsolete_before: int | None = None
-        self._unsaved: list[dict[str, Any]] = []
+        self._records = KeyedState[int, bytes](RECORDS, keep=lambda event: False)
         stored = sa.select(RECORDS).where(RECORDS.c.fabric == name).order_by(RECORDS.c.number)
         for _, number, event in db.execute(stored):
             self._fold(number, CHANGES.decode(event))
         self._obsolete_before = None
-        self.local: dict[Port, LocalPort] = {}
-        self._ports_of: dict[str, set[Port]] = defaultdict(set)
-        self._unsaved_ports: set[Port] = set()
         reports = db.execute(sa.select(LOCAL_PORTS).where(LOCAL_PORTS.c.fabric == name))
-        for _, guid, number, *report in reports:
-            self._set(Port(guid, number), LocalPort(*report))
-        self._unsaved_ports.clear()
+        ports = ((Port(guid, number), LocalPort(*report)) for _, guid, number, *report in reports)
+        self.local = KeyedState(LOCAL_PORTS, ports)
+        self._ports_of: dict[str, set[Port]] = defaultdict(set)
+        for port in self.local:
+            self._ports_of[port.guid].add(port)
 
     def local_ports(self, guid: str) -> Collection[Port]:
         return self._ports_of.get(guid, ())
@@ -52,7 +51,7 @@ class StoredFabric:
     def take(self, record: FabricRecord, encoded: bytes) -> Collection[Port]:
         """Apply a record. Return the ports whose reports it ends."""
         self._fold(self._number + 1, record)
-        self._unsaved.append({"fabric": self.name, "number": self._number, "event": encoded})
+        self._records.put(self._number, encoded)
         ports: Collection[Port] = ()
         if isinstance(record, NodeChange) and record.kind == "node_removed":
             ports = list(self.local_ports(record.guid))
@@ -63,9 +62,8 @@ class StoredFabric:
         elif isinstance(record, LinkChange) and record.kind == "link_removed":
             ports = [port for port in ends_of(record.a, record.b) if port in self.local]
         for port in ports:
-            del self.local[port]
+            self.local.remove(port)
             self._ports_of[port.guid].discard(port)
-            self._unsaved_ports.add(port)
         return ports
 
     def report(self, change: PortChange) -> bool:
@@ -81,20 +79,12 @@ class StoredFabric:
         return up != (old.up if old else True)
 
     def save(self, db: sa.Connection) -> None:
-        if self._unsaved:
-            db.execute(sa.insert(RECORDS), self._unsaved)
+        self._records.save(db, lambda event: {"event": event}, fabric=self.name)
+        self.local.save(db, LocalPort._asdict, fabric=self.name)
         if self._obsolete_before:
             obsolete = RECORDS.c.number < self._obsolete_before
             db.execute(sa.delete(RECORDS).where(RECORDS.c.fabric == self.name, obsolete))
-        rows = []
-        for port in sorted(self._unsaved_ports):
-            key = {"fabric": self.name, "guid": port.guid, "port": port.number}
-            if port in self.local:
-                rows.append(key | self.local[port]._asdict())
-            else:
-                db.execute(sa.delete(LOCAL_PORTS).filter_by(**key))
-        upsert(db, LOCAL_PORTS, rows)
-        self._unsaved, self._unsaved_ports, self._obsolete_before = [], set(), None
+            self._obsolete_before = None
 
     def _fold(self, number: int, record: FabricRecord) -> None:
         self._number = number
@@ -106,9 +96,8 @@ class StoredFabric:
             self._obsolete_before = self._checkpoint_start
 
     def _set(self, port: Port, report: LocalPort) -> None:
-        self.local[port] = report
+        self.local.put(port, report)
         self._ports_of[port.guid].add(port)
-        self._unsaved_ports.add(port)
 
 
 def stored_fabrics(db: sa.Connection) -> list[str]:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from pipeline.site.alerts import Cause
 from pipeline.site.aliases import Host
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 HostStatus = Literal["healthy", "degraded", "down", "unknown"]
 
@@ -64,10 +64,9 @@ class FaultHistory:
     """A fault's interval ends, and another begins, whenever its kind or its hosts change."""
 
     def __init__(self, table: sa.Table, db: sa.Connection) -> None:
-        self._table = table
         rows = db.execute(sa.select(table).where(table.c.until_ms.is_(None))).mappings()
         self.open: dict[str, dict[str, Any]] = {row["id"]: dict(row) for row in rows}
-        self._unsaved: dict[tuple[str, int], dict[str, Any]] = {}
+        self._rows = KeyedState[tuple[str, int], dict[str, Any]](table, keep=lambda row: False)
 
     def note(self, intervals: Mapping[str, FaultInterval | None], at_ms: int) -> None:
         """Say how some faults stand. None is one that does not hold."""
@@ -76,15 +75,14 @@ class FaultHistory:
             if old and new and (old["kind"], old["hosts"]) == (new["kind"], new["hosts"]):
                 new["since_ms"] = old["since_ms"]
             elif old:
-                self._unsaved[id_, old["since_ms"]] = old | {"until_ms": at_ms}
+                self._rows.put((id_, old["since_ms"]), old | {"until_ms": at_ms})
             if new:
                 self.open[id_] = new
                 if new != old:
-                    self._unsaved[id_, new["since_ms"]] = new
+                    self._rows.put((id_, new["since_ms"]), new)
 
     def save(self, db: sa.Connection) -> None:
-        upsert(db, self._table, list(self._unsaved.values()))
-        self._unsaved = {}
+        self._rows.save(db, dict)
 
 
 def _row(fault: Fault, hosts: Iterable[Host], at_ms: int) -> dict[str, Any]:

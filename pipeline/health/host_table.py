@@ -13,7 +13,7 @@ from pipeline.health.tables import HOSTS
 from pipeline.nettest.watch import Measurement
 from pipeline.site.aliases import Host
 from streams.consumer import Batch
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 MATERIAL = 1.25
 """Measured figures jitter; one is news when it has moved by this factor."""
@@ -28,7 +28,8 @@ _FIGURES = ("rtt_us", "bandwidth_bytes_per_s")
 class HealthTable:
     def __init__(self, db: sa.Connection) -> None:
         rows = db.execute(sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.event))
-        self.published: dict[Host, Fields] = {(c, h): orjson.loads(e) for c, h, e in rows}
+        self.published = KeyedState(HOSTS, (((c, h), (orjson.loads(e), e)) for c, h, e in rows))
+        """Each host's last event: its fields, and as it was encoded."""
 
     def news(
         self,
@@ -38,7 +39,7 @@ class HealthTable:
         measurement: Measurement | None,
     ) -> Fields | None:
         """What to publish of a host, if anything. Old figures stand until there are new ones."""
-        old = self.published.get(host)
+        old, _ = self.published.get(host, (None, None))
         if not (old or conditions or symptoms or measurement):
             return None
         new = _verdict(conditions, symptoms, measured=measurement is not None)
@@ -53,12 +54,9 @@ class HealthTable:
     def publish(self, events: Iterable[HostHealth], batch: Batch, db: sa.Connection) -> None:
         events = list(events)
         records = HOST_HEALTH.encode(events)
-        rows = []
         for event, encoded in zip(events, records.values, strict=True):
-            self.published[event.cluster, event.host] = orjson.loads(encoded)
-            key = {"cluster": event.cluster, "host": event.host}
-            rows.append(key | {"status": event.status, "event": encoded})
-        upsert(db, HOSTS, rows)
+            self.published.put((event.cluster, event.host), (orjson.loads(encoded), encoded))
+        self.published.save(db, lambda last: {"status": last[0]["status"], "event": last[1]})
         batch.emit_encoded(records)
 
 

@@ -44,9 +44,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def natural_order(name: str | None) -> list[str]:
-    """A sort key that puts n2 before n10."""
-    parts = re.split(r"(\d+)", name or "")
-    return [part.zfill(20) if part.isdigit() else part for part in parts]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipeline.nettest.endpoints import natural_order
 from pipeline.nettest.events import BCAST_REDUCE, PINGPONG
+from pipeline.site.hostlists import natural_order
 from streams.errors import BadInput
 
 Row = Mapping[str, Any]

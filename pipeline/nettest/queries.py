@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from pipeline.nettest.endpoints import natural_order, split_endpoint
+from pipeline.nettest.endpoints import split_endpoint
 from pipeline.nettest.events import GREETING, OWN_TOOL
 from pipeline.nettest.tables import SERIES
+from pipeline.site.hostlists import natural_order
 from streams.clock import DAY_MS
 
 KIND = ("cluster", "tool", "transport", "test", "size_bytes")
@@ -91,7 +92,7 @@ def heat_map(db: sa.Connection, cluster: str | None, metric: Figure, side: int) 
 
 def _bins(endpoints: set[str], side: int) -> tuple[list[str], dict[str, int]]:
     """Labels for at most `side` runs of neighbours, and the run of each endpoint."""
-    ordered = sorted(endpoints, key=lambda endpoint: (natural_order(endpoint), endpoint))
+    ordered = sorted(endpoints, key=natural_order)
     hosts = [split_endpoint(endpoint)[0] for endpoint in ordered]
     names = hosts if len(set(hosts)) == len(hosts) else ordered
     width = -(-len(names) // max(side, 1))

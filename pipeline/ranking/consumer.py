@@ -11,13 +11,14 @@ from pipeline.ranking.events import RANKINGS
 from pipeline.ranking.jdl.job import JdlJob
 from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.match.matchmaker import Matches
+from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.records import PUBLISHED, VIEW
-from pipeline.ranking.state.view import CeView, ViewConfig
+from pipeline.ranking.state.view import CeView
 from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Batch
 from streams.errors import BadInput
 from streams.runtime.journal import digest
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch
 
 logger = logging.getLogger(__name__)
@@ -26,31 +27,32 @@ NOTHING = Matches([], [], np.empty(0, np.intp))
 
 
 class RankConsumer:
-    def __init__(self, config: ViewConfig, db: sa.Connection) -> None:
+    def __init__(self, config: RankConfig, db: sa.Connection) -> None:
         self._view = CeView(config, db, VIEW)
         self._max_matches = config.ranking.max_matches
         self._jobs = {
             name: jobs_of(profile.jdl, profile.vo)[0]
             for name, profile in sorted(config.ranking.standing().items())
         }
-        self._published = {row.profile: row.digest for row in db.execute(sa.select(PUBLISHED))}
+        self._published = KeyedState[str, str](
+            PUBLISHED, db.execute(sa.select(*PUBLISHED.c["profile", "digest"])).all()
+        )
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         view = self._view
         view.apply(batch, db, batch.events(USAGE), batch.events(ALLOCATIONS))
-        rows, keys, values = [], [], []
+        keys, values = [], []
         # A profile that has left the configuration ends with an empty ranking.
         for name in sorted(self._jobs.keys() | self._published.keys()):
             matches = self._matches(name, job) if (job := self._jobs.get(name)) else NOTHING
             listed = self._listed(matches)
             if (mark := digest([listed, b"%d" % len(matches)])) != self._published.get(name):
-                self._published[name] = mark
+                self._published.put(name, mark)
                 stamp = {"profile": name, "version": batch.version}
-                rows.append(stamp | {"digest": mark})
                 ranking = {"matches": orjson.Fragment(listed), "matched": len(matches)}
                 keys.append(name.encode())
                 values.append(orjson.dumps({**stamp, "at_ms": batch.at_ms, **ranking}))
-        upsert(db, PUBLISHED, rows)
+        self._published.save(db, lambda mark: {"digest": mark}, version=batch.version)
         batch.emit_encoded(ProducerBatch(RANKINGS, keys, values))
         return min(filter(None, (view.due_ms, view.fading_ms)), default=None)
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from streams.consumer import Batch
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 from streams.topic import Event, TimeMs, Topic, Version
 
 
@@ -49,19 +49,17 @@ class AlertTable:
     """A consumer's alerts. Tell it all the causes that hold, and it publishes the differences."""
 
     def __init__(self, table: sa.Table, db: sa.Connection) -> None:
-        self._table = table
         rows = db.execute(sa.select(table).where(table.c.status == "firing")).mappings()
-        self._firing = {row["id"]: Alert.model_validate(dict(row)) for row in rows}
+        stored = ((row["id"], Alert.model_validate(dict(row))) for row in rows)
+        self._firing = KeyedState(table, stored, keep=lambda alert: alert.status == "firing")
 
     def update(self, causes: Iterable[Cause], batch: Batch, db: sa.Connection) -> None:
         changed = batch.recorded(ALERTS)
         if changed is None:
             changed = self._differences({cause.id: cause for cause in causes}, batch)
         for alert in changed:
-            self._firing.pop(alert.id, None)
-            if alert.status == "firing":
-                self._firing[alert.id] = alert
-        upsert(db, self._table, [alert.model_dump() for alert in changed])
+            self._firing.put(alert.id, alert)
+        self._firing.save(db, Alert.model_dump)
         batch.emit(ALERTS, *changed)
 
     def _differences(self, causes: dict[str, Cause], batch: Batch) -> list[Alert]:

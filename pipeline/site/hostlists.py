@@ -47,3 +47,8 @@ def fold_hosts(names: Iterable[str]) -> str:
     plain = {name for name in distinct if re.fullmatch(r"[\w.-]{1,255}", name, re.ASCII)}
     folded = str(NodeSet.fromlist(sorted(plain), resolver=RESOLVER_NOGROUP))
     return ",".join(filter(None, [folded, *sorted(distinct - plain)]))
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A sort key that puts n2 before n10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

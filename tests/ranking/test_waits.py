@@ -61,11 +61,10 @@ def test_a_prediction_does_not_depend_on_what_happens_after_it():
 def test_precedents_survive_storage_after_the_oldest_are_overwritten():
     dice, kept, blocks = random.Random(1), WaitHistory((10, 3)), {}
     for number in range(CAPACITY + 100):
-        kept.add(number, (dice.randrange(50), dice.randrange(50)))
-        if number % 77 == 0:
-            blocks |= kept.take_unsaved()
+        changed = kept.add(number, (dice.randrange(50), dice.randrange(50)))
+        blocks[changed] = kept.block(changed)
     restored = WaitHistory((10, 3))
-    for number, block in sorted((blocks | kept.take_unsaved()).items(), reverse=True):
+    for number, block in sorted(blocks.items(), reverse=True):
         restored.restore(number, block)
     assert list(restored.nearest((7, 7), 60)) == list(kept.nearest((7, 7), 60))
     assert restored.nearest((7, 7), CAPACITY).min() == 100

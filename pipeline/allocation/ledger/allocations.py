@@ -4,9 +4,8 @@ An allocation's event holds all that is known of it. Deciding, loading the store
 batch as recorded therefore all come down to `put`.
 """
 
-import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import sqlalchemy as sa
 
@@ -16,8 +15,10 @@ from pipeline.allocation.ledger.wait_queues import WaitQueues
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
 from pipeline.ranking.state.view import CeView
 from pipeline.site.placements import ALLOCATIONS, Allocation, Answer
+from streams.clock import Deadlines
 from streams.consumer import Batch
 from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 LIVE = ("placed", "waiting")
 
@@ -27,21 +28,20 @@ class Ledger:
         self._view = view
         self.hosts = HostBookings(view)
         self.lines = WaitQueues()
-        self.live: dict[str, Allocation] = {}
+        self.live = KeyedState[str, Allocation](ROWS, keep=lambda one: one.status in LIVE)
         self.placed: dict[int, Allocation] = {}
         """By sequence."""
         self.flagged: set[str] = set()
         self.reserved: Counter[str | None] = Counter()
         """For each account, in millionths."""
         self.last_sequence: int = db.scalar(sa.select(sa.func.max(ROWS.c.sequence))) or 0
-        self._leases: list[tuple[int, str]] = []
+        self.leases: Deadlines[str] = Deadlines()
         self._ended: dict[str, Allocation] = {}
-        self._unsaved: dict[str, Allocation] = {}
         self._answers: dict[str, list[Answer]] = {}
         stored = sa.select(ROWS.c.event).where(ROWS.c.status.in_(LIVE)).order_by(ROWS.c.sequence)
         for event in db.scalars(stored):
             self.put(ALLOCATIONS.decode(event))
-        self._unsaved.clear()
+        self.live.take_changes()
         self.hosts.lay_out(view.clusters)
 
     def recall(self, ids: Iterable[str], db: sa.Connection) -> None:
@@ -54,19 +54,18 @@ class Ledger:
         return self.live.get(id_) or self._ended.get(id_)
 
     def put(self, new: Allocation) -> None:
-        self._unsaved[new.id] = new
+        old = self.live.pop(new.id, None)
+        self.live.put(new.id, new)
         if new.sequence is None:
             return
         self.last_sequence = max(self.last_sequence, new.sequence)
-        if old := self.live.pop(new.id, None):
+        if old:
             self._count(old, -1)
         if new.status in LIVE:
-            self.live[new.id] = new
             self._count(new, 1)
         else:
             self._ended[new.id] = new
-        if new.status == "placed" and new.expires_ms and new.expires_ms != (old and old.expires_ms):
-            heapq.heappush(self._leases, (new.expires_ms, new.id))
+        self.leases.set(new.id, new.expires_ms if new.status == "placed" else None)
         self._view.place(new)
 
     def _count(self, allocation: Allocation, sign: int) -> None:
@@ -87,29 +86,14 @@ class Ledger:
     def answer(self, id_: str, answer: Answer | None) -> None:
         """Publish an id's state with this batch, changed or not."""
         if known := self.get(id_):
-            self._unsaved[id_] = known
+            self.live.put(id_, known)
         if answer:
             self._answers.setdefault(id_, []).append(answer)
-
-    def next_expiry_ms(self) -> int | None:
-        if len(self._leases) > 2 * len(self.placed) + 1000:
-            self._leases = sorted(filter(self._stands, set(self._leases)))
-        while self._leases and not self._stands(self._leases[0]):
-            heapq.heappop(self._leases)
-        return self._leases[0][0] if self._leases else None
-
-    def _stands(self, lease: tuple[int, str]) -> bool:
-        return lease[1] in self.live and self.live[lease[1]].expires_ms == lease[0]
-
-    def overdue(self, now_ms: int) -> Iterator[Allocation]:
-        """The caller ends each before it asks for the next."""
-        while (expires_ms := self.next_expiry_ms()) and expires_ms <= now_ms:
-            yield self.live[self._leases[0][1]]
 
     def save(self, batch: Batch, db: sa.Connection) -> None:
         """Store and publish what the batch changed or was asked about."""
         events = []
-        for id_, event in self._unsaved.items():
+        for id_, event in self.live.take_changes().items():
             answers = self._answers.get(id_, [])
             same = answers == event.answers
             events.append(event if same else event.model_copy(update={"answers": answers}))
@@ -128,4 +112,4 @@ class Ledger:
         ]
         upsert(db, ROWS, rows)
         batch.emit_encoded(records)
-        self._ended, self._unsaved, self._answers = {}, {}, {}
+        self._ended, self._answers = {}, {}

@@ -5,7 +5,6 @@ number or comes from element-wise arithmetic, so a placement is the same on ever
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.health.events import HostHealth
+from pipeline.site.hostlists import natural_order
 from pipeline.site.placements import Placement
 from pipeline.site.resources import Amounts
 
@@ -35,7 +35,7 @@ GPU_TIGHTNESS = 0.6
 
 class HostArrays:
     def __init__(self, capacities: Mapping[str, Amounts]) -> None:
-        self.names = sorted(capacities, key=_natural)
+        self.names = sorted(capacities, key=natural_order)
         self.column = {name: at for at, name in enumerate(self.names)}
         size = len(self.names)
         offers = np.array([capacities[name] for name in self.names], np.int64).reshape(size, 4)
@@ -145,8 +145,3 @@ def beside(level: IntArray, hosts: list[int]) -> Mask:
 
 def take(amounts: IntArray, plan: Plan, need: Sequence[int]) -> None:
     amounts[:, list(plan)] -= np.outer(need, np.array(list(plan.values()), np.int64))
-
-
-def _natural(name: str) -> tuple[str, str]:
-    """Put n2 before n10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.allocation.budgets import Budgets, day_of, to_micro
+from pipeline.allocation.budgets import Budgets, to_micro
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import Mask, Plan, slots, take
@@ -19,6 +19,7 @@ from pipeline.ranking.state.view import CeView
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.placements import Allocation, Placement
 from pipeline.site.resources import Resource
+from streams.clock import day_of
 from streams.errors import BadInput
 
 MAX_HOSTS = 20_000

@@ -13,6 +13,7 @@ from pipeline.site.rows import Row
 from streams.clock import DAY_MS, HOUR_MS
 from streams.consumer import Batch
 from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 STUCK_FOR_MS = DAY_MS
 """A counter that errors drove to its maximum hides further ones, so its fault lasts longer."""
@@ -39,10 +40,9 @@ class CounterStore:
             name: limit for name in ERRORS if (limit := getattr(limits, name, None)) is not None
         }
         self._clear_after_ms = round(limits.clear_after * 1000)
-        self._faults: dict[PortKey, PortFault] = {
-            (fabric, guid, port): PortFault(*fault)
-            for fabric, guid, port, *fault in db.execute(sa.select(PORT_FAULTS))
-        }
+        rows = db.execute(sa.select(PORT_FAULTS))
+        stored = (((fabric, guid, port), PortFault(*fault)) for fabric, guid, port, *fault in rows)
+        self._faults = KeyedState[PortKey, PortFault](PORT_FAULTS, stored)
 
     @property
     def faults(self) -> dict[PortKey, str]:
@@ -60,18 +60,12 @@ class CounterStore:
         def ahead(event: PortRates) -> str | None:
             return "at_ms is in the future" if event.at_ms > batch.at_ms + HOUR_MS else None
 
-        before = dict(self._faults)
+        before = self.faults
         self._record(batch.events(COUNTERS, ahead), db)
-        self._faults = {
-            k: fault for k, fault in self._faults.items() if fault.until_ms > batch.at_ms
-        }
-        if before == self._faults:
-            return False
-        db.execute(sa.delete(PORT_FAULTS))
-        columns = PORT_FAULTS.columns.keys()
-        rows = [(*key, *fault) for key, fault in sorted(self._faults.items())]
-        upsert(db, PORT_FAULTS, [dict(zip(columns, row, strict=True)) for row in rows])
-        return self.faults != {key: fault.reason for key, fault in before.items()}
+        for key in [key for key, fault in self._faults.items() if fault.until_ms <= batch.at_ms]:
+            self._faults.remove(key)
+        self._faults.save(db, PortFault._asdict)
+        return self.faults != before
 
     def _record(self, events: list[PortRates], db: sa.Connection) -> None:
         guids = defaultdict(set)
@@ -107,7 +101,7 @@ class CounterStore:
         fault = self._faults.get(key)
         if fault and fault.stuck and fault.counter not in event.saturated:
             fault = PortFault(fault.counter, False, event.at_ms + self._clear_after_ms)
-            self._faults[key] = fault
+            self._faults.put(key, fault)
         hours = (event.at_ms - row["at_ms"]) / HOUR_MS
         excess = {}
         for name, limit in self._limits.items():
@@ -121,7 +115,7 @@ class CounterStore:
                 if not fault or until_ms > fault.until_ms:
                     same = fault and fault.until_ms > event.at_ms and not stuck
                     counter = fault.counter if fault and same else name
-                    fault = self._faults[key] = PortFault(counter, stuck, until_ms)
+                    self._faults.put(key, fault := PortFault(counter, stuck, until_ms))
             if level:
                 excess[name] = float(min(level, limit))
         row["excess"] = excess

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import HostReport, QueuedJob, QueueReport
 from pipeline.ranking.state.hosts import HostPool, HostState, shares_of
+from pipeline.ranking.state.records import ViewRecords
 from pipeline.ranking.waits.model import SubmitFeatures, WaitModel
 from pipeline.ranking.waits.snapshot import CoreCounts, PollState
 from pipeline.site.clusters import Cluster
@@ -29,7 +30,8 @@ def queues_of(job: QueuedJob) -> list[str]:
 class ClusterView:
     """Setters only take note. `settle` then brings the pools and wait models up to date."""
 
-    def __init__(self, name: str, config: Cluster) -> None:
+    def __init__(self, name: str, config: Cluster, records: ViewRecords) -> None:
+        self._records = records
         self.name = name
         self.config = config
         self.hosts = {name: HostState(name, offer) for name, offer in config.capacities().items()}
@@ -109,7 +111,9 @@ class ClusterView:
 
     def model(self, queue: str) -> WaitModel:
         if queue not in self.models:
-            model = self.models[queue] = WaitModel()
+            model = self.models[queue] = WaitModel(
+                lambda part, value: self._records.put("waits", self.name, f"{part}/{queue}", value)
+            )
             if self.pools:
                 model.set_moment(self._moment(queue))
         return self.models[queue]

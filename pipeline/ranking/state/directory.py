@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pipeline.ranking.events import CeState
 from pipeline.ranking.state.ads import Ce
 from pipeline.ranking.state.cluster_view import WHOLE, ClusterView
+from pipeline.ranking.state.records import ViewRecords
 from pipeline.site.clusters import Cluster
 
 _UNCONFIGURED = Cluster.model_construct()
@@ -24,7 +25,8 @@ class ViewChanges:
 
 
 class Directory:
-    def __init__(self, clusters: dict[str, Cluster]) -> None:
+    def __init__(self, clusters: dict[str, Cluster], records: ViewRecords) -> None:
+        self._records = records
         self.ces: dict[str, Ce] = {}
         self.clusters: dict[str, ClusterView] = {}
         self.states: dict[str, CeState] = {}
@@ -50,7 +52,8 @@ class Directory:
     def changing(self, name: str) -> ClusterView:
         """A cluster, for a caller that changes it."""
         if name not in self.clusters:
-            self.clusters[name] = ClusterView(name, self._configs.get(name, _UNCONFIGURED))
+            config = self._configs.get(name, _UNCONFIGURED)
+            self.clusters[name] = ClusterView(name, config, self._records)
         self._unsettled_clusters.add(name)
         return self.clusters[name]
 

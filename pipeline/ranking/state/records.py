@@ -4,7 +4,7 @@ A deleted record stays for a while with no value, so that a reader who keeps a v
 follow the table by reading only what changed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from streams.consumer import Batch
-from streams.store.database import upsert
+from streams.store.state import KeyedState
 
 
 def view_tables(prefix: str, metadata: sa.MetaData) -> sa.Table:
@@ -61,23 +61,21 @@ class ViewRecord(NamedTuple):
     value: str | None
 
 
+RecordValue = BaseModel | Callable[[], BaseModel] | None
+"""A function is called when the batch is saved, however often it was put."""
+
+
 class ViewRecords:
     def __init__(self, table: sa.Table) -> None:
         self._table = table
-        self._unsaved: dict[tuple[str, str, str], BaseModel | None] = {}
+        self._rows = KeyedState[tuple[str, str, str], RecordValue](table, keep=lambda value: False)
         self._read: BatchStamp | None = None
 
-    def put(self, kind: str, cluster: str, name: str, value: BaseModel | None) -> None:
-        self._unsaved[kind, cluster, name] = value
+    def put(self, kind: str, cluster: str, name: str, value: RecordValue) -> None:
+        self._rows.put((kind, cluster, name), value)
 
     def save(self, batch: Batch, db: sa.Connection) -> None:
-        stamp = BatchStamp(batch.at_ms, batch.version)._asdict()
-        rows = [
-            {"kind": kind, "cluster": cluster, "name": name, "value": _text(value), **stamp}
-            for (kind, cluster, name), value in self._unsaved.items()
-        ]
-        self._unsaved.clear()
-        upsert(db, self._table, rows)
+        self._rows.save(db, _columns, changed_ms=batch.at_ms, version=batch.version)
         if batch.version % PURGE_EVERY == 0:
             old = self._table.c.changed_ms < batch.at_ms - DELETIONS_KEPT_MS
             db.execute(sa.delete(self._table).where(old, self._table.c.value.is_(None)))
@@ -97,12 +95,13 @@ class ViewRecords:
         else:
             query = query.where(c.value.is_not(None))
         self._read = now
-        self._unsaved.clear()  # a reader saves nothing
+        self._rows.take_changes()  # a reader saves nothing
         return map(ViewRecord._make, db.execute(query).all())
 
 
-def _text(value: BaseModel | None) -> str | None:
-    return None if value is None else value.model_dump_json(exclude_defaults=True)
+def _columns(value: RecordValue) -> dict[str, str | None]:
+    model = value() if callable(value) else value
+    return {"value": None if model is None else model.model_dump_json(exclude_defaults=True)}
 
 
 _JOB_FIELDS = ("job_id", "name", "user", "account", "queue", "started_ms", "cpus", "hosts")

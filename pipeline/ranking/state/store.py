@@ -29,12 +29,11 @@ class LastSeen(Event):
 
 class CeStateStore:
     def __init__(self, clusters: dict[str, Cluster], records: ViewRecords) -> None:
-        self.directory = Directory(clusters)
+        self.directory = Directory(clusters, records)
         self.silences: Deadlines[Subject] = Deadlines()
         self._records = records
         self._last_seen: dict[Subject, LastSeen] = {}
         self._seen_again: set[str] = set()
-        self._taught: set[str] = set()
 
     def last_seen_of(self, ce: Ce) -> LastSeen | None:
         """What dates a CE: its own report, else the scheduler's list that is worst off."""
@@ -62,7 +61,6 @@ class CeStateStore:
         else:
             cluster = self.directory.changing(event.cluster)
             changed = list_jobs(cluster, event, _dated(event, now_ms), self._records)
-            self._taught.add(event.cluster)
         if event.removed:
             self._save_last_seen(subject, None)
         else:
@@ -78,7 +76,6 @@ class CeStateStore:
     def take_finished(self, jobs: FinishedJobs, now_ms: int) -> None:
         cluster = self.directory.changing(jobs.cluster)
         if cluster.model(jobs.queue or WHOLE).is_new(jobs):
-            self._taught.add(jobs.cluster)
             for queue in {WHOLE, jobs.queue or WHOLE}:
                 cluster.changing(queue).finished(jobs, now_ms)
 
@@ -90,11 +87,6 @@ class CeStateStore:
 
     def settle(self) -> tuple[ViewChanges, set[str]]:
         """What changed, and the CEs that were heard of again or went silent."""
-        for name in self._taught:
-            for queue, model in self.directory.clusters[name].models.items():
-                for part, value in model.take_unsaved():
-                    self._records.put("waits", name, f"{part}/{queue}", value)
-        self._taught.clear()
         seen_again, self._seen_again = self._seen_again, set()
         return self.directory.settle(), seen_again
 

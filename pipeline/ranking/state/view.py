@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,14 +12,13 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
 from pipeline.ranking.jdl.job import JdlJob
 from pipeline.ranking.match.matchmaker import MatchedCE, Matches, match, select
-from pipeline.ranking.settings import RankingSettings
+from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.ad_index import AdIndex
 from pipeline.ranking.state.ads import Ad, Ce
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.records import BatchStamp, ViewRecords
 from pipeline.ranking.state.store import CeStateStore
 from pipeline.ranking.waits.snapshot import USUAL_LIMIT_S, JobSize
-from pipeline.site.clusters import Cluster
 from pipeline.site.placements import Allocation
 from pipeline.site.units import format_duration
 from streams.clock import Deadlines
@@ -77,13 +76,6 @@ class RecentPlacements:
 MAX_CACHED = 256
 
 
-class ViewConfig(Protocol):
-    @property
-    def clusters(self) -> dict[str, Cluster]: ...
-    @property
-    def ranking(self) -> RankingSettings: ...
-
-
 class PlacementRecord(Event):
     """The latest word of a recent allocation."""
 
@@ -95,7 +87,7 @@ class PlacementRecord(Event):
 class CeView:
     def __init__(
         self,
-        config: ViewConfig,
+        config: RankConfig,
         db: sa.Connection,
         table: sa.Table,
         stamp: BatchStamp | None = None,

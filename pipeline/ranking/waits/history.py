@@ -28,7 +28,6 @@ class WaitHistory:
     def __init__(self, weights: Features) -> None:
         self._weights = np.array(weights, np.float64)
         self._count = 0
-        self._unsaved: set[int] = set()
         self._waits = np.empty(0, np.int64)
         self._points = np.empty((0, len(weights)))
         self._norms = np.empty(0)
@@ -36,11 +35,12 @@ class WaitHistory:
     def __len__(self) -> int:
         return min(self._count, CAPACITY)
 
-    def add(self, wait_s: int, features: Features) -> None:
+    def add(self, wait_s: int, features: Features) -> int:
+        """Return the number of the block that changed."""
         place = self._count % CAPACITY
         self._write(place, np.array([[wait_s, *features]]))
-        self._unsaved.add(place // BLOCK)
         self._count += 1
+        return place // BLOCK
 
     def nearest(self, features: Features, count: int) -> NDArray[np.int64]:
         """The waits of the most similar past waits, the most similar first."""
@@ -54,15 +54,11 @@ class WaitHistory:
         near = keys.argpartition(count)[:count] if size > count else np.arange(size)
         return self._waits[near[keys[near].argsort()]]
 
-    def take_unsaved(self) -> dict[int, Block]:
-        numbers, self._unsaved = self._unsaved, set()
-        return {number: self._block(number) for number in numbers}
-
     def restore(self, number: int, block: Block) -> None:
         self._write(number * BLOCK, np.array(block.rows))
         self._count = max(self._count, block.count)
 
-    def _block(self, number: int) -> Block:
+    def block(self, number: int) -> Block:
         places = slice(number * BLOCK, min((number + 1) * BLOCK, len(self)))
         features = (self._points[places] / self._weights).astype(np.int64)
         return Block(

@@ -5,7 +5,8 @@ job's wait is learned when it starts, together with the state of the queue at it
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,12 +73,13 @@ class WaitStats(Event):
 
 
 class WaitModel:
-    def __init__(self) -> None:
+    def __init__(self, save: Callable[[str, Event | Callable[[], Event]], None]) -> None:
+        """`save` is given each part that changes, as `restore` takes it back."""
         self.running = JobArray()
         self.waiting = JobArray()
         self.learned = WaitStats()
         self._history = {"recorded": WaitHistory(SHAPE_WEIGHTS), "watched": WaitHistory(WEIGHTS)}
-        self._unsaved = False
+        self._save = save
         self._moment: PollState | None = None
         self._snapshot: QueueSnapshot | None = None
         self._predictions: dict[JobSize, Prediction | None] = {}
@@ -116,7 +118,7 @@ class WaitModel:
         level = self.learned.level
         if outlook and job.started_ms and job.submitted_ms:
             wait_s = _wait_s(job.submitted_ms, job.started_ms)
-            self._history["watched"].add(wait_s, tuple(outlook.features))
+            self._remember("watched", wait_s, tuple(outlook.features))
             if outlook.bound_s is not None:
                 level += STEP * ((wait_s > outlook.bound_s) - (1 - COVERAGE))
         last_ms = max(self.learned.last_start_ms, min(job.started_ms or now_ms, now_ms))
@@ -135,7 +137,7 @@ class WaitModel:
             outcomes += _FAILED.get(state or "", "")
             if submitted_ms and started_ms and started_ms >= submitted_ms:
                 features = JobSize.of(cpus, wall_s).features()
-                self._history["recorded"].add(_wait_s(submitted_ms, started_ms), features)
+                self._remember("recorded", _wait_s(submitted_ms, started_ms), features)
         self._learn(last_end_ms=last_ms, outcomes=outcomes[-OUTCOMES:])
 
     def predict(self, job_size: JobSize) -> Prediction | None:
@@ -190,19 +192,13 @@ class WaitModel:
         return new
 
     def _learn(self, **changes: object) -> None:
-        self._unsaved = True
         self.learned = self.learned.model_copy(update=changes)
+        self._save("learned", self.learned)
         self._predictions.clear()
 
-    def take_unsaved(self) -> Iterator[tuple[str, Event]]:
-        """The parts that `restore` takes back."""
-        if not self._unsaved:
-            return
-        self._unsaved = False
-        yield "learned", self.learned
-        for source, history in self._history.items():
-            for number, block in history.take_unsaved().items():
-                yield f"{source} {number}", block
+    def _remember(self, source: str, wait_s: int, features: tuple[int, ...]) -> None:
+        number = self._history[source].add(wait_s, features)
+        self._save(f"{source} {number}", partial(self._history[source].block, number))
 
     def restore(self, part: str, value: str) -> None:
         if part == "learned":
