@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from itertools import repeat
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -12,8 +13,9 @@ from aiokafka.errors import OffsetOutOfRangeError, TopicAlreadyExistsError
 
 from streams.clock import DAY_MS, now_ms
 from streams.errors import BadConfig, Damaged
-from streams.log.kafka_client import MAX_BATCH_BYTES, Broker, as_parsed
+from streams.log.kafka_client import MAX_BATCH_BYTES, Broker
 from streams.log.kafka_group import KafkaGroup
+from streams.log.kafka_internals import build_batches, learn_topics, read_in_bulk
 from streams.log.protocols import READ_BYTES, RecordBatch, TopicPartition, route
 from streams.settings import KafkaSettings
 from streams.topic import ProducerBatch, Topic
@@ -77,8 +79,7 @@ class KafkaLog:
             async with self._starting:
                 if not self._surveyor:
                     self._surveyor = await self._broker.consumer()
-                    # Or it would learn of each topic by failing once and backing off.
-                    await self._surveyor._client.set_topics(self._names)
+                    await learn_topics(self._surveyor, self._names)
             # In this order, so that a topic being cut and written never seems to end too early.
             starts = await self._surveyor.beginning_offsets(tps)
             ends = await self._surveyor.end_offsets(tps)
@@ -90,11 +91,8 @@ class KafkaLog:
             consumer = await self._broker.consumer(
                 fetch_max_wait_ms=2000,
                 max_partition_fetch_bytes=4 * 2**20,
-                value_deserializer=as_parsed,
             )
-        # While we work on one input, aiokafka would long-poll the idle ones, and the busy one's
-        # next fetch would queue behind that. So it fetches nothing until we have taken all.
-        consumer._fetcher._prefetch_backoff = 3600
+        read_in_bulk(consumer)
         try:
             yield KafkaReader(self._broker, consumer, dict(positions))
         finally:
@@ -113,29 +111,16 @@ class KafkaLog:
 
 
 def _batches(producer: AIOKafkaProducer, records: ProducerBatch) -> Iterator[Any]:
-    # The stamp is the time of sending: an event's own time would expire a backfill at once.
-    stamp = now_ms()
-    batch = producer.create_batch()
-    ids = records.ids or [b""] * len(records)
     shared = [
         ("ce_specversion", b"1.0"),
         ("ce_source", b"/gridtide"),
         ("ce_type", f"gridtide.{records.topic.name}".encode()),
         ("content-type", b"application/json"),
     ]
-    none: list[tuple[str, bytes]] = []
-    # Straight to the record builder, since the batch's own `append` would double the cost.
-    append, count = batch._builder.append, 0
-    for key, value, id_ in zip(records.keys, records.values, ids, strict=True):
-        headers = [("ce_id", id_), *shared] if id_ else none
-        while append(count, stamp, key or None, value, headers) is None:
-            batch._relative_offset = count
-            yield batch
-            batch = producer.create_batch()
-            append, count = batch._builder.append, 0
-        count += 1
-    batch._relative_offset = count
-    yield batch
+    headers = [[("ce_id", id_), *shared] if id_ else [] for id_ in records.ids or ()]
+    rows = zip(records.keys, records.values, headers or repeat([]), strict=False)
+    # The stamp is the time of sending: an event's own time would expire a backfill at once.
+    return build_batches(producer, now_ms(), rows)
 
 
 def _own_id(headers: Sequence[tuple[str, bytes]]) -> bytes:

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer
 from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from streams.errors import Unreachable
+from streams.log.kafka_internals import disconnect
 from streams.log.protocols import PATIENCE_S, TopicPartition
 from streams.settings import KafkaSettings
 from streams.topic import MAX_EVENT_BYTES, Topic
@@ -21,40 +22,26 @@ from streams.topic import MAX_EVENT_BYTES, Topic
 MAX_BATCH_BYTES = 2 * MAX_EVENT_BYTES
 
 
-class _LastComplaint(logging.Handler):
-    """aiokafka logs why a connection failed, but raises an error that does not say."""
+@contextmanager
+def _with_reason() -> Iterator[None]:
+    """aiokafka logs why it could not connect, and raises an error that does not say. Move it."""
+    reasons, task = [], asyncio.current_task()
+    thread = threading.get_ident()
 
-    reason = ""
+    def take(record: logging.LogRecord) -> bool:
+        ours = record.thread == thread and asyncio.current_task() is task
+        if ours and str(record.msg).startswith("Unable connect to "):
+            reasons.append(record.getMessage().partition('": ')[2])
+            return False
+        return True
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Unable connect") and isinstance(record.args, tuple):
-            self.reason = str(record.args[-1])
-
-
-_complaint = _LastComplaint()
-logging.getLogger("aiokafka").addHandler(_complaint)
-logging.getLogger("aiokafka").propagate = False
-# A call that we gave up on may fail later, inside aiokafka. We have reported it already.
-logging.getLogger("asyncio").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], KafkaError))
-)
-
-
-def as_parsed(value: bytes) -> bytes:
-    """As a consumer's `value_deserializer`, this asks for the parser's own records.
-
-    They have `offset`, `timestamp`, `key`, `value` and `headers`. Copying each into a
-    `ConsumerRecord` is half the cost of reading. An aiokafka that lacks the hook is only slower.
-    """
-    return value
-
-
-def _record(fetched: Any, tp: KafkaPartition, record: Any) -> Any:
-    return record if fetched._value_deserializer is as_parsed else _copy(fetched, tp, record)
-
-
-_copy: Any = getattr(PartitionRecords, "_consumer_record", None)
-PartitionRecords._consumer_record = _record
+    logging.getLogger("aiokafka").addFilter(take)
+    try:
+        yield
+    except KafkaConnectionError as error:
+        raise OSError("; ".join(dict.fromkeys(reasons)) or str(error)) from error
+    finally:
+        logging.getLogger("aiokafka").removeFilter(take)
 
 
 class Broker:
@@ -92,13 +79,13 @@ class Broker:
         except TimeoutError:
             raise Unreachable(f"{where} did not answer within {PATIENCE_S:.0f} s") from None
         except (KafkaError, ssl.SSLError, OSError) as error:
-            reason, _complaint.reason = _complaint.reason or str(error), ""
-            raise Unreachable(f"cannot use {where}: {reason}") from error
+            raise Unreachable(f"cannot use {where}: {error}") from error
 
     async def start(self, kind: type[Any], **options: Any) -> Any:
         client = kind(**self._options, **options)
         try:
-            await client.start()
+            with _with_reason():
+                await client.start()
         except BaseException:
             await self.stop(client)
             raise
@@ -127,9 +114,4 @@ async def _stop(client: Any) -> None:
         try:
             await client.stop()
         finally:
-            # A stop that was cut short leaves the sender retrying, and its sockets open.
-            if isinstance(client, AIOKafkaProducer):
-                await client.client.close()
-                await client._sender.close()
-            else:
-                await client._client.close()
+            await disconnect(client)

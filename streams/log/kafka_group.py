@@ -15,6 +15,7 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import KafkaError
 
 from streams.log.kafka_client import Broker
+from streams.log.kafka_internals import check_membership
 from streams.log.protocols import TopicPartition
 from streams.topic import Topic
 
@@ -70,8 +71,7 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def owned(self) -> frozenset[int]:
         async with self._broker.deadline():
-            # Raises what would otherwise stop the member unseen, such as a refused group.
-            self._member._coordinator.check_errors()
+            check_membership(self._member)
         return self._owned
 
     def commit(self, positions: Mapping[TopicPartition, int]) -> None:

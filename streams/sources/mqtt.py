@@ -5,7 +5,6 @@ once the log has it or its dead letter. So a crash repeats messages and loses no
 """
 
 import asyncio
-import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -21,6 +20,7 @@ from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import BadConfig, BadInput, Unreachable, explain
 from streams.log.protocols import PATIENCE_S, too_large
 from streams.settings import MqttSettings
+from streams.sources.mqtt_client import MqttClient
 from streams.sources.runner import SourceContext
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
 
@@ -31,19 +31,16 @@ SENT_AT_ONCE = 20
 QUIET_S = 1.0
 KEEPALIVE_S = 30
 
-_library_logger = logging.getLogger(f"{__name__}.client")
-_library_logger.disabled = True  # what matters is raised, and reported once
-
 
 @asynccontextmanager
-async def _connected(settings: MqttSettings, *, bridge: bool) -> AsyncIterator[aiomqtt.Client]:
+async def _connected(settings: MqttSettings, *, bridge: bool) -> AsyncIterator[MqttClient]:
     host, port = settings.address
     if not host:
         raise BadConfig("mqtt.host: no broker is configured")
     session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     if bridge:
         session.SessionExpiryInterval, session.ReceiveMaximum = NEVER_EXPIRES, IN_FLIGHT
-    client = aiomqtt.Client(
+    client = MqttClient(
         host,
         port,
         protocol=aiomqtt.ProtocolVersion.V5,
@@ -55,19 +52,13 @@ async def _connected(settings: MqttSettings, *, bridge: bool) -> AsyncIterator[a
         tls_context=settings.tls.context("mqtt.tls") if settings.tls else None,
         timeout=PATIENCE_S,
         keepalive=KEEPALIVE_S,
-        logger=_library_logger,
     )
-    # aiomqtt acknowledges on receipt, and has no public way to stop that.
-    client._client.manual_ack_set(True)
     try:
         async with client:
             yield client
     except aiomqtt.MqttError as error:
         reason = error.__cause__ or error
         raise Unreachable(f"cannot use the MQTT broker at {host}:{port}: {reason}") from None
-    finally:
-        # Otherwise asyncio logs it as an exception that nobody retrieved.
-        client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
 
 
 async def bridge(
@@ -90,7 +81,7 @@ async def bridge(
                     waiting = asyncio.ensure_future(anext(messages))
                 await context.deliver(*_producer_batches(batch, settings.topic_prefix, by_name))
                 for message in batch:
-                    client._client.ack(message.mid, message.qos)
+                    client.acknowledge(message)
                 if context.once and not batch:
                     return
         finally:
@@ -138,17 +129,9 @@ async def publish(settings: MqttSettings, producer_batch: ProducerBatch) -> None
     """Return once the broker has acknowledged every event."""
     path = settings.topic_prefix + producer_batch.topic.name
     async with _connected(settings, bridge=False) as client:
-        refusals = []
-        acknowledge: Any = client._client.on_publish
-
-        def note_refusal(*arguments: Any) -> None:  # aiomqtt takes a refusal for success
-            if (reason := arguments[3]).is_failure:
-                refusals.append(reason)
-            acknowledge(*arguments)
-
-        client._client.on_publish = note_refusal
         for start in range(0, len(producer_batch), SENT_AT_ONCE):
             values = producer_batch.values[start : start + SENT_AT_ONCE]
             await asyncio.gather(*(client.publish(path, value, qos=1) for value in values))
-            if refusals:
-                raise Unreachable(f"the MQTT broker refuses messages on {path}: {refusals[0]}")
+            if client.refusals:
+                reason = client.refusals[0]
+                raise Unreachable(f"the MQTT broker refuses messages on {path}: {reason}")
