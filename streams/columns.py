@@ -1,6 +1,6 @@
 """Many events of one flat class as a polars frame, with types and bounds from its declaration.
 
-A field is text, a number or a boolean, with no default but null. The last may be an object, whose
+A field is text, a number or a boolean, with no default but null. One may be an object, whose
 column holds JSON text.
 """
 
@@ -55,8 +55,7 @@ def _fields(event: type[Event]) -> dict[str, dict[str, Any]]:
 
 @cache
 def _object_of(event: type[Event]) -> str | None:
-    name, field = list(_fields(event).items())[-1]
-    return name if field["type"] == "object" else None
+    return next((name for name, field in _fields(event).items() if field["type"] == "object"), None)
 
 
 def schema_of(event: type[Event]) -> pl.Schema:

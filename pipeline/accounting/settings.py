@@ -1,27 +1,12 @@
 """The `accounting` section of the configuration."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from pipeline.site.fields import Duration, Zone
 from streams.settings import ConfigPath, KafkaSettings, Section
 from streams.topic import Name
-
-FormatName = Literal[
-    "csv",
-    "gridengine",
-    "htcondor",
-    "jobcomp",
-    "jsonl",
-    "loadleveler",
-    "lsf",
-    "ogf-ur",
-    "pbs",
-    "sacct",
-    "sacct-json",
-    "swf",
-]
 
 
 def _split_at(separator: str | None) -> BeforeValidator:
@@ -40,7 +25,7 @@ class JobSource(Section):
 class FollowedFiles(JobSource):
     path: ConfigPath
     """A file, a folder or a pattern with wildcards."""
-    format: FormatName | None = None
+    format: Name | None = None
     timezone: Zone | None = None
     columns: Annotated[tuple[str, ...], _split_at(",")] | None = None
     """For sacct output without a header."""

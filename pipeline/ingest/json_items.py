@@ -37,20 +37,29 @@ def object_in(line: str) -> dict[str, Any]:
     return value
 
 
-def item_records(
-    pieces: Iterator[str], opener: str, parse: Callable[[dict[str, Any]], RawRecord]
-) -> Iterator[RawRecord]:
-    """What `parse` makes of each object that follows a match of `opener`, up to a `]`."""
+def json_items(
+    pieces: Iterator[str], opener: str, *, amid_text: bool = False
+) -> Iterator[tuple[int, Any, str]]:
+    """The line, value and text of each item that follows a match of `opener`, up to a `]`.
+
+    With `amid_text`, whatever else stands between two objects is passed over.
+    """
     text = _Text(pieces)
     while text.skip_past(re.compile(opener)):
         in_array = text.last() == "["
-        while (start := text.peek()) not in ("]", ""):
-            line = text.line
-            value, raw = text.value()
-            record = parse(value) if start == "{" else {"fault": "it is not a JSON object"}
-            yield record | {"line": line, "raw": raw}
+        while (start := text.peek()) not in ("]", "") and (start == "{" or not amid_text):
+            yield text.line, *text.value()
         if in_array and not start:
-            raise BadInput("the file ends before its list of jobs does", text.line)
+            raise BadInput("the file ends before its list does", text.line)
+
+
+def item_records(
+    pieces: Iterator[str], opener: str, parse: Callable[[dict[str, Any]], RawRecord]
+) -> Iterator[RawRecord]:
+    """What `parse` makes of each item."""
+    for line, value, raw in json_items(pieces, opener):
+        record = parse(value) if isinstance(value, dict) else {"fault": "it is not a JSON object"}
+        yield record | {"line": line, "raw": raw}
 
 
 class _Text:
@@ -105,13 +114,11 @@ class _Text:
                 if not at_end:
                     raise BadInput(f"it is not JSON ({error.msg}); reading stops", line) from None
                 if len(self._window) - self._at > MAX_ITEM_CHARS:
-                    raise BadInput(f"a job is over {MAX_ITEM_CHARS // 2**20} MiB", line) from None
+                    raise BadInput(f"it is over {MAX_ITEM_CHARS // 2**20} MiB", line) from None
                 if not self._widen():
                     raise BadInput(CUT_SHORT, self.line) from None
             except (RecursionError, ValueError):
-                raise BadInput(
-                    "a job is nested too deeply or has a vast number", self.line
-                ) from None
+                raise BadInput("it is nested too deeply or has a vast number", self.line) from None
             else:
                 raw = self._window[self._at : end]
                 self._advance(end)

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -108,13 +108,17 @@ class Format:
     """Whether a file that starts with this text, up to 64 KiB of it, is in the format."""
     read: Callable[[Upload], AsyncIterator[ProducerBatch]]
     """Yield events in producer batches of bounded size. `BadInput` refuses the rest of the file."""
+    record_end: bytes | None = rb"\n"
+    """For a followed file, the pattern that ends a record; None if it can only be read whole."""
+    header: Callable[[str], Sequence[str]] = lambda head: ()
+    """The lines at a followed file's start without which its later lines cannot be read."""
 
 
 RawRecord = dict[str, Any]
 """What a format made of one record. Its values may be of any type."""
 
 PIECE_CHARS = 2**20
-CUT_SHORT = "the file ends in the middle of this record"
+CUT_SHORT = "it is cut short: the file ends in the middle of this record"
 
 
 def text_pieces(upload: Upload) -> Iterator[str]:

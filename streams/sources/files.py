@@ -1,16 +1,21 @@
-"""Which files a name, a folder or a pattern stands for, and whether they have changed."""
+"""Which files a name, a folder or a pattern stands for, and their bytes, plain or gzip."""
 
 import glob
+import gzip
+import io
 import re
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streams.errors import BadConfig
 
 MAX_FILES = 20_000
+HEAD_BYTES = 64 * 2**10
+"""How much of a file's start tells its format."""
 
 _ROTATED = re.compile(r"(?:\.\d+|[._-]\d{4}-?\d\d-?\d\d[\dT_-]*)?(?:\.gz)?$")
 _UNFINISHED = re.compile(r"^\.|(~|\.(tmp|part|partial|swp))$")
@@ -58,3 +63,39 @@ def _stamps(paths: Iterable[Path]) -> dict[Path, FileStat]:
             if stat.S_ISREG((facts := path.stat()).st_mode):
                 found[path] = FileStat(facts.st_mtime_ns, facts.st_size, facts.st_ino)
     return found
+
+
+class Decompressed(io.RawIOBase):
+    """A file's bytes, plain or gzip. One that is cut short or damaged just ends, with a `fault`."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.fault: str | None = None
+        self._stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        self._ended = False
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            self.fault, self._ended = f"the gzip file is cut short or damaged ({error})", True
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        """It falls short of the buffer only at the end."""
+        view, size = memoryview(buffer), 0
+        with self._noting_faults():
+            while not self._ended and (count := self._stream.readinto1(view[size : size + 2**20])):
+                size += count
+        return size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._ended = False
+        with self._noting_faults():
+            self._stream.seek(offset, whence)
+        return self._stream.tell()
+
+    def tell(self) -> int:
+        return self._stream.tell()

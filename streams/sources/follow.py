@@ -5,24 +5,27 @@ compressed goes on where it was left, and one that was truncated or rewritten st
 """
 
 import asyncio
-import gzip
 import hashlib
 import io
 import os
 import re
-import zlib
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, time
 from typing import BinaryIO, NamedTuple, cast
 
 from streams.errors import Unreachable
-from streams.sources.files import MAX_FILES, FileStat, anchor_of, list_files
+from streams.sources.files import (
+    HEAD_BYTES,
+    MAX_FILES,
+    Decompressed,
+    FileStat,
+    anchor_of,
+    list_files,
+)
 from streams.sources.runner import SourceContext
 
-HEAD_BYTES = 64 * 2**10
 PIECE_BYTES = 32 * 2**20
 WITNESS_BYTES = 1024
 ABANDONED_AFTER_S = 60.0
@@ -30,8 +33,6 @@ ABANDONED_AFTER_S = 60.0
 SAVE_EVERY_S = 5.0
 
 LINE_END = rb"\n"
-
-_CUT_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 class Mark(NamedTuple):
@@ -92,29 +93,17 @@ class _Known:
 
 
 class _Content:
-    """A file's bytes, decompressed. A gzip file that is still being written just ends early."""
+    """An open file, and how much of it has been read before."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self.file = file
         self.inode = os.fstat(file.fileno()).st_ino
-        self._stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        self.is_cut = False
+        self.stream = Decompressed(file)
         self.head = self.read(0, HEAD_BYTES)
 
     def read(self, offset: int, size: int) -> bytes:
-        data = bytearray()
-        try:
-            self._stream.seek(offset)
-            while len(data) < size and (more := self._stream.read1(min(size - len(data), 2**20))):
-                data += more
-        except _CUT_GZIP:
-            self.is_cut = True
-        return bytes(data)
-
-    def size(self) -> int:
-        with suppress(*_CUT_GZIP):
-            self._stream.seek(0, os.SEEK_END)
-        return self._stream.tell()
+        self.stream.seek(offset)
+        return self.stream.read(size)
 
     def mark(self, seen: int, offset: int, lines: int) -> Mark:
         start = _digest(self.head[: min(seen, WITNESS_BYTES)])
@@ -198,7 +187,9 @@ class _Follower:
             return await self._read_records(path, content, mark, record_end, still_s)
         if 0 <= still_s < self._every_s and not self._context.once:
             return False
-        whole = await asyncio.to_thread(lambda: content.mark(content.size(), 0, 0))
+        whole = await asyncio.to_thread(
+            lambda: content.mark(content.stream.seek(0, os.SEEK_END), 0, 0)
+        )
         content.file.seek(0)
         await self._take(Addition(path, content.head, 0, cast(BinaryIO, content.file)))
         self._marks[path] = whole
@@ -214,7 +205,7 @@ class _Follower:
             if size or len(data) == PIECE_BYTES:
                 data = data[: size or PIECE_BYTES]
                 offset, lines = mark.offset + len(data), mark.lines + data.count(b"\n")
-            elif still_s >= ABANDONED_AFTER_S and not content.is_cut:
+            elif still_s >= ABANDONED_AFTER_S and not content.stream.fault:
                 offset, lines = mark.offset, mark.lines  # if it is ever finished, it is read again
             else:
                 return False

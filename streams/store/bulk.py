@@ -40,8 +40,9 @@ def insert(db: sa.Connection, table: sa.Table, frame: pl.DataFrame) -> None:
 def fetch(db: sa.Connection, table: sa.Table, keys: pl.DataFrame) -> pl.DataFrame:
     """The rows, in no order, whose primary keys begin with one of these distinct keys."""
     rows: list[Any] = []
+    names = ", ".join(f't."{column.name}"' for column in table.c)
     for source, values in _matching(db, table, keys, "*"):
-        rows += db.exec_driver_sql(f"SELECT t.* FROM {source}", values).cursor.fetchall()
+        rows += db.exec_driver_sql(f"SELECT {names} FROM {source}", values).cursor.fetchall()
     return frame_of(rows, list(table.c))
 
 

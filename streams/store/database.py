@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import orjson
 import sqlalchemy as sa
@@ -17,8 +18,10 @@ from streams.log.embedded import locked
 from streams.log.protocols import PATIENCE_S
 from streams.settings import StoreSettings
 from streams.store import postgres
+from streams.topic import Event
 
 MIGRATION_LOCK = 0x67726964
+_TYPES: dict[Any, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean}
 ENGINE_OPTIONS: dict[str, Any] = {
     "max_overflow": -1,
     "pool_use_lifo": True,
@@ -32,6 +35,8 @@ class Migrations:
     folder: Path
     head: str
     """The newest revision, so that a current store opens without loading Alembic."""
+    derived: tuple[sa.Table, ...] = ()
+    """Tables that follow an event's class. A new field's column needs no revision."""
 
 
 class Store:
@@ -100,8 +105,9 @@ class Store:
         return engine
 
     def _migrate(self, engine: sa.Engine, place: str, lock: str) -> None:
+        derived = self._migrations.derived
         with engine.connect() as db:
-            if _revision(db) == self._migrations.head:
+            if _revision(db) == self._migrations.head and not _new_columns(db, derived):
                 return
         from alembic import command
         from alembic.config import Config
@@ -119,6 +125,19 @@ class Store:
                 )
             config.attributes["connection"] = db
             command.upgrade(config, "head")
+            for column in _new_columns(db, derived):
+                declared = sa.schema.CreateColumn(column).compile(db)
+                db.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD COLUMN {declared}")
+
+
+def _new_columns(db: sa.Connection, tables: Sequence[sa.Table]) -> list[sa.Column[Any]]:
+    """None for a table with a column that we do not know: that may be one of ours, renamed."""
+    new = []
+    for table in tables:
+        with db.exec_driver_sql(f"SELECT * FROM {table.name} LIMIT 0") as empty:
+            if (found := set(empty.keys())) <= set(table.c.keys()):
+                new += [column for column in table.c if column.name not in found]
+    return new
 
 
 def _revision(db: sa.Connection) -> str | None:
@@ -143,6 +162,15 @@ def _sqlite_engine(path: str) -> sa.Engine:
         )
 
     return engine
+
+
+def columns_of(event: type[Event], **types: sa.types.TypeEngine[Any]) -> Iterator[sa.Column[Any]]:
+    """A column for each field of a flat class, of the given type or else of the field's."""
+    for name, field in event.model_fields.items():
+        kind: Any = field.annotation
+        while get_origin(kind) in (Union, UnionType, Annotated):
+            kind = get_args(kind)[0]
+        yield sa.Column(name, types.get(name, _TYPES.get(kind, sa.Text)))
 
 
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

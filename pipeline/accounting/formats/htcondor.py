@@ -92,4 +92,4 @@ def _record(ad: dict[str, Any]) -> RawRecord:
     }
 
 
-FORMAT = job_format("htcondor", recognise, frames)
+FORMAT = job_format("htcondor", recognise, frames, record_end=rb"\n(?:\*\*\*[^\n]*|\r?)\n")

@@ -177,4 +177,4 @@ def _derived(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-FORMAT = job_format("loadleveler", recognise, frames)
+FORMAT = job_format("loadleveler", recognise, frames, record_end=None)

@@ -91,4 +91,4 @@ def _record(element: Element) -> RawRecord:
     }
 
 
-FORMAT = job_format("ogf-ur", recognise, frames)
+FORMAT = job_format("ogf-ur", recognise, frames, record_end=None)

@@ -9,6 +9,7 @@ import orjson
 import polars as pl
 
 from pipeline.accounting.events import JOBS, Job, State
+from pipeline.accounting.formats.sacct import header_of
 from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
@@ -92,4 +93,4 @@ def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
 
 
 JSON_FORMAT = job_format("jsonl", recognise_json, json_frames)
-CSV_FORMAT = job_format("csv", recognise_csv, csv_frames)
+CSV_FORMAT = job_format("csv", recognise_csv, csv_frames, header=header_of)

@@ -232,4 +232,4 @@ def _in_our_units(jobs: pl.DataFrame, chosen: dict[str, str]) -> pl.DataFrame:
     return jobs.with_columns(changes)
 
 
-FORMAT = job_format("sacct", recognise, frames)
+FORMAT = job_format("sacct", recognise, frames, header=header_of)

@@ -95,4 +95,4 @@ def _exit_code(code: Any, state: str | None) -> str | None:
     return f"{status:.0f}" if status or (status == 0 and state == "COMPLETED") else None
 
 
-FORMAT = job_format("sacct-json", recognise, frames)
+FORMAT = job_format("sacct-json", recognise, frames, record_end=None)

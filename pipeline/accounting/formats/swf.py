@@ -98,4 +98,8 @@ def _jobs(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-FORMAT = job_format("swf", recognise, frames)
+def _header(head: str) -> list[str]:
+    return re.findall(r"(?im)^[ \t]*;\s*UnixStartTime.*", head)[:1]
+
+
+FORMAT = job_format("swf", recognise, frames, header=_header)

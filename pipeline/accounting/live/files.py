@@ -1,11 +1,9 @@
 """Accounting files, followed as they grow."""
 
 import io
-import re
-from collections.abc import Sequence
 from functools import partial
 
-from pipeline.accounting.formats import FORMATS, sacct
+from pipeline.accounting.formats import FORMATS
 from pipeline.accounting.live.excerpts import Excerpt, publish
 from pipeline.accounting.settings import FollowedFiles
 from pipeline.ingest.json_items import in_lines
@@ -16,14 +14,11 @@ from streams.errors import BadInput
 from streams.sources.follow import LINE_END, Addition, follow
 from streams.sources.runner import SourceContext
 
-_DOCUMENTS = ("loadleveler", "ogf-ur", "sacct-json")
-_AD_END = rb"\n(?:\*\*\*[^\n]*|\r?)\n"
-
 
 async def follow_files(settings: FollowedFiles, site: SiteConfig, context: SourceContext) -> None:
     async def take(addition: Addition) -> None:
         known = _format(settings, addition.head)
-        header = _header(known, _text(addition.head)) if addition.lines_before else ()
+        header = known.header(_text(addition.head)) if known and addition.lines_before else ()
         stream = addition.stream
         if header:
             stream = io.BytesIO("\n".join([*header, ""]).encode() + stream.read())
@@ -60,13 +55,4 @@ def _record_end(settings: FollowedFiles, head: bytes) -> bytes | None:
     known = _format(settings, head)
     if known is None:
         return None if LINE_END in head else LINE_END
-    if known.name in _DOCUMENTS or not in_lines(_text(head)):
-        return None
-    return _AD_END if known.name == "htcondor" else LINE_END
-
-
-def _header(known: Format | None, head: str) -> Sequence[str]:
-    """The lines at a file's start without which its later lines cannot be read."""
-    if known and known.name == "swf":
-        return re.findall(r"(?im)^[ \t]*;\s*UnixStartTime.*", head)[:1]
-    return sacct.header_of(head) if known and known.name in ("sacct", "csv") else ()
+    return known.record_end if in_lines(_text(head)) else None

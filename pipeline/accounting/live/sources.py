@@ -3,6 +3,7 @@
 from functools import partial
 
 from pipeline.accounting.settings import AccountingSettings
+from pipeline.ingest.reading import format_named
 from pipeline.site.clusters import SiteConfig
 from streams.errors import BadConfig
 from streams.settings import KafkaSettings
@@ -12,8 +13,11 @@ from streams.sources.runner import Source
 def sources(settings: AccountingSettings, site: SiteConfig, kafka: KafkaSettings) -> list[Source]:
     found = []
     for files in settings.follow:
+        from pipeline.accounting.formats import FORMATS
         from pipeline.accounting.live.files import follow_files
 
+        if files.format:
+            format_named(files.format, FORMATS, "accounting.follow.format: ")
         found.append(Source(files.name, partial(follow_files, files, site), files.quiet_after))
     for poll in settings.sacct:
         from pipeline.accounting.live.sacct import poll_sacct

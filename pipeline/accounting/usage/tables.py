@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+from pipeline.accounting.events import Job
+from streams.store.database import columns_of
+
 METADATA = sa.MetaData()
 
 # Compared byte by byte on PostgreSQL too, which is quicker and gives SQLite's order.
@@ -12,18 +15,7 @@ RUN = ("cluster", "ended_ms", "job_id")
 JOB_TABLE = sa.Table(
     "jobs",
     METADATA,
-    sa.Column("cluster", KeyText),
-    sa.Column("job_id", KeyText),
-    sa.Column("ended_ms", sa.BigInteger),
-    *(sa.Column(name, sa.Text) for name in ("name", "user", "group", "account", "queue", "state")),
-    *(sa.Column(name, sa.BigInteger) for name in ("exit_code", "submitted_ms", "started_ms")),
-    *(sa.Column(name, sa.Double) for name in ("wall_s", "cpu_s", "requested_wall_s")),
-    *(sa.Column(name, sa.BigInteger) for name in ("nodes", "cpus", "gpus", "ram_bytes")),
-    sa.Column("energy_j", sa.Double),
-    sa.Column("hosts", sa.Text),
-    sa.Column("allocation_id", sa.Text),
-    sa.Column("subjob", sa.Boolean),
-    sa.Column("extra", sa.Text),
+    *columns_of(Job, cluster=KeyText, job_id=KeyText),
     sa.PrimaryKeyConstraint(*RUN),
 )
 

@@ -1,6 +1,5 @@
 """What the readers of result files share: printed tables, JSON documents, and publishing."""
 
-import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -10,13 +9,14 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from pipeline.ingest.uploads import Format, Upload
+from pipeline.ingest.json_items import json_items
+from pipeline.ingest.uploads import Format, Upload, text_pieces
 from pipeline.nettest.events import SAMPLES, Sample
 from streams.errors import BadInput, explain
 from streams.topic import ProducerBatch
 
 MAX_SAMPLES = 500_000
-PARCEL_SAMPLES = 5000
+BATCH_SAMPLES = 5000
 
 _FIGURE = re.compile(r"-?\d[\d.,;]*")
 _HOSTS = re.compile(r"#\s*hosts:\s*([^\s,]+)[\s,]+([^\s,]+)", re.IGNORECASE)
@@ -50,8 +50,8 @@ def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample
         origin = {"cluster": cluster, "file": PurePath(upload.name).name[-255:] or None}
         # The hash is of the results, so that other line ends do not make another document.
         document = blake2b(b"".join(SAMPLES.encode(samples).values), digest_size=8).hexdigest()
-        for start in range(0, len(samples), PARCEL_SAMPLES):
-            part = samples[start : start + PARCEL_SAMPLES]
+        for start in range(0, len(samples), BATCH_SAMPLES):
+            part = samples[start : start + BATCH_SAMPLES]
             upload.count(cluster, len(part), *(sample.at_ms for sample in part))
             yield SAMPLES.encode(
                 one.model_copy(update=origin | {"document": None if one.at_ms else document})
@@ -121,22 +121,14 @@ def size(cell: str) -> int:
 
 def json_samples(upload: Upload, convert: Callable[[Any], list[Sample]]) -> Iterator[Sample]:
     """Runs that are appended to one file follow each other as JSON documents."""
-    text, at, line, counted = upload.document(), 0, 1, 0
-    decoder = json.JSONDecoder()
-    while (at := text.find("{", at)) >= 0:
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            document, at = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            upload.reject(error.lineno, f"the JSON is broken or cut short: {error.msg}")
-            return
-        except (RecursionError, ValueError):
-            upload.reject(line, "the JSON is nested too deeply, or holds too long a number")
-            return
-        try:
-            yield from convert(document)
-        except ValueError as error:
-            upload.reject(line, reason_of(error), text[counted:at])
+    try:
+        for line, document, raw in json_items(text_pieces(upload), r"(?=\{)", amid_text=True):
+            try:
+                yield from convert(document)
+            except ValueError as error:
+                upload.reject(line, reason_of(error), raw)
+    except BadInput as error:
+        upload.reject(error.line, str(error))
 
 
 def reason_of(error: ValueError) -> str:

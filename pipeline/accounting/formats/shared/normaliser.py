@@ -13,6 +13,7 @@ it was, and any of these:
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -35,12 +36,14 @@ _NUMBERS = [name for name, dtype in _SCHEMA.items() if dtype != pl.String]
 _TEXTS = [name for name in _SCHEMA if name not in (*_NUMBERS, "extra")]
 
 
-def job_format(name: str, recognise: Callable[[str], bool], frames: Frames) -> Format:
+def job_format(
+    name: str, recognise: Callable[[str], bool], frames: Frames, **following: Any
+) -> Format:
     async def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         for frame in frames(upload):
             yield encode_frame(normalise(upload, frame), JOBS, Job)
 
-    return Format(name, recognise, read)
+    return Format(name, recognise, read, **following)
 
 
 def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
@@ -169,14 +172,14 @@ def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _is_wrong(name: str) -> pl.Expr:
-    return pl.any_horizontal(broken for broken, _ in rules_for(Job, name)).alias(name)
+    return pl.any_horizontal(False, *(broken for broken, _ in rules_for(Job, name))).alias(name)
 
 
 def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     """Empty the optional values that are out of bounds, and reject the rows that stay bad."""
     given = [name for name in _SCHEMA if name in frame or name in _REQUIRED]
     jobs, fault = conform(frame, Job), frame["fault"]
-    wrong = jobs.select(_is_wrong(name) for name in given if name != "subjob")
+    wrong = jobs.select(_is_wrong(name) for name in given)
     for name in (column.name for column in wrong if column.any() and column.name not in _REQUIRED):
         rows = wrong[name].arg_true()
         _note_unread(upload, frame, name, rows)
