@@ -120,8 +120,6 @@ class ConsumerSpec:
     """A consumer's declaration. It is cheap to import; `load` imports the logic."""
 
     name: str
-    journal_partition: int
-    """Its partition of the journal, or the first of them. This never changes."""
     inputs: tuple[Topic[Any], ...]
     """If the first is partitioned, it is the only one, and each partition has its own worker."""
     outputs: tuple[Topic[Any], ...]
@@ -136,6 +134,8 @@ class ConsumerSpec:
     max_batch: int = 5000
     rest_s: float = 0
     """How long a serving worker that has caught up lets events gather before its next batch."""
+    journal_partition: int | None = None
+    """Its first partition of the shared journal, which never changes. A new consumer has none."""
 
     def partitions(self, partitions: int) -> range:
         return range(self.inputs[0].partitions(partitions))

@@ -14,7 +14,7 @@ from streams.clock import now_ms
 from streams.errors import Damaged, GridtideError
 from streams.log.protocols import Group, Log, LogReader, TopicPartition, scan
 from streams.replay.rerun import Rerun
-from streams.runtime.journal import JOURNAL, Span, digest
+from streams.runtime.journal import Span, digest, is_journal
 from streams.runtime.store_check import load_live
 from streams.runtime.task import BatchInput, Stale, Task
 from streams.topic import ProducerBatch, Topic
@@ -184,10 +184,8 @@ class Worker:
     async def _publish(self, outputs: Sequence[ProducerBatch]) -> None:
         # 4. Publish the outbox. The journal goes first: no output exists without its entry.
         if outputs:
-            await self._log.publish(*(records for records in outputs if records.topic is JOURNAL))
-            await self._log.publish(
-                *(records for records in outputs if records.topic is not JOURNAL)
-            )
+            await self._log.publish(*(one for one in outputs if is_journal(one.topic)))
+            await self._log.publish(*(one for one in outputs if not is_journal(one.topic)))
             await asyncio.to_thread(self.task.published)
 
 

@@ -11,7 +11,9 @@ from streams.replay.log_import import import_inputs, import_log, read_header
 
 async def export_log(app: App, names: Sequence[str], out: BinaryIO) -> int:
     topics = dict.fromkeys(topic_named(name, app.config.kafka.topic_prefix) for name in names)
-    return await export_topics(app.log, list(topics or TOPICS), out)
+    return await export_topics(
+        app.log, list(topics or TOPICS), out, whole=len(topics) in (0, len(TOPICS))
+    )
 
 
 async def import_file(
@@ -19,8 +21,7 @@ async def import_file(
 ) -> list[dict[str, Any]]:
     """An export of every topic moves the site. Of any other, the input events are published."""
     header = read_header(source)
-    whole = {topic.name for topic in TOPICS} <= header.starts.keys()
-    if whole and not inputs_only and not speed:
+    if header.whole and not inputs_only and not speed:
         sent = await import_log(app.log, source, header, TOPICS)
     else:
         sent = await import_inputs(app.log, source, INPUTS, speed)

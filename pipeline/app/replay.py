@@ -16,7 +16,6 @@ from pipeline.site.units import format_moment
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged, Unreachable
 from streams.replay.replayer import Replay, ReplayReport
-from streams.runtime.journal import JOURNAL
 from streams.runtime.task import Task
 from streams.settings import StoreSettings, is_postgresql
 from streams.store.database import Store
@@ -49,24 +48,18 @@ async def as_of(app: App, spec: ConsumerSpec, at_ms: int) -> AsyncIterator[App]:
         yield replace(app, store=store, serving=True)
 
 
-def stored_settings(app: App, spec: ConsumerSpec) -> list[dict[str, Any] | None]:
-    """What each of a consumer's workers last ran with."""
-    partitions = app.log.partitions
-    tasks = [
-        Task(spec, p, partitions, app.store, code_version()) for p in spec.partitions(partitions)
-    ]
+def _live_tasks(app: App) -> list[Task]:
+    """Each with the progress and the settings that the live store has."""
+    replays = (Replay(app.log, app.store, spec, code_version()) for spec in CONSUMERS)
+    tasks = [task for one in replays for task in one.tasks(app.store)]
     for task in tasks:
         task.load()
-    return [task.settings for task in tasks]
+    return tasks
 
 
 def reconfigured(app: App) -> bool:
     """Whether this configuration differs from the one that the live store last ran with."""
-    return any(
-        s not in (None, app.config.settings_of(r))
-        for r in CONSUMERS
-        for s in stored_settings(app, r)
-    )
+    return any(t.settings not in (None, app.config.settings_of(t.spec)) for t in _live_tasks(app))
 
 
 async def settle(app: App) -> None:
@@ -74,12 +67,8 @@ async def settle(app: App) -> None:
 
     It is not if the live store is lost or damaged, or if it would put other settings into force.
     """
-    journal = await app.log.bounds(JOURNAL)
     with suppress(Damaged, Unreachable):
-        lost = any(
-            journal[spec.journal_partition] and not stored_settings(app, spec)[0]
-            for spec in CONSUMERS
-        )
+        lost = [t for t in _live_tasks(app) if not t.settings and await t.journalled(app.log)]
         if app.embedded and not lost and not reconfigured(app):
             await app.catch_up(*CONSUMERS)
 

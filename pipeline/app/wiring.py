@@ -27,7 +27,7 @@ from pipeline.site.placements import ALLOCATIONS
 from streams.consumer import Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
-from streams.runtime.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
+from streams.runtime.journal import SINGLE_WORKER_PARTITIONS, journal_of
 from streams.sources.runner import SOURCES, Source
 from streams.topic import Topic
 
@@ -109,7 +109,8 @@ CONSUMERS = (USAGE_CONSUMER, HEALTH_CONSUMER, ALLOCATE_CONSUMER, RANK_CONSUMER)
 
 OUTPUTS = tuple(dict.fromkeys(topic for spec in CONSUMERS for topic in spec.outputs))
 INPUTS = tuple(dict.fromkeys(t for spec in CONSUMERS for t in spec.inputs if t not in OUTPUTS))
-TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, JOURNAL, SOURCES)
+JOURNALS = tuple(dict.fromkeys(map(journal_of, CONSUMERS)))
+TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, *JOURNALS, SOURCES)
 
 
 def topic_named(name: str, prefix: str) -> Topic[Any]:

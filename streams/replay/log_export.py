@@ -17,20 +17,21 @@ import orjson
 
 from streams.errors import GridtideError
 from streams.log.protocols import Log, RecordBatch, scan
-from streams.runtime.journal import JOURNAL
+from streams.runtime.journal import is_journal
 from streams.topic import Topic
 
 FORMAT = 1
 SNAPSHOT_TRIES = 100
 
 
-async def export_topics(log: Log, topics: Sequence[Topic[Any]], out: BinaryIO) -> int:
-    """Return the number of records."""
+async def export_topics(
+    log: Log, topics: Sequence[Topic[Any]], out: BinaryIO, *, whole: bool = True
+) -> int:
+    """Return the number of records. `whole` says that the log has no other topics."""
     bounds = await _snapshot(log, topics)
     starts = {topic.name: [held.start for held in bounds[topic]] for topic in topics}
-    out.write(
-        orjson.dumps({"gridtide_log": FORMAT, "width": log.partitions, "starts": starts}) + b"\n"
-    )
+    header = {"gridtide_log": FORMAT, "width": log.partitions, "starts": starts, "whole": whole}
+    out.write(orjson.dumps(header) + b"\n")
     count = 0
     async with AsyncExitStack() as stack:
         scans = [
@@ -48,10 +49,14 @@ async def export_topics(log: Log, topics: Sequence[Topic[Any]], out: BinaryIO) -
 
 async def _snapshot(log: Log, topics: Sequence[Topic[Any]]) -> dict[Topic[Any], list[range]]:
     """Bounds taken while the journal stood still, so that no output lacks its entry."""
+
+    async def bounds_of(some: Sequence[Topic[Any]]) -> dict[Topic[Any], list[range]]:
+        return dict(zip(some, await asyncio.gather(*map(log.bounds, some)), strict=True))
+
+    journals = list(filter(is_journal, topics))
     for _ in range(SNAPSHOT_TRIES):
-        before = await log.bounds(JOURNAL)
-        bounds = dict(zip(topics, await asyncio.gather(*map(log.bounds, topics)), strict=True))
-        if JOURNAL not in topics or bounds[JOURNAL] == before == await log.bounds(JOURNAL):
+        before, bounds = await bounds_of(journals), await bounds_of(topics)
+        if before == {topic: bounds[topic] for topic in journals} == await bounds_of(journals):
             return bounds
     raise GridtideError("the consumers are too busy for a consistent export; stop them first")
 

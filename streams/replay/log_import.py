@@ -15,11 +15,13 @@ from pydantic import BaseModel, Field, ValidationError
 from streams.errors import BadConfig, BadInput, explain
 from streams.log.protocols import Log
 from streams.replay.log_export import FORMAT, is_json
-from streams.runtime.journal import JOURNAL, Span
+from streams.runtime.journal import JOURNAL, Span, is_journal
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
 
 BATCH_BYTES = 8 * 2**20
 MAX_LINE_BYTES = 2 * MAX_EVENT_BYTES
+FIRST_TOPICS = 14
+"""How many topics 0.1.0 has, whose exports do not say whether they are whole."""
 EVENT_FIELD = re.compile(rb',\s*"event":')
 
 
@@ -27,6 +29,8 @@ class ExportHeader(BaseModel, defer_build=True):
     gridtide_log: int = Field(le=FORMAT)
     width: int
     starts: dict[str, list[int]]
+    whole: bool = Field(default_factory=lambda given: len(given["starts"]) == FIRST_TOPICS)
+    """Whether it has every topic of its log, to which later releases may add."""
 
 
 class ExportedRecord(BaseModel, defer_build=True):
@@ -142,7 +146,7 @@ async def import_log(
             moved[record.topic][record.partition].add(record.offset)
         copy.seek(0)
         for _, record, value in _records(copy):
-            if record.topic == JOURNAL.name:
+            if is_journal(by_name[record.topic]):
                 value = _rewritten(value, moved)
             await sender.add(by_name[record.topic], record, value, as_is=True)
     await sender.flush()

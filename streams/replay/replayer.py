@@ -14,7 +14,7 @@ from streams.errors import BadConfig
 from streams.log.protocols import Log
 from streams.replay.rerun import Outcome, Rerun
 from streams.replay.table_diff import first_difference
-from streams.runtime.journal import JOURNAL, digest, entries
+from streams.runtime.journal import digest, entries
 from streams.runtime.store_check import load_live
 from streams.runtime.task import Stale, Task
 from streams.store.database import Store, upsert
@@ -60,7 +60,7 @@ class Replay:
     def mark(self, snapshot: str | None) -> None:
         """Claim the store for this replay. Only a plain rebuild may go on from an earlier one."""
         name = self.spec.name
-        tasks = self._tasks(self.store)
+        tasks = self.tasks(self.store)
         with self.store.write(name) as db:
             for task in tasks:
                 task.load(db)
@@ -74,14 +74,14 @@ class Replay:
     ) -> ReplayReport:
         """Run what the store lacks, with decisions as recorded; or, given settings, a what-if."""
         report = ReplayReport(self.spec.name)
-        for task in self._tasks(self.store):
+        for task in self.tasks(self.store):
             await self._rebuild(task, report, settings, watch)
         return report
 
     async def restore(self) -> ReplayReport:
         """Rebuild the live store, on which workers may be doing the same."""
         report = ReplayReport(self.spec.name)
-        for task in self._tasks(self.store):
+        for task in self.tasks(self.store):
             await load_live(self.log, task)
             while True:
                 with suppress(Stale):
@@ -106,7 +106,7 @@ class Replay:
     async def verify(self, live: Store) -> ReplayReport:
         """Decide everything again; compare each output, and the tables where `live` stands."""
         report = ReplayReport(self.spec.name)
-        tasks = self._tasks(self.store)
+        tasks = self.tasks(self.store)
         for task in tasks:
             task.load()
             if task.progress.batch:
@@ -115,13 +115,12 @@ class Replay:
         reruns = [Rerun(self.log, task, use_recorded=False) for task in tasks]
         try:
             if self.until_ms is None:
-                journal = await self.log.bounds(JOURNAL)
+                held = [await task.journalled(self.log) for task in tasks]
                 with live.read(self.spec.name) as db:
-                    for theirs, ours, rerun in zip(self._tasks(live), tasks, reruns, strict=True):
+                    for theirs, ours, rerun in zip(self.tasks(live), tasks, reruns, strict=True):
                         unsent = theirs.load(db)
-                        held = journal[theirs.number]
                         async for _ in entries(
-                            self.log, theirs.number, theirs.progress.batch, held
+                            self.log, theirs.journal, theirs.progress.batch, held[ours.partition]
                         ):
                             report.missing += 1
                         await self._reach(theirs, ours, rerun, report, patient=bool(unsent))
@@ -132,7 +131,7 @@ class Replay:
             report.difference = difference
         return report
 
-    def _tasks(self, store: Store) -> list[Task]:
+    def tasks(self, store: Store) -> list[Task]:
         partitions = self.log.partitions
         return [
             Task(self.spec, p, partitions, store, self.code)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from streams.clock import DAY_MS
 from streams.errors import Damaged
 from streams.log.protocols import Log, RecordBatch, scan
-from streams.runtime.journal import JOURNAL, JournalEntry, Span, entries
+from streams.runtime.journal import JournalEntry, Span, entries, is_journal
 from streams.runtime.task import BatchInput, Task
 from streams.topic import ProducerBatch, Topic
 
@@ -105,8 +105,8 @@ class Rerun:
         """Run the batches that the task lacks, of those in the journal's offsets `held`."""
         task = self.task
         if held is None:
-            held = (await self._log.bounds(JOURNAL))[task.number]
-        async with aclosing(entries(self._log, task.number, task.progress.batch, held)) as journal:
+            held = await task.journalled(self._log)
+        async with aclosing(entries(self._log, task.journal, task.progress.batch, held)) as journal:
             entry = await anext(journal, None)
             while entry and (until_ms is None or entry.at_ms <= until_ms):
                 if until_batch is not None and entry.batch > until_batch:
@@ -150,7 +150,7 @@ class Rerun:
         # The last batch's outputs wait in the outbox for the first live worker on this store.
         outbox = last and self._settings is None
         repeated, batches = await asyncio.to_thread(task.step, work, outbox=outbox, again=entry)
-        outputs = [records for records in batches if records.topic is not JOURNAL]
+        outputs = [records for records in batches if not is_journal(records.topic)]
         return Outcome(entry, repeated, outputs, task.progress.code, inputs_expired, last)
 
     async def _inputs(self, entry: JournalEntry) -> dict[Topic[Any], RecordBatch]:

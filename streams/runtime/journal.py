@@ -3,16 +3,19 @@
 import hashlib
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from streams.consumer import ConsumerSpec
 from streams.errors import Damaged, explain
-from streams.log.protocols import Log, scan
+from streams.log.protocols import Log, TopicPartition, scan
 from streams.topic import Event, TimeMs, Topic
 
 SINGLE_WORKER_PARTITIONS = 4
-"""The journal's first partitions are for consumers that have one worker."""
+"""The shared journal's first partitions are for consumers that have one worker."""
 
 
 class Span(NamedTuple):
@@ -55,25 +58,41 @@ JOURNAL = Topic[JournalEntry](
 )
 
 
+@cache
+def journal_of(spec: ConsumerSpec) -> Topic[JournalEntry]:
+    """Kafka cannot make room between partitions, so a further consumer has a topic of its own."""
+    if spec.journal_partition is not None:
+        return JOURNAL
+    partitioned = spec.inputs[0].partitioned
+    return replace(
+        JOURNAL, name=f"journal.{spec.name}", partitioned=partitioned, spare_partitions=0
+    )
+
+
+def is_journal(topic: Topic[Any]) -> bool:
+    return topic.event is JournalEntry
+
+
 def digest(values: Sequence[bytes]) -> str:
     return hashlib.sha256(b"\n".join(values)).hexdigest()[:16]
 
 
 async def entries(
-    log: Log, task: int, after_batch: int, held: range
+    log: Log, journal: TopicPartition, after_batch: int, held: range
 ) -> AsyncGenerator[JournalEntry, None]:
     """Yield each later batch once, in order. Repeats are normal; gaps are damage.
 
     Batch N never stands before offset N - 1, so the search costs nothing however long the log is.
     """
+    topic, partition = journal
     span = range(max(after_batch, held.start), held.stop)
-    async with aclosing(scan(log, JOURNAL, span, task)) as fetched:
+    async with aclosing(scan(log, topic, span, partition)) as fetched:
         async for records in fetched:
             for offset, value in zip(records.offsets, records.values, strict=True):
                 try:
                     entry = JOURNAL.decode(value)
                 except ValidationError as error:
-                    raise Damaged(f"journal/{task}@{offset}: {explain(error)}") from None
+                    raise Damaged(f"{topic.name}/{partition}@{offset}: {explain(error)}") from None
                 if entry.batch > after_batch + 1:
                     raise Damaged(f"the journal lacks batch {after_batch + 1} of {entry.consumer}")
                 if entry.batch > after_batch:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from streams.errors import Damaged, Detached
 from streams.log.protocols import Log
-from streams.runtime.journal import JOURNAL
+from streams.runtime.journal import JOURNAL, is_journal
 from streams.runtime.task import Task
 from streams.store.progress import REPLAYED
 from streams.topic import ProducerBatch
@@ -15,13 +15,13 @@ from streams.topic import ProducerBatch
 async def load_live(log: Log, task: Task) -> tuple[range, list[ProducerBatch]]:
     """Load a task of the live store. Return its journal's offsets, and its unsent outputs."""
     # Taken before loading: whatever the journal holds by now, an intact store holds too.
-    journal = await log.bounds(JOURNAL)
-    held = journal[task.number]
-    await asyncio.to_thread(_attach, task, log_is_empty=not any(journal))
+    held = await task.journalled(log)
+    log_is_empty = not held and not any(await log.bounds(JOURNAL))
+    await asyncio.to_thread(_attach, task, log_is_empty=log_is_empty)
     await asyncio.to_thread(task.store.evict_frozen, task.spec.name)
     unsent = await asyncio.to_thread(task.load)
-    journalled = task.progress.batch - sum(records.topic is JOURNAL for records in unsent)
-    if held.stop < journalled and (await log.bounds(JOURNAL))[task.number].stop < journalled:
+    journalled = task.progress.batch - sum(is_journal(records.topic) for records in unsent)
+    if held.stop < journalled and (await task.journalled(log)).stop < journalled:
         raise Damaged(
             f"{task.store.place(task.spec.name)} is at batch {task.progress.batch} of {task}, "
             "ahead of the journal: the store belongs to another log, or the journal was lost"

@@ -1,6 +1,6 @@
 """One partition of one consumer, and the transaction that takes it from batch to batch.
 
-Live workers and replay both drive it. It touches the store and never the log.
+Live workers and replay both drive it. It writes to the store and never to the log.
 """
 
 import re
@@ -13,8 +13,15 @@ import sqlalchemy as sa
 from streams.consumer import Batch, Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.log.codec import pack, unpack
-from streams.log.protocols import RecordBatch, too_large
-from streams.runtime.journal import JOURNAL, JournalEntry, Outputs, Span, digest
+from streams.log.protocols import Log, RecordBatch, too_large
+from streams.runtime.journal import (
+    JournalEntry,
+    Outputs,
+    Span,
+    digest,
+    is_journal,
+    journal_of,
+)
 from streams.store.database import Store
 from streams.store.progress import OUTBOX, PROGRESS, Progress
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
@@ -45,7 +52,7 @@ class Task:
     ) -> None:
         self.spec = spec
         self.partition = partition
-        self.number = spec.journal_partition + partition
+        self.journal = journal_of(spec), (spec.journal_partition or 0) + partition
         self.progress = Progress()
         self.settings: dict[str, Any] | None = None
         self.code = code
@@ -59,6 +66,10 @@ class Task:
         partitioned = self.spec.inputs[0].partitioned
         return f"{self.spec.name}/{self.partition}" if partitioned else self.spec.name
 
+    async def journalled(self, log: Log) -> range:
+        """The offsets that its partition of the journal holds."""
+        return (await log.bounds(self.journal[0]))[self.journal[1]]
+
     def _rows_of(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return sa.and_(*(table.c[column] == value for column, value in self._key.items()))
 
@@ -71,7 +82,12 @@ class Task:
         row = db.execute(sa.select(PROGRESS).where(self._row)).first()
         self.progress = Progress.model_validate_json(row.progress) if row else Progress()
         self.settings = row.settings if row else None
-        topics: list[Topic[Any]] = [JOURNAL, DEAD_LETTERS, *self.spec.inputs, *self.spec.outputs]
+        topics: list[Topic[Any]] = [
+            self.journal[0],
+            DEAD_LETTERS,
+            *self.spec.inputs,
+            *self.spec.outputs,
+        ]
         by_name = {topic.name: topic for topic in topics}
         unsent = db.execute(sa.select(OUTBOX).where(self._rows_of(OUTBOX)).order_by(OUTBOX.c.batch))
         return [self._address(ProducerBatch(by_name[r.topic], *unpack(r.records))) for r in unsent]
@@ -98,7 +114,7 @@ class Task:
             deadline_ms = consumer.apply(batch, db)
             outputs = batch.outputs()
             entry = self._entry(work, batch, outputs)
-            journal = JOURNAL.encode([again or entry])
+            journal = self.journal[0].encode([again or entry])
             batches = [self._identify(output, batch.version) for output in (journal, *outputs)]
             if outbox:
                 rows = [
@@ -222,7 +238,7 @@ class Task:
         return self._address(replace(output, ids=self.output_ids(batch, output.topic, len(output))))
 
     def _address(self, output: ProducerBatch) -> ProducerBatch:
-        return replace(output, partition=self.number) if output.topic is JOURNAL else output
+        return replace(output, partition=self.journal[1]) if is_journal(output.topic) else output
 
 
 def _without_repeats(records: RecordBatch, forwarded: dict[str, tuple[int, int]]) -> RecordBatch:

@@ -57,7 +57,14 @@ class Adder:
 
 
 ADDER = ConsumerSpec(
-    "adder", SINGLE_WORKER_PARTITIONS, (ADDS,), (TOTALS,), METADATA, Setup, Adder, max_batch=100
+    "adder",
+    (ADDS,),
+    (TOTALS,),
+    METADATA,
+    Setup,
+    Adder,
+    max_batch=100,
+    journal_partition=SINGLE_WORKER_PARTITIONS,
 )
 
 
