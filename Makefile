@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo lint check test lock clean
 
@@ -9,6 +10,7 @@ demo: install
 	$(BIN)/gridtide demo $(if $(shell test -t 0 && echo terminal),,--no-serve)
 
 lint: .venv/.test-tools
+	$(BIN)/python tools/write_stub.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -16,11 +18,11 @@ lint: .venv/.test-tools
 
 # All that needs no server.
 check: lint
-	$(BIN)/pytest --no-servers -r fE
+	$(PYTEST) --no-servers -r fE
 
 test: lint
 	testbed/services/install
-	$(BIN)/pytest
+	$(PYTEST)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gridtide needs Python 3.11 or later: make PYTHON=python3.11")'

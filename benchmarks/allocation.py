@@ -18,7 +18,7 @@ import orjson
 from pipeline.allocation.events import REQUESTS
 from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH, HostHealth
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from streams.log.protocols import scan
 from streams.topic import ProducerBatch
 from testbed.services.kafka import Kafka

@@ -11,7 +11,8 @@ from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.health.events import HOST_HEALTH
 from pipeline.nettest import queries
-from pipeline.nettest.events import OWN_TOOL, PINGPONG, SAMPLES, Sample, pingpong_bandwidth
+from pipeline.nettest.events import SAMPLES, Sample, pingpong_bandwidth
+from pipeline.nettest.figures import OWN_TOOL, PINGPONG
 from pipeline.nettest.probes.schedule import rounds
 from pipeline.nettest.settings import NettestSettings
 from streams.settings import StoreSettings

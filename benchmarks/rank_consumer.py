@@ -19,6 +19,7 @@ from pipeline.ranking.ranker import Ranker
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store.database import Store
+from streams.store.state import ReadCache
 from testbed.driver import Driver
 
 JDL = "Requirements = other.GlueHostMainMemoryRAMSize >= 4096; Rank = -other.PredictedWaitSeconds;"
@@ -60,7 +61,8 @@ def job_listing(numbers, hosts, at_ms, dice):
 
 
 def measure(store, ces, hosts):
-    dice, driver, ranker = random.Random(1), Driver(RANK_CONSUMER, store), Ranker({})
+    dice, driver = random.Random(1), Driver(RANK_CONSUMER, store)
+    cache = ReadCache("rank", Ranker, {})
 
     def timed(what, work, rounds=1):
         spent_s = 0
@@ -97,7 +99,7 @@ def measure(store, ces, hosts):
     def query(jdl=None, reasons=False):
         updates(10)()
         asked = driver.now_ms, reasons, slice(0, 100), None
-        return lambda: driver.query(ranker.rank, lambda settings: jobs_of(jdl), *asked)
+        return lambda: driver.query(cache.read, lambda ranker: ranker.rank(jobs_of(jdl), *asked))
 
     driver.send()
     jobs_of(JDL)

@@ -9,6 +9,7 @@ FROM base AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
+COPY gridtide gridtide
 COPY pipeline pipeline
 COPY streams streams
 RUN python3 -m venv --system-site-packages /opt/gridtide \

@@ -1,18 +1,27 @@
 """Every error that a user is meant to read, with the exit status that it causes."""
 
-import sqlite3
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class GridtideError(Exception):
     """The message is a complete explanation; no traceback is shown with it."""
 
     exit_status = 1
+
+    def as_json(self) -> dict[str, Any]:
+        """`error_from` makes the same error of it, on the other side of HTTP."""
+        fields = {"error": str(self), "kind": type(self).__name__, **vars(self)}
+        return {
+            name: value.encode(errors="backslashreplace").decode()
+            if isinstance(value, str)
+            else value
+            for name, value in fields.items()
+            if value is not None
+        }
 
 
 class BadInput(GridtideError):
@@ -21,6 +30,14 @@ class BadInput(GridtideError):
     def __init__(self, reason: str, line: int | None = None) -> None:
         super().__init__(reason)
         self.line = line
+
+    def in_file(self, name: str) -> "BadInput":
+        line = None if str(self).startswith("line ") else self.line
+        return BadInput(f"{name}{f':{line}' if line else ''}: {self}", self.line)
+
+
+class NotFound(BadInput):
+    """Nothing has the id that was given."""
 
 
 class Damaged(GridtideError):
@@ -37,13 +54,35 @@ class BadConfig(GridtideError):
     exit_status = 2
 
 
+class BadArgument(BadConfig):
+    """One argument of a command is wrong. The command line names it by its option."""
+
+    def __init__(self, argument: str, reason: str) -> None:
+        super().__init__(f"{argument}: {reason}")
+        self.argument, self.reason = argument, reason
+
+
+class Unconfirmed(BadConfig):
+    """The command does nothing without `yes`. The message is the question to answer."""
+
+
 class Unreachable(GridtideError):
     """A dependency is away. The same call may succeed later."""
 
     exit_status = 3
 
 
-def explain(error: ValidationError) -> str:
+def error_from(fields: Mapping[str, Any]) -> GridtideError:
+    kinds = [GridtideError]
+    for known in kinds:
+        kinds += known.__subclasses__()
+    kind = next((known for known in kinds if known.__name__ == fields["kind"]), GridtideError)
+    if issubclass(kind, BadArgument):
+        return kind(fields["argument"], fields["reason"])
+    return BadInput(fields["error"], fields["line"]) if "line" in fields else kind(fields["error"])
+
+
+def explain(error: "ValidationError") -> str:
     return summarise(error.errors(include_url=False, include_input=False))
 
 
@@ -57,42 +96,3 @@ def summarise(faults: Sequence[Mapping[str, Any]]) -> str:
     if len(faults) > 3:
         reasons.append(f"and {len(faults) - 3} more")
     return "; ".join(reasons)
-
-
-SQLITE_AWAY = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_READONLY,
-}
-SQLITE_DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
-# Connection, read-only standby, idle time-out, deadlock, privilege, resources, lock, shutdown, I/O
-POSTGRESQL_AWAY = ("08", "25006", "25P03", "40", "42501", "53", "55", "57", "58")
-
-
-@contextmanager
-def outages(where: object) -> Iterator[None]:
-    """Turn a driver's error, bare or wrapped by SQLAlchemy, into one that a user can read."""
-    try:
-        yield
-    except Exception as error:
-        cause = getattr(error, "orig", error)
-        reason = str(cause).strip().partition("\n")[0]
-        sqlite_code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
-        if sqlite_code in SQLITE_DAMAGED:
-            raise Damaged(f"{where} is damaged: {reason}") from error
-        if sqlite_code in SQLITE_AWAY or isinstance(cause, OSError) or _postgresql_away(cause):
-            raise Unreachable(f"cannot use {where}: {reason}") from error
-        raise
-
-
-def _postgresql_away(error: BaseException) -> bool:
-    psycopg = sys.modules.get("psycopg")  # slow to import, and of no use to a SQLite store
-    if psycopg is None or not isinstance(error, psycopg.Error):
-        return False
-    if error.sqlstate is None:
-        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
-    return bool(error.sqlstate.startswith(POSTGRESQL_AWAY))

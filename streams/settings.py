@@ -3,7 +3,7 @@
 import ssl
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,12 +12,13 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationError,
     field_validator,
     model_validator,
 )
 from pydantic.fields import FieldInfo
 
-from streams.errors import BadConfig
+from streams.errors import BadConfig, explain
 from streams.topic import DEFAULT_PARTITIONS
 
 config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
@@ -66,6 +67,14 @@ class Section(BaseModel):
             return {} if values is None else values
         fields = cls.model_fields
         return {k: v for k, v in values.items() if v is not None or not _blankable(fields.get(k))}
+
+    def replacing(self, **options: object) -> Self:
+        """With those of a command's options that were given in place of their keys."""
+        given = {key: value for key, value in options.items() if value not in (None, ())}
+        try:
+            return self.model_validate(dict(self) | given)
+        except ValidationError as error:
+            raise BadConfig(explain(error)) from None
 
 
 class Tls(Section):

@@ -1,10 +1,21 @@
 """How an event and its topic are declared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Annotated, Any, Generic, TypeVar
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -23,10 +34,22 @@ TimeMs = Annotated[int, Field(ge=0, lt=LATEST_MS)]
 Version = Annotated[int, Field(ge=0, lt=2**53)]
 
 
+class Fact(NamedTuple):
+    """What an output says of one subject, as a what-if compares it."""
+
+    kind: str
+    subject: str
+    value: str | Mapping[str, float]
+    """A state; or some parts of a total, each of which replaces its earlier value."""
+
+
 class Event(BaseModel):
     """One JSON object on a topic. Bound every number and every text that reaches a store."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def facts(self) -> Iterator[Fact]:
+        return iter(())
 
 
 E = TypeVar("E", bound=Event)
@@ -93,3 +116,14 @@ class ProducerBatch:
 
         ids = self.ids and picked(self.ids)
         return ProducerBatch(self.topic, picked(self.keys), picked(self.values), ids, partition)
+
+
+def value_type(annotation: Any) -> Any:
+    """The class of a field's values, leaving aside its bounds and that it may be null."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return type(members[0])
+    if origin in (Union, UnionType):
+        kinds = [value_type(member) for member in members if member is not NoneType]
+        return kinds[0] if len(kinds) == 1 else object
+    return value_type(members[0]) if origin is Annotated else origin or annotation

@@ -13,7 +13,6 @@ from contextlib import ExitStack, chdir
 from threading import Thread
 from unittest import mock
 
-from pipeline.cli import calls
 from pipeline.cli.main import main
 
 
@@ -48,7 +47,6 @@ def run_in_process(arguments, cwd, env, stdin):
 
 
 def _main(status):
-    calls.config.cache_clear()
     try:
         main()
     except SystemExit as end:

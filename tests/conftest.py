@@ -13,6 +13,7 @@ from testbed.services import servers
 from testbed.services.kafka import Kafka
 from testbed.services.postgres import Postgres
 from testbed.services.slurm import slurm  # noqa: F401 (a fixture)
+from testbed.serving import serve
 from testbed.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -86,3 +87,9 @@ def kafka_site(tmp_path, kafka_settings, postgres):
 @pytest.fixture(params=["site", "kafka_site"])
 def each_site(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def serving():
+    """`with serving(site) as client`: `gridtide run` on a site of four hosts."""
+    return serve

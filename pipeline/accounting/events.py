@@ -1,11 +1,12 @@
 """The job record, and what the `usage` consumer tells the others."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from pipeline.site.fields import Seconds, Zone
-from streams.topic import Event, Name, Text, TimeMs, Topic, Version
+from streams.topic import Event, Fact, Name, Text, TimeMs, Topic, Version
 
 State = Literal[
     "completed",
@@ -91,6 +92,9 @@ class AccountCharges(Event):
     account: Name | None
     days: dict[Day, Amount] = Field(max_length=MAX_LISTED)
     ended_allocations: list[Name] = Field([], max_length=MAX_LISTED)
+
+    def facts(self) -> Iterator[Fact]:
+        yield Fact("charge", f"{self.cluster}/{self.account or '-'}", self.days)
 
 
 class FinishedJobs(Event):

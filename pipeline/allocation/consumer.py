@@ -3,17 +3,17 @@
 import sqlalchemy as sa
 
 from pipeline.accounting.events import USAGE, AccountCharges
-from pipeline.allocation.budgets import Budgets
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.handler import RequestHandler
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.placement.planner import Planner
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALERT_ROWS, VIEW_TABLES
+from pipeline.bank.budgets import Budgets
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.view import CeView
 from pipeline.site.alerts import AlertTable
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from streams.clock import day_of
 from streams.consumer import Batch
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pipeline.site.events import Action, InstanceCount, InstanceGpus, Padding, Policy
 from pipeline.site.fields import Cores, Duration, Size
 from pipeline.site.hostlists import count_hosts, expand_hosts
-from pipeline.site.placements import Action, InstanceCount, InstanceGpus, Padding, Policy
 from streams.topic import Event, Name, Text, Topic
 
 MAX_DATA_HOSTS = 1000
@@ -26,6 +26,7 @@ def _few_hosts(hostlist: str) -> str:
 
 Label = Annotated[Name, AfterValidator(_printable)]
 """A name that goes into a job's options, where a line end would start another command."""
+DataHosts = Annotated[Text, AfterValidator(_few_hosts)]
 
 
 class Request(Event):
@@ -51,7 +52,7 @@ class Request(Event):
     jdl: Text | None = None
     """The text of a JDL job, whose Requirements and Rank choose among the CEs."""
     policy: Policy | None = None
-    near: Annotated[Text, AfterValidator(_few_hosts)] | None = None
+    near: DataHosts | None = None
     """The hosts that hold its data, as a host list. It implies the data-locality policy."""
     data_bytes: Size | None = None
     """How much each instance fetches from them."""

@@ -7,7 +7,7 @@ from pipeline.allocation.ledger.allocations import LIVE, Ledger
 from pipeline.allocation.placement.planner import FieldChanges, Planner, Refusal
 from pipeline.allocation.placement.replacements import review
 from pipeline.allocation.settings import AllocationSettings
-from pipeline.site.placements import Allocation, AllocationStatus, Answer
+from pipeline.site.events import Allocation, AllocationStatus, Answer
 from streams.consumer import Batch
 
 SHAPE = ("count", "cpu", "ram_bytes", "disk_bytes", "gpus", "padding", "wall_s")

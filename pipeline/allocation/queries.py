@@ -1,25 +1,28 @@
 """Read the ledger and the budgets."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import date, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
-from pipeline.allocation.budgets import MICRO, charged, to_micro
-from pipeline.allocation.settings import Grant
+from pipeline.allocation.ledger.allocations import Ledger
+from pipeline.allocation.results import AllocationState, HostLoad
+from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
-from pipeline.site.rows import Row
+from pipeline.allocation.tables import VIEW_TABLES
+from pipeline.bank.budgets import standing, to_micro
+from pipeline.bank.grants import Budget, Grant
+from pipeline.ranking.state.view import CeView
+from pipeline.site.results import Row
+from streams.store.progress import Progress
+from streams.store.state import ReadModel
 
-PACE_DAYS = 28
-
-
-def state_of(event: bytes) -> Row:
-    """An event on `allocations`, without its answers, which are no part of the state."""
-    state: Row = orjson.loads(event)
-    state.pop("answers", None)
-    return state
+_LOAD_FIELDS = [
+    (f"cpu{part}", f"gpus{part}", f"ram{part}_bytes", f"disk{part}_bytes")
+    for part in ("", "_allocated", "_other", "_free")
+]
 
 
 def allocations(
@@ -28,53 +31,45 @@ def allocations(
     account: str | None,
     limit: int | None,
     offset: int,
-) -> list[Row]:
+) -> list[AllocationState]:
     """The newest first."""
     query = sa.select(ROWS.c.event).order_by(ROWS.c.sequence.desc()).limit(limit).offset(offset)
     if statuses:
         query = query.where(ROWS.c.status.in_(statuses))
     if account:
         query = query.where(ROWS.c.account == account)
-    return [state_of(event) for event in db.scalars(query)]
+    return [AllocationState.model_validate_json(event) for event in db.scalars(query)]
 
 
-def budgets(db: sa.Connection, grants: Sequence[Grant], today: date) -> list[Row]:
+def budgets(db: sa.Connection, grants: Sequence[Grant], today: date) -> list[Budget]:
     reserved: Counter[str] = Counter()
     held = sa.select(ROWS.c.account, ROWS.c.reserved).where(ROWS.c.status == "placed")
     for account, cost in db.execute(held.where(ROWS.c.account.is_not(None))):
         reserved[account] += to_micro(cost or 0)
-    return [_budget(db, grant, reserved[grant.account], today) for grant in grants]
+    return [standing(db, grant, reserved[grant.account], today) for grant in grants]
 
 
-def _budget(db: sa.Connection, grant: Grant, reserved: int, today: date) -> Row:
-    days = charged(db, grant.account, grant.since, grant.until)
-    current = grant.since <= today < grant.until
-    used, reserved = sum(days.values()), reserved if current else 0
-    left = to_micro(grant.granted) - used - reserved
-    runs_out = _runs_out(days, left, today) if current else None
-    given = {edge: getattr(grant, edge) for edge in ("since", "until")}
-    return {
-        "account": grant.account,
-        **{
-            e: None if day == Grant.model_fields[e].default else str(day)
-            for e, day in given.items()
-        },
-        "granted": grant.granted,
-        "used": used / MICRO,
-        "reserved": reserved / MICRO,
-        "left": left / MICRO,
-        "runs_out": str(runs_out) if runs_out and runs_out < grant.until else None,
-    }
+class HostLoads(ReadModel):
+    """For each host and resource: its capacity, what is allocated, used by others, and free."""
 
+    def __init__(self, settings: Mapping[str, Any], db: sa.Connection, progress: Progress) -> None:
+        self._view = CeView(AllocateConfig.model_validate(settings), db, VIEW_TABLES)
+        self._hosts = Ledger(self._view, db).hosts
 
-def _runs_out(days: dict[str, int], left: int, today: date) -> date | None:
-    """At the pace of the last four weeks, or of the days since the first charge if fewer."""
-    if left <= 0:
-        return today
-    first = min((day for day, charge in days.items() if charge), default=str(today))
-    start = max(date.fromisoformat(first), today - timedelta(PACE_DAYS - 1))
-    recent = sum(charge for day, charge in days.items() if str(start) <= day <= str(today))
-    if recent <= 0:
-        return None
-    lasts = left * ((today - start).days + 1) // recent
-    return today + timedelta(lasts) if lasts < (date.max - today).days else None
+    def loads(self, cluster: str | None, wanted: slice) -> list[HostLoad]:
+        pools = self._hosts.pools
+        clusters = [name for name in sorted(pools) if cluster in (None, name)]
+        places = [(name, host) for name in clusters for host in pools[name].names]
+        return [self._load(*place) for place in places[wanted]]
+
+    def _load(self, cluster: str, host: str) -> HostLoad:
+        hosts, place = self._hosts, (cluster, host)
+        pool = hosts.pools[cluster]
+        at, booked = pool.column[host], hosts.booked.get(place, [0] * 4)
+        other = [t - b for t, b in zip(hosts.taken(place), booked, strict=True)]
+        parts = pool.capacity[:, at].tolist(), booked, other, pool.free[:, at].tolist()
+        status = self._view.clusters[cluster].hosts[host].status
+        row: Row = {"cluster": cluster, "host": host, "status": status}
+        for keys, (ram, disk, millicores, gpus) in zip(_LOAD_FIELDS, parts, strict=True):
+            row.update(zip(keys, (millicores / 1000, gpus, ram, disk), strict=True))
+        return HostLoad(**row, allocations=sorted(hosts.holders.get(place, ())))

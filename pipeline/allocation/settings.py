@@ -1,32 +1,15 @@
 """The `allocation` section of the configuration."""
 
-from datetime import date
 from itertools import pairwise
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from pipeline.accounting.usage.settings import UsageSettings
+from pipeline.bank.grants import Grant
 from pipeline.ranking.settings import RankConfig
+from pipeline.site.events import Padding, Policy
 from pipeline.site.fields import Duration
-from pipeline.site.placements import Padding, Policy
 from streams.settings import Section
-from streams.topic import Name
-
-
-class Grant(Section):
-    """What an account may use on all clusters together, in the unit of charges."""
-
-    account: Name
-    granted: float = Field(ge=0, le=10**15)
-    since: date = Field(date(1970, 1, 1), ge=date(1970, 1, 1))
-    until: date = Field(date(2199, 1, 1), le=date(2199, 1, 1))
-    """The first day that it no longer covers."""
-
-    @model_validator(mode="after")
-    def _has_days(self) -> "Grant":
-        if self.until <= self.since:
-            raise ValueError("until must be later than since")
-        return self
 
 
 class AllocationSettings(Section):

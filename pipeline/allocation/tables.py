@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from pipeline.bank.budgets import CHARGE_ROWS
 from pipeline.ranking.state.records import view_tables
 from pipeline.site.alerts import alert_table
 
@@ -20,15 +21,6 @@ ALLOCATION_ROWS = sa.Table(
     sa.Index("allocations_by_status", "status", "sequence"),
 )
 
-CHARGE_ROWS = sa.Table(
-    "allocation_charges",
-    METADATA,
-    sa.Column("account", sa.Text, primary_key=True),
-    sa.Column("day", sa.Text, primary_key=True),
-    sa.Column("cluster", sa.Text, primary_key=True),
-    sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("charge", sa.Double, nullable=False),
-)
-
+CHARGE_ROWS.to_metadata(METADATA)
 VIEW_TABLES = view_tables("allocate", METADATA)
 ALERT_ROWS = alert_table("allocation_alerts", METADATA)

@@ -1,11 +1,15 @@
 """A site's log and store, opened from its configuration."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, closing
-from dataclasses import dataclass, field
-from typing import Concatenate, ParamSpec, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
@@ -13,20 +17,28 @@ from pipeline.app.config.loading import remember_file
 from pipeline.app.config.model import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
-from pipeline.app.wiring import CONSUMERS, TOPICS
-from streams.consumer import ConsumerSpec
-from streams.errors import Detached
+from pipeline.app.wiring import CONSUMERS, SPECS, TOPICS, with_feeders
+from pipeline.site.results import as_json
+from streams.deadletters import DeadLetterIndex
+from streams.errors import BadConfig, Detached, Unreachable
 from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import Log
+from streams.replay.replayer import Replay
 from streams.runtime.lag import lag
 from streams.runtime.retry import Readiness
+from streams.settings import StoreSettings, is_postgresql
 from streams.store.database import Store
+from streams.store.state import M, ReadCache
 from streams.supervisor import Supervisor
-
-logger = logging.getLogger(__name__)
+from streams.topic import ProducerBatch, Topic
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+QUERY_THREADS = 8
+PAGE_ROWS = 5000
+MAX_LISTINGS = 16
+"""How many lists of several pages may be open at once. Each holds a connection to the store."""
 
 
 @dataclass
@@ -34,74 +46,169 @@ class App:
     config: Config
     log: Log
     store: Store
+    dead_letters: DeadLetterIndex
+    threads: ThreadPoolExecutor
+    """For queries alone. However slow they are, the consumers keep the loop's own threads."""
     serving: bool = False
-    """This process is a long-running one, whose queries answer at once from the store."""
+    """Queries answer at once from the store, without waiting for the consumers."""
+    remote: bool = False
+    """The caller is on the other side of HTTP."""
+    note: Callable[[str], None] = lambda text: None
+    """Tells the caller something beside the result. Any thread may call this and the next."""
+    advance: Callable[[float, float | None], None] = lambda done, total: None
     readiness: Readiness = field(default_factory=dict)
+    _caches: dict[type, ReadCache[Any]] = field(default_factory=dict)
+    _listings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_LISTINGS))
 
     @property
     def embedded(self) -> bool:
         return not self.config.kafka.bootstrap_servers
 
-    def supervisor(self, spec: ConsumerSpec, *, skip_lost: bool = False) -> Supervisor:
+    async def answer(self, asked: Any) -> AsyncGenerator[Any, None]:
+        """A validated operation's result in plain values: in one part, or a stream's in many."""
+        if asked.streams():
+            async with aclosing(asked.run(self)) as parts:
+                async for part in parts:
+                    yield as_json(part)
+        elif isinstance(result := await asked.run(self), list) and len(result) > PAGE_ROWS:
+            yield await self.compute(as_json, result)
+        else:
+            yield as_json(result)
+
+    def topic(self, name: str) -> Topic[Any]:
+        for topic in TOPICS:
+            if name.lower() in (topic.name, self.config.kafka.topic_prefix.lower() + topic.name):
+                return topic
+        raise BadConfig(f"no topic is called {name}; they are {', '.join(t.name for t in TOPICS)}")
+
+    def supervisor(self, consumer: str, *, skip_lost: bool = False) -> Supervisor:
         remember_file(self.config)
+        spec = SPECS[consumer]
         settings = self.config.settings_of(spec)
         return Supervisor(self.log, self.store, spec, settings, code_version(), skip_lost=skip_lost)
 
-    async def catch_up(self, *specs: ConsumerSpec) -> None:
-        """Bring these consumers, and those that feed them, up to date.
+    async def unread(self, consumer: str) -> int:
+        return sum(one.unread for one in await lag(self.log, self.store, SPECS[consumer]))
+
+    async def catch_up(self, *consumers: str) -> None:
+        """Bring these consumers and those that feed them up to date, or else all.
 
         On Kafka that is the work of `gridtide run`, so this only says when they lag.
         """
-        if self.serving:
-            return
         try:
-            for spec in _with_feeders(specs):
-                if not self.embedded:
-                    await self._warn_of_lag(spec)
-                elif await self.supervisor(spec).catch_up() and spec.inputs[0].partitioned:
-                    await self.supervisor(
-                        spec
-                    ).catch_up()  # what one partition passed on to another
+            for spec in () if self.serving else with_feeders(consumers or SPECS):
+                if self.embedded:
+                    supervisor = self.supervisor(spec.name)
+                    if await supervisor.catch_up() and spec.inputs[0].partitioned:
+                        await supervisor.catch_up()  # what one partition passed on to another
+                elif unread := await self.unread(spec.name):
+                    behind = f"{spec.name} has {unread:,} events to read"
+                    self.note(f"the results lag: {behind} (`gridtide run` reads them)")
         except Detached as detached:
-            logger.warning("%s", detached)
+            self.note(str(detached))
 
-    async def _warn_of_lag(self, spec: ConsumerSpec) -> None:
-        behind = await lag(self.log, self.store, spec)
-        if unread := sum(one.unread for one in behind):
-            logger.warning(
-                "the results lag: %s has %s events to read (`gridtide run` reads them)",
-                spec.name,
-                f"{unread:,}",
-            )
+    async def deliver(self, topics: Collection[Topic[Any]]) -> None:
+        """On the embedded log, which may have no daemon, have these topics read now."""
+        readers = [spec.name for spec in CONSUMERS if set(spec.inputs) & set(topics)]
+        if self.embedded and readers:
+            await self.catch_up(*readers)
+
+    async def publish(self, batch: ProducerBatch) -> None:
+        await self.log.publish(batch)
+        await self.deliver([batch.topic])
+
+    async def compute(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        call = partial(work, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self.threads, call)
 
     async def query(
         self,
-        spec: ConsumerSpec,
+        consumer: str,
         read: Callable[Concatenate[sa.Connection, P], T],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
         """Let a consumer catch up, then call `read` on one consistent view of its tables."""
-        await self.catch_up(spec)
+        await self.catch_up(consumer)
 
         def call() -> T:
-            with self.store.read(spec.name) as db:
-                return read(db, *args, **kwargs)
+            with self.store.read(consumer) as db:
+                try:
+                    return read(db, *args, **kwargs)
+                except OSError as error:  # of a file that it writes, and no outage of the store
+                    failure = error
+            raise failure
 
-        return await asyncio.to_thread(call)
+        return await self.compute(call)
 
+    async def query_model(self, consumer: str, model: type[M], ask: Callable[[M], T]) -> T:
+        """The same, on a model that is kept between queries."""
+        if model not in self._caches:
+            self._caches[model] = ReadCache(
+                consumer, model, self.config.settings_of(SPECS[consumer])
+            )
+        return await self.query(consumer, self._caches[model].read, ask)
 
-def _with_feeders(specs: tuple[ConsumerSpec, ...]) -> list[ConsumerSpec]:
-    needed = set(specs)
-    for spec in reversed(CONSUMERS):
-        if any(topic in reader.inputs for reader in needed for topic in spec.outputs):
-            needed.add(spec)
-    return [spec for spec in CONSUMERS if spec in needed]
+    async def pages(
+        self,
+        consumer: str,
+        read: Callable[Concatenate[sa.Connection, P], Generator[T, None, None]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> AsyncGenerator[list[T], None]:
+        """The same, for more rows than memory holds. A slow reader holds no thread."""
+        await self.catch_up(consumer)
+
+        def paged() -> Iterator[list[T]]:
+            with self.store.read(consumer) as db, closing(read(db, *args, **kwargs)) as rows:
+                while len(page := list(islice(rows, PAGE_ROWS))) == PAGE_ROWS:
+                    yield page
+            yield page
+
+        pages = paged()
+        async with AsyncExitStack() as long_list:
+            page = await self.compute(pages.__next__)
+            if len(page) == PAGE_ROWS:
+                if self._listings.locked():
+                    raise Unreachable(f"{MAX_LISTINGS} long lists are being read; try again later")
+                await long_list.enter_async_context(self._listings)
+            while len(page) == PAGE_ROWS:
+                yield page
+                page = await self.compute(pages.__next__)
+        yield page
+
+    @contextmanager
+    def other_store(self, place: str | None) -> Iterator[Store]:
+        """The store at a folder or a PostgreSQL URL; or else a scratch one, removed afterwards."""
+        if place and "://" in place and not is_postgresql(place):
+            raise BadConfig("--into takes a folder or a postgresql:// URL")
+        with TemporaryDirectory(prefix="gridtide-replay-") as scratch:
+            url = place if place and is_postgresql(place) else None
+            settings = StoreSettings.model_validate({"url": url})
+            with closing(Store(Path(place or scratch).absolute(), settings, MIGRATIONS)) as store:
+                if store.place("any") == self.store.place("any"):
+                    raise BadConfig(
+                        "--into names the live store; `gridtide replay` alone restores it"
+                    )
+                yield store
+
+    @asynccontextmanager
+    async def as_of(self, consumer: str, at_ms: int | None) -> AsyncIterator["App"]:
+        """The site with one consumer's tables as they stood at a past moment, if one is given."""
+        if at_ms is None:
+            yield self
+            return
+        await self.catch_up(consumer)
+        with self.other_store(None) as store:
+            spec, code = SPECS[consumer], code_version()
+            await Replay(self.log, store, spec, code, at_ms, threads=self.threads).rebuild()
+            # Before its first batch a consumer had no settings, so no configured hosts either.
+            yield replace(self, config=Config(), store=store, serving=True, _caches={})
 
 
 @asynccontextmanager
 async def open_app(config: Config, *, connect: bool = True) -> AsyncIterator[App]:
-    """The store opens when it is first used, so a producer needs none."""
+    """The log and the store open when they are first used, so a producer needs no store."""
     log: Log
     if config.kafka.bootstrap_servers:
         from streams.log.kafka import KafkaLog
@@ -109,8 +216,10 @@ async def open_app(config: Config, *, connect: bool = True) -> AsyncIterator[App
         log = KafkaLog(config.kafka)
     else:
         log = EmbeddedLog(config.data_dir)
-    async with aclosing(log):
-        with closing(Store(config.data_dir, config.store, MIGRATIONS)) as store:
-            if connect:
-                await log.prepare(TOPICS)
-            yield App(config, log, store)
+    threads = ThreadPoolExecutor(QUERY_THREADS, "query")
+    async with aclosing(log), AsyncExitStack() as stack:
+        store = stack.enter_context(closing(Store(config.data_dir, config.store, MIGRATIONS)))
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        if connect:
+            await log.prepare(TOPICS)
+        yield App(config, log, store, DeadLetterIndex(log), threads)

@@ -9,13 +9,12 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema, TaggedUnionSchema
 
+from pipeline.app.api.operation import Json
 from pipeline.app.version import VERSION
 from pipeline.app.wiring import INPUTS, TOPICS
 from streams.clock import DAY_MS
 from streams.settings import KafkaSettings
 from streams.topic import Topic
-
-Json = dict[str, Any]
 
 DESCRIPTION = (
     "One JSON object for each Kafka record. Outputs are delivered at least once: keep the highest "

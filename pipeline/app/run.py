@@ -8,34 +8,40 @@ from typing import Any
 
 from pipeline.app.app import App, open_app
 from pipeline.app.config.model import Config
-from pipeline.app.wiring import CONSUMERS, TOPICS, sources
+from pipeline.app.wiring import SPECS, TOPICS, sources
 from streams.errors import BadConfig, GridtideError
 from streams.runtime.journal import JOURNAL
 from streams.runtime.retry import retry_forever
 from streams.sources.runner import run_source, source_states
+from streams.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
 
-ROLE_NAMES = ("sources", *(spec.name for spec in CONSUMERS), "web")
+ROLE_NAMES = ("sources", *SPECS, "web")
 PROBE_EVERY_S = 5.0
 
 Service = Callable[[App], Coroutine[Any, Any, object]]
 
 
-def check_roles(names: Collection[str]) -> None:
+def roles_named(text: str) -> Collection[str]:
+    """Those of a list with commas; or else all."""
+    names = list(filter(None, map(str.strip, text.split(","))))
     if unknown := set(names) - set(ROLE_NAMES):
         raise BadConfig(f"no role is called {min(unknown)}; they are {', '.join(ROLE_NAMES)}")
+    return names or ROLE_NAMES
 
 
-async def run_once(app: App, only: Collection[str], *, skip_lost: bool = False) -> int:
+async def run_once(config: Config, only: Collection[str], *, skip_lost: bool = False) -> int:
     """Return the exit status: that of a source that failed, else 0."""
-    failures = await _run_sources(app, once=True) if "sources" in only else []
-    supervisors = [
-        app.supervisor(spec, skip_lost=skip_lost) for spec in CONSUMERS if spec.name in only
-    ]
-    while sum([await supervisor.catch_up() for supervisor in supervisors]):
-        pass
+    async with open_app(config) as app:
+        failures = await _run_sources(app, once=True) if "sources" in only else []
+        while sum([await one.catch_up() for one in _supervisors(app, only, skip_lost)]):
+            pass
     return max((failure.exit_status for failure in failures if failure), default=0)
+
+
+def _supervisors(app: App, only: Collection[str], skip_lost: bool) -> list[Supervisor]:
+    return [app.supervisor(name, skip_lost=skip_lost) for name in SPECS if name in only]
 
 
 async def serve(
@@ -50,9 +56,8 @@ async def serve(
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
     await retry_forever("log", partial(app.log.prepare, TOPICS), app.readiness)
     logger.info("running %s", ", ".join(only))
-    specs = [spec for spec in CONSUMERS if spec.name in only]
     parts: list[Coroutine[Any, Any, object]] = [
-        app.supervisor(spec, skip_lost=skip_lost).serve(app.readiness) for spec in specs
+        one.serve(app.readiness) for one in _supervisors(app, only, skip_lost)
     ]
     parts.append(retry_forever("log", partial(_probe, app, only), app.readiness))
     if "sources" in only:
@@ -66,7 +71,7 @@ async def _probe(app: App, only: Collection[str]) -> None:
     """An idle worker would not notice that the log or the store went away."""
 
     def touch_store() -> None:
-        with app.store.read(CONSUMERS[0].name):
+        with app.store.read("usage"):
             pass
 
     while True:

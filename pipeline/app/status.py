@@ -1,14 +1,13 @@
-"""How the pipeline itself is doing."""
+"""How the pipeline itself is doing, and what its configuration amounts to."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from pipeline.app.app import App
-from pipeline.app.dead_letters import DeadLetterBox
-from pipeline.app.health import hosts, unmatched_hosts
+from pipeline.app.results import PartStatus, Setting
 from pipeline.app.wiring import CONSUMERS, sources
-from pipeline.health.events import HostHealth
+from pipeline.health.queries import unmatched_hosts
+from pipeline.site.hostlists import fold_hosts
 from streams.clock import now_ms
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged
@@ -18,74 +17,64 @@ from streams.sources.runner import REPORT_EVERY_MS, SourceState, source_states
 SILENT_MS = 4 * REPORT_EVERY_MS
 
 
-def _row(
-    kind: str,
+def _part(
+    kind: Any,
     name: str,
     state: str,
     *,
     count: int | None = None,
     since_ms: int | None = None,
     detail: str | None = None,
-) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "name": name,
-        "state": state,
-        "lag": count if kind == "consumer" else None,
-        "count": None if kind == "consumer" else count,
-        "age_s": max(0, now_ms() - since_ms) // 1000 if since_ms else None,
-        "detail": detail,
-    }
+) -> PartStatus:
+    return PartStatus(
+        kind=kind,
+        name=name,
+        state=state,
+        lag=count if kind == "consumer" else None,
+        count=None if kind == "consumer" else count,
+        age_s=max(0, now_ms() - since_ms) // 1000 if since_ms else None,
+        detail=detail,
+    )
 
 
-async def status(app: App, letters: DeadLetterBox | None = None) -> list[dict[str, Any]]:
-    """The pipeline's rows, and one for each set of host names that match nothing."""
-    rows = await pipeline_status(app, letters)
-    for odd in await unmatched_hosts(replace(app, serving=True)):
-        detail = f"{odd['reason']}: {odd['hosts']}"
-        rows.append(_row("names", odd["source"], "unmatched", count=odd["count"], detail=detail))
-    return rows
+async def unmatched_names(app: App) -> list[PartStatus]:
+    odd = await replace(app, serving=True).query("health", unmatched_hosts, app.config)
+    return [
+        _part("names", source, "unmatched", count=len(names), detail=f"{why}: {fold_hosts(names)}")
+        for (source, why), names in odd.items()
+    ]
 
 
-async def host_counts(app: App) -> list[dict[str, Any]]:
-    counts = Counter((row["cluster"], row["status"]) for row in await hosts(app))
-    clusters = sorted({cluster for cluster, _ in counts})
-    statuses = get_args(HostHealth.model_fields["status"].annotation)
-    return [{"cluster": c, "status": s, "hosts": counts[c, s]} for c in clusters for s in statuses]
-
-
-async def pipeline_status(app: App, letters: DeadLetterBox | None) -> list[dict[str, Any]]:
+async def pipeline_status(app: App) -> list[PartStatus]:
     """A row for each consumer and source, and for the dead letters."""
     rows = [await _consumer(app, spec) for spec in CONSUMERS]
     states = await source_states(app.log)
     configured = {source.name for source in sources(app.config)}
     rows += [_source(name, states.get(name)) for name in sorted(configured | states.keys())]
-    count = await (letters or DeadLetterBox(app)).count()
+    count = await app.dead_letters.count()
     advice = "`gridtide dead-letters` lists them" if count else None
     state = "waiting" if count else "ok"
-    rows.append(_row("dead_letters", "dead-letters", state, count=count, detail=advice))
-    return rows
+    return [*rows, _part("dead_letters", "dead-letters", state, count=count, detail=advice)]
 
 
-async def _consumer(app: App, spec: ConsumerSpec) -> dict[str, Any]:
+async def _consumer(app: App, spec: ConsumerSpec) -> PartStatus:
     fault = None
     try:
         if not app.serving:
-            await (
-                app.supervisor(spec).catch_up() if app.embedded else app.supervisor(spec).check()
-            )
+            supervisor = app.supervisor(spec.name)
+            await (supervisor.catch_up() if app.embedded else supervisor.check())
     except (Damaged, BadConfig) as error:
         fault = str(error)
     lags = await lag(app.log, app.store, spec)
     unread = sum(one.unread for one in lags)
     state = "stopped" if fault else "behind" if unread else "ok"
     last_ms = max(one.progress.at_ms for one in lags)
-    return _row("consumer", spec.name, state, count=unread, since_ms=last_ms, detail=fault)
+    return _part("consumer", spec.name, state, count=unread, since_ms=last_ms, detail=fault)
 
 
-def _source(name: str, last: SourceState | None) -> dict[str, Any]:
+def _source(name: str, last: SourceState | None) -> PartStatus:
     if last is None:
-        return _row("source", name, "not started", detail="`gridtide run` starts it")
+        return _part("source", name, "not started", detail="`gridtide run` starts it")
     now = now_ms()
     heard_ms = last.delivered_ms or last.started_ms
     if last.error:
@@ -96,4 +85,22 @@ def _source(name: str, last: SourceState | None) -> dict[str, Any]:
         state = "quiet"
     else:
         state = "ok"
-    return _row("source", name, state, since_ms=last.delivered_ms, detail=last.error)
+    return _part("source", name, state, since_ms=last.delivered_ms, detail=last.error)
+
+
+def settings_summary(app: App) -> list[Setting]:
+    """It holds no secret."""
+    config, kafka = app.config, app.config.kafka
+    guards = [name for name, guard in (("TLS", kafka.tls), ("SASL", kafka.sasl)) if guard]
+    on_kafka = [f"Kafka at {kafka.bootstrap_servers}", f"topics {kafka.topic_prefix}*", *guards]
+    facts = [
+        ("file", str(config.file or "none")),
+        ("log", f"embedded, in {config.data_dir}" if app.embedded else ", ".join(on_kafka)),
+        ("store", app.store.place("*")),
+        ("timezone", config.timezone),
+    ]
+    for name, cluster in config.clusters.items():
+        hosts = len(cluster.capacities())
+        facts.append(("cluster", f"{name}: {hosts:,} hosts listed, {config.zone_of(name)}"))
+    facts += [("source", source.name) for source in sources(config)]
+    return [Setting(setting=setting, value=value) for setting, value in facts]

@@ -1,5 +1,6 @@
 """The tables of topics, consumers, formats and sources."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,23 +11,23 @@ from pipeline.accounting.usage.settings import UsageConfig
 from pipeline.accounting.usage.tables import METADATA as USAGE_TABLES
 from pipeline.allocation.events import REQUESTS
 from pipeline.allocation.settings import AllocateConfig
+from pipeline.allocation.tables import ALERT_ROWS as ALLOCATE_ALERTS
 from pipeline.allocation.tables import METADATA as ALLOCATE_TABLES
 from pipeline.app.config.model import Config
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
 from pipeline.health.events import HOST_HEALTH
 from pipeline.health.settings import HealthConfig
+from pipeline.health.tables import ALERT_ROWS as HEALTH_ALERTS
 from pipeline.health.tables import METADATA as HEALTH_TABLES
 from pipeline.ingest.uploads import Format
 from pipeline.nettest.events import SAMPLES
 from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.records import METADATA as RANK_TABLES
-from pipeline.site.alerts import ALERTS
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALERTS, ALLOCATIONS
 from streams.consumer import Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
-from streams.errors import BadConfig
 from streams.runtime.journal import SINGLE_WORKER_PARTITIONS, journal_of
 from streams.sources.runner import SOURCES, Source
 from streams.topic import Topic
@@ -106,6 +107,8 @@ RANK_CONSUMER = ConsumerSpec(
 
 CONSUMERS = (USAGE_CONSUMER, HEALTH_CONSUMER, ALLOCATE_CONSUMER, RANK_CONSUMER)
 """Each reads the outputs only of those before it."""
+SPECS = {spec.name: spec for spec in CONSUMERS}
+ALERT_TABLES = {"health": HEALTH_ALERTS, "allocate": ALLOCATE_ALERTS}
 
 OUTPUTS = tuple(dict.fromkeys(topic for spec in CONSUMERS for topic in spec.outputs))
 INPUTS = tuple(dict.fromkeys(t for spec in CONSUMERS for t in spec.inputs if t not in OUTPUTS))
@@ -113,11 +116,13 @@ JOURNALS = tuple(dict.fromkeys(map(journal_of, CONSUMERS)))
 TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, *JOURNALS, SOURCES)
 
 
-def topic_named(name: str, prefix: str) -> Topic[Any]:
-    for topic in TOPICS:
-        if name in (topic.name, prefix + topic.name):
-            return topic
-    raise BadConfig(f"no topic is called {name}; they are {', '.join(t.name for t in TOPICS)}")
+def with_feeders(names: Iterable[str]) -> list[ConsumerSpec]:
+    """These consumers, and those whose outputs they read, in order."""
+    needed = {SPECS[name] for name in names}
+    for spec in reversed(CONSUMERS):
+        if any(topic in reader.inputs for reader in needed for topic in spec.outputs):
+            needed.add(spec)
+    return [spec for spec in CONSUMERS if spec in needed]
 
 
 def formats() -> tuple[Format, ...]:

@@ -2,16 +2,16 @@
 
 import csv
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import chain, islice
 from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.calls import config
+from pipeline.app.api.operation import Json
+from pipeline.site.units import format_moment, format_size
 
-Row = Mapping[str, Any]
 ROWS_AT_ONCE = 5000
 
 # Names and messages come from users' files, and must not steer the terminal.
@@ -39,20 +39,20 @@ def say(*lines: str) -> None:
 
 
 def show(
-    result: Iterable[Row] | Row,
+    result: Iterable[Json] | Json,
     output: Output,
-    *,
-    table: Callable[[Row], Row] = lambda row: row,
+    line: Callable[[Json], Json] = dict,
     empty: str = "Nothing to show.",
+    zone: Callable[[], str] = lambda: "UTC",
 ) -> None:
-    """Print rows, or one object. `table` turns a row into what a person wants to see of it.
+    """Print rows, or one object. `line` turns a row into what a table shows of it.
 
     JSON and CSV are written as the rows come, so there may be more than memory holds.
     """
-    rows = iter([result] if isinstance(result, Mapping) else result)
+    rows = iter([result] if isinstance(result, dict) else result)
     first = list(islice(rows, ROWS_AT_ONCE))
     if output is Output.json:
-        _print_json(result if isinstance(result, Mapping) else first, rows)
+        _print_json(result if isinstance(result, dict) else first, rows)
     elif not first:
         say(empty)
     elif output is Output.csv:
@@ -61,11 +61,11 @@ def show(
         writer.writerow(map(_csv_cell, columns))
         writer.writerows([_csv_cell(row.get(c)) for c in columns] for row in chain(first, rows))
     else:
-        print_table([table(row) for row in chain(first, rows)], config().timezone)
+        print_table([line(row) for row in chain(first, rows)], zone())
     sys.stdout.flush()
 
 
-def _print_json(first: object, rest: Iterator[Row]) -> None:
+def _print_json(first: object, rest: Iterator[Json]) -> None:
     import orjson
 
     option = orjson.OPT_NON_STR_KEYS | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
@@ -76,7 +76,7 @@ def _print_json(first: object, rest: Iterator[Row]) -> None:
     sys.stdout.buffer.write(text + b"\n")
 
 
-def _columns(rows: Sequence[Row]) -> list[str]:
+def _columns(rows: Sequence[Json]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
@@ -89,7 +89,7 @@ def _csv_cell(value: Any) -> Any:
     return f"'{value}" if formula else value
 
 
-def print_table(rows: Sequence[Row], zone: str) -> None:
+def print_table(rows: Sequence[Json], zone: str) -> None:
     """Columns named `*_ms` are shown as times and `*_bytes` as sizes. Nothing is cut short."""
     columns = []
     for name in _columns(rows):
@@ -105,8 +105,6 @@ def print_table(rows: Sequence[Row], zone: str) -> None:
 
 
 def _formatter(name: str, zone: str) -> Callable[[Any], str]:
-    from pipeline.site.units import format_moment, format_size
-
     def cell(value: Any) -> str:
         if value is None:
             return "-"

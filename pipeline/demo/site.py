@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from pipeline.app.config.model import Config
-from streams.errors import BadConfig, outages
+from streams.errors import BadConfig
+from streams.outages import outages
 
 MARKER = "SIMULATED"
 HOSTS_PER_LEAF = 8

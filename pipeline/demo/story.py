@@ -2,24 +2,26 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from pipeline.allocation.events import Request
-from pipeline.app.allocation import submit
+from pipeline.allocation.results import Decision
+from pipeline.app.api.accounting import UsageQuery
+from pipeline.app.api.fabric import AlertsQuery
+from pipeline.app.api.ranking import RankQuery
 from pipeline.app.app import App
-from pipeline.app.health import alerts
 from pipeline.app.ingest import ingest
-from pipeline.app.ranking import rank
-from pipeline.app.usage import usage
+from pipeline.app.requests import submit
+from pipeline.app.results import Loaded
 from pipeline.demo import files
 from pipeline.demo.site import BUDGETS, CEDAR, MACHINES, Machine
 from pipeline.ingest.uploads import Upload
 from pipeline.site.hostlists import fold_hosts
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from streams.clock import now_ms
 from streams.errors import BadInput
 
@@ -47,21 +49,27 @@ class Simulation:
         loaded = await self._load_the_site()
         yield Scene("Three simulated clusters send their files", "ingest FILE...", loaded)
         used = [
-            {"account": row["account"], "jobs": row["jobs"]}
-            | {"core_hours": round(row["core_s"] / 3600), "gpu_hours": round(row["gpu_s"] / 3600)}
-            for row in await usage(self._app, ["account"])
+            _only(row, "account", "jobs")
+            | {
+                "core_hours": round((row.core_s or 0) / 3600),
+                "gpu_hours": round((row.gpu_s or 0) / 3600),
+            }
+            for row in await UsageQuery(by=("account",)).run(self._app)
         ]
         yield Scene("What each project has used", "usage --by account", used)
         yield await self._ranking("Where a job would start soonest, from the waits seen so far")
         placing, answer = await self._placement("A job asks for room", "first")
         yield placing
-        machine = next(machine for machine in MACHINES if machine.name == answer["cluster"])
-        host = answer["placements"][0]["host"]
+        machine = next(machine for machine in MACHINES if machine.name == answer.cluster)
+        host = answer.placements[0].host
         released = await submit(self._app, Request(id="first", action="release"))
         yield Scene("It ends", "release first", [_only(released, "id", "status")])
 
         await self._dump(machine, unplugged=[host])
-        firing = [_only(alert, "kind", "summary") for alert in await alerts(self._app)]
+        firing = [
+            _only(alert, "kind", "summary")
+            for alert in await AlertsQuery(status="firing").run(self._app)
+        ]
         yield Scene(f"The cable of {host} fails, and the next dump shows it", "alerts", firing)
         yield await self._ranking(f"The rank of {machine.name} falls")
         yield (await self._placement("The same request again", "second"))[0]
@@ -101,38 +109,40 @@ class Simulation:
             rows.append(await self._send(machine, "nettest.json", "\n".join(replies)))
         return [_only(row, "file", "format", "records") for row in rows]
 
-    async def _jobs(self, machine: Machine, ends_s: Iterable[int], name: str) -> Row:
+    async def _jobs(self, machine: Machine, ends_s: Iterable[int], name: str) -> Loaded:
         finished = files.runs(machine, self._random, ends_s)
         if machine is CEDAR:
             return await self._send(machine, f"{name}.xml", files.loadleveler(machine, finished))
         return await self._send(machine, f"{name}.sacct", files.sacct(machine, finished))
 
-    async def _dump(self, machine: Machine, unplugged: Collection[str] = (), at_s: int = 0) -> Row:
+    async def _dump(
+        self, machine: Machine, unplugged: Collection[str] = (), at_s: int = 0
+    ) -> Loaded:
         dump = files.ibnetdiscover(machine, at_s or now_ms() // 1000, unplugged)
         return await self._send(machine, "fabric.txt", dump)
 
-    async def _send(self, machine: Machine, name: str, text: str) -> Row:
+    async def _send(self, machine: Machine, name: str, text: str) -> Loaded:
         path = self._folder / f"{machine.name}-{name}"
         path.write_text(text)
-        faults: list[str] = []
-        with path.open("rb") as stream:
-            upload = Upload(path.name, stream, self._app.config, self._app.log, machine.name)
+        notes: list[str] = []
+        with path.open("rb") as file:
+            upload = Upload(path.name, file, self._app.config, self._app.log, machine.name)
             [summary] = await ingest(
-                self._app, upload, on_rejection=lambda x: faults.append(x.reason)
+                replace(self._app, note=notes.append), upload, None, dry_run=False
             )
-        if faults:
-            raise BadInput(f"{path}: {faults[0]}")
+        if summary.rejected:
+            raise BadInput(notes[0])
         return summary
 
     async def _ranking(self, title: str) -> Scene:
-        rows = await rank(self._app, explain=True)
+        rows = await RankQuery(explain=True).run(self._app)
         return Scene(
             title, "rank --explain", [_only(row, "ce", "rank", "estimate") for row in rows]
         )
 
-    async def _placement(self, title: str, id_: str) -> tuple[Scene, Row]:
+    async def _placement(self, title: str, id_: str) -> tuple[Scene, Decision]:
         answer = await submit(self._app, _request(id_, count=4, cpu=48, account="astro"))
-        hosts = fold_hosts(placement["host"] for placement in answer["placements"])
+        hosts = fold_hosts(placement.host for placement in answer.placements)
         command = f"allocate {id_} --count 4 --cpu 48 --ram 32GiB --time 2h --account astro"
         return Scene(
             title, command, [_only(answer, "id", "status", "ce") | {"hosts": hosts}]
@@ -143,5 +153,5 @@ def _request(id_: str, **fields: Any) -> Request:
     return Request(id=id_, ram_bytes=32 * 2**30, wall_s=7200, **fields)
 
 
-def _only(row: Row, *keys: str) -> Row:
-    return {key: row[key] for key in keys}
+def _only(result: object, *fields: str) -> Row:
+    return {field: getattr(result, field) for field in fields}

@@ -1,7 +1,7 @@
 """Changes to a fabric, and the checkpoints that they start from."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -26,6 +26,22 @@ MAX_PARTS = 1000
 MAX_DIGESTS = 100
 
 Digests = Annotated[list[Name], Field(max_length=MAX_DIGESTS)]
+
+
+LinkKind = Literal[
+    "link_up",
+    "link_down",
+    "link_moved",
+    "link_degraded",
+    "link_restored",
+    "link_flapping",
+    "link_steady",
+    "link_removed",
+]
+NodeChangeKind = Literal["node_added", "node_removed", "node_renamed"]
+RegionKind = Literal["region_unreachable", "region_reachable"]
+PortKind = Literal["port_up", "port_down"]
+ChangeKind = Literal[LinkKind, NodeChangeKind, RegionKind, PortKind]
 
 
 class FabricEvent(Event):
@@ -58,16 +74,7 @@ class HostsBehind(FabricEvent):
 class LinkChange(HostsBehind):
     """A cable changed. It is steady once it has stopped flapping."""
 
-    kind: Literal[
-        "link_up",
-        "link_down",
-        "link_moved",
-        "link_degraded",
-        "link_restored",
-        "link_flapping",
-        "link_steady",
-        "link_removed",
-    ]
+    kind: LinkKind
     a: End
     b: End
     rate: LinkRate | None = None
@@ -80,7 +87,7 @@ class LinkChange(HostsBehind):
 class NodeChange(HostsBehind):
     """A switch, an adapter or a router was added, removed or renamed."""
 
-    kind: Literal["node_added", "node_removed", "node_renamed"]
+    kind: NodeChangeKind
     guid: Guid
     node_kind: NodeKind = "adapter"
     description: Description = ""
@@ -91,7 +98,7 @@ class NodeChange(HostsBehind):
 class RegionChange(HostsBehind):
     """Nodes can no longer be reached, or can again. They stay in the topology."""
 
-    kind: Literal["region_unreachable", "region_reachable"]
+    kind: RegionKind
     cause: Outage | None = None
     nodes: list[Guid] = Field(max_length=MAX_NAMED)
     names: list[Name] = Field([], max_length=MAX_NAMED)
@@ -102,7 +109,7 @@ class RegionChange(HostsBehind):
 class PortChange(FabricEvent):
     """What a host says of one of its own ports."""
 
-    kind: Literal["port_up", "port_down"]
+    kind: PortKind
     host: Name
     guid: Guid
     port: PortNumber
@@ -133,7 +140,7 @@ class Details(FabricEvent):
 
 Change = LinkChange | NodeChange | RegionChange | PortChange
 FabricRecord = Change | Checkpoint | Details
-KINDS = tuple(k for event in get_args(Change) for k in get_args(event.__annotations__["kind"]))
+
 
 CHANGES = Topic[FabricRecord](
     "fabric.changes",

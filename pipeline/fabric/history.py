@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor
 from contextlib import suppress
 
 from pydantic import TypeAdapter, ValidationError
@@ -21,7 +22,9 @@ class _Head(FabricEvent):
     part: int = 0
 
 
-async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) -> Topology:
+async def rebuild(
+    log: Log, fabric: str, held: range, at_ms: int | None = None, threads: Executor | None = None
+) -> Topology:
     """Fold the latest whole checkpoint and what follows it, reading back no further than that."""
     later: list[FabricRecord] = []
     undecoded: list[bytes] = []
@@ -44,10 +47,10 @@ async def rebuild(log: Log, fabric: str, held: range, at_ms: int | None = None) 
             continue
         undecoded.append(value)
         if head.kind == "checkpoint" and head.part == 0:
-            topology = await asyncio.to_thread(fold)
+            topology = await asyncio.get_running_loop().run_in_executor(threads, fold)
             if topology.checkpoints:
                 return topology
-    return await asyncio.to_thread(fold)
+    return await asyncio.get_running_loop().run_in_executor(threads, fold)
 
 
 async def fabric_names(log: Log) -> list[str]:

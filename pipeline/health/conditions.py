@@ -15,8 +15,9 @@ from pipeline.fabric.events import (
 )
 from pipeline.fabric.parts import Link, Port, gbps
 from pipeline.fabric.tree import Tree
+from pipeline.health.events import HostStatus
 from pipeline.health.fabrics import StoredFabric
-from pipeline.health.faults import Condition, Fault, FaultInterval, HostStatus, few, overall
+from pipeline.health.faults import Condition, Fault, FaultInterval, few, overall
 from pipeline.health.trunks import SOUND, UplinkState, ailment, assess_trunks, cable_text
 from pipeline.site.aliases import Host
 

@@ -1,10 +1,14 @@
-"""A host's health."""
+"""A host's health, and the jobs that its faults touched."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
 
-from streams.topic import Event, Name, Text, Topic, Version
+from pipeline.site.results import Result
+from streams.topic import Event, Fact, Name, Text, Topic, Version
+
+HostStatus = Literal["healthy", "degraded", "down", "unknown"]
 
 
 class Neighbour(Event):
@@ -19,7 +23,7 @@ class HostHealth(Event):
     cluster: Name
     host: Name
     version: Version
-    status: Literal["healthy", "degraded", "down", "unknown"]
+    status: HostStatus
     reasons: list[Text] = []
     capacity: float = Field(1, ge=0, le=1)
     """The share of its usual fabric bandwidth that it has now."""
@@ -30,7 +34,29 @@ class HostHealth(Event):
     nearest: list[Neighbour] = []
     """The hosts that it is measured to be closest to."""
 
+    def facts(self) -> Iterator[Fact]:
+        yield Fact("host", f"{self.cluster}/{self.host}", self.status)
+
 
 HOST_HEALTH = Topic[HostHealth](
     "host.health", HostHealth, ("cluster", "host"), "Each host's health, with reasons.", state=True
 )
+
+
+class AffectedJob(Result):
+    """A job and a fault that met on some hosts. It is an answer, and on no topic."""
+
+    cluster: str
+    job_id: str
+    name: str | None
+    user: str | None
+    account: str | None
+    state: str | None
+    started_ms: int | None
+    ended_ms: int | None
+    hosts: str
+    fault: str
+    kind: str
+    summary: str
+    since_ms: int
+    until_ms: int | None

@@ -1,15 +1,14 @@
 """Faults, what they do to a host, and the record of when they held."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from pipeline.health.events import HostStatus
 from pipeline.site.alerts import Cause
 from pipeline.site.aliases import Host
 from streams.store.state import KeyedState
-
-HostStatus = Literal["healthy", "degraded", "down", "unknown"]
 
 MAX_REASONS = 8
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from pipeline.health.events import AffectedJob
 from pipeline.site.hostlists import expand_hosts, fold_hosts
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from streams.clock import LATEST_MS
 
 _JOB = ("cluster", "job_id", "name", "user", "account", "state", "started_ms", "ended_ms")
@@ -59,8 +60,8 @@ class FaultImpact:
                         intervals.add(number)
                         hosts.add(host)
 
-    def rows(self) -> list[Row]:
-        rows = []
+    def affected(self) -> list[AffectedJob]:
+        rows: list[Row] = []
         fold = lru_cache(maxsize=None)(fold_hosts)
         for job, numbers, hosts in self._met.values():
             first, last = self._intervals[min(numbers)], self._intervals[max(numbers)]
@@ -75,9 +76,8 @@ class FaultImpact:
                     "until_ms": last["until_ms"],
                 }
             )
-        return sorted(
-            rows, key=lambda r: (-r["since_ms"], r["fault"], r["started_ms"] or 0, r["job_id"])
-        )
+        rows.sort(key=lambda r: (-r["since_ms"], r["fault"], r["started_ms"] or 0, r["job_id"]))
+        return list(map(AffectedJob.model_validate, rows))
 
 
 @lru_cache(maxsize=4096)

@@ -1,12 +1,16 @@
 """Read the tables of the `health` consumer."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import islice
+from typing import get_args
 
 import orjson
 import sqlalchemy as sa
 
 from pipeline.fabric.events import CHANGES, PortChange, announced, describe
+from pipeline.fabric.results import ListedChange
+from pipeline.health.events import HOST_HEALTH, HostHealth, HostStatus
 from pipeline.health.tables import (
     CHANGE_ROWS,
     FABRIC_INTERVALS,
@@ -15,27 +19,56 @@ from pipeline.health.tables import (
     LOCAL_PORTS,
     MEASURED_INTERVALS,
 )
-from pipeline.site.alerts import Alert
-from pipeline.site.aliases import Aliases, Host
-from pipeline.site.rows import Row
+from pipeline.nettest.queries import tested_names
+from pipeline.site.aliases import Aliases, Host, fabric_of
+from pipeline.site.clusters import SiteConfig
+from pipeline.site.results import Row
 
 
-def host_rows(db: sa.Connection, cluster: str | None = None) -> dict[Host, Row]:
-    query = sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.event)
-    if cluster is not None:
-        query = query.where(HOSTS.c.cluster == cluster)
-    return {(cluster, host): orjson.loads(event) for cluster, host, event in db.execute(query)}
+def host_health(
+    db: sa.Connection,
+    site: SiteConfig,
+    cluster: str | None,
+    statuses: Collection[str],
+    names: Collection[str],
+    page: slice,
+) -> list[HostHealth]:
+    """As on `host.health`. A configured host of which nothing is known is there at version 0."""
+    query = sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.status, HOSTS.c.event)
+    stored = db.execute(query.filter_by(cluster=cluster) if cluster else query)
+    known = {(name, host): (status, event) for name, host, status, event in stored}
+    aliases = Aliases(site)
+    for name in [cluster] if cluster else site.clusters:
+        for host in aliases.hosts_of(name):
+            known.setdefault((name, host), ("unknown", None))
+    wanted = {aliases.resolve(name, cluster)[1].lower() for name in names}
+    chosen = [
+        (name, host, event)
+        for (name, host), (status, event) in sorted(known.items())
+        if (not statuses or status in statuses) and (not names or host.lower() in wanted)
+    ]
+    reasons = ["neither a fabric nor a network test names it"]
+    return [
+        HOST_HEALTH.decode(event)
+        if event
+        else HostHealth(cluster=name, host=host, version=0, status="unknown", reasons=reasons)
+        for name, host, event in chosen[page]
+    ]
 
 
-def alert_rows(db: sa.Connection, table: sa.Table, status: str | None) -> list[Row]:
-    query = sa.select(table).where(table.c.status == status) if status else sa.select(table)
-    return [Alert.model_validate(dict(row)).model_dump() for row in db.execute(query).mappings()]
+def host_counts(db: sa.Connection, site: SiteConfig) -> list[Row]:
+    """For each cluster and status."""
+    aliases = Aliases(site)
+    known = {(name, host): "unknown" for name in site.clusters for host in aliases.hosts_of(name)}
+    known |= {(c, h): s for c, h, s in db.execute(sa.select(*HOSTS.c["cluster", "host", "status"]))}
+    counts = Counter((cluster, status) for (cluster, _), status in known.items())
+    clusters, statuses = sorted({cluster for cluster, _ in counts}), get_args(HostStatus)
+    return [{"cluster": c, "status": s, "hosts": counts[c, s]} for c in clusters for s in statuses]
 
 
 def change_rows(
     db: sa.Connection,
     aliases: Aliases,
-    *,
     fabric: str | None,
     kinds: Collection[str],
     host: str | None,
@@ -43,7 +76,7 @@ def change_rows(
     until_ms: int | None,
     limit: int | None,
     offset: int,
-) -> list[Row]:
+) -> list[ListedChange]:
     """The latest changes, newest first."""
     c = CHANGE_ROWS.c
     query = sa.select(c.event).order_by(c.at_ms.desc(), c.batch.desc(), c.place.desc())
@@ -60,16 +93,16 @@ def change_rows(
         rows = (_change_row(event, aliases) for event in result.scalars())
         if host is not None:
             wanted = aliases.resolve(host)[1].lower()
-            rows = (row for row in rows if wanted in map(str.lower, row["hosts"]))
+            rows = (row for row in rows if wanted in map(str.lower, row.hosts))
         return list(islice(rows, offset, None if limit is None else offset + limit))
 
 
-def _change_row(event: bytes, aliases: Aliases) -> Row:
+def _change_row(event: bytes, aliases: Aliases) -> ListedChange:
     [change] = announced([CHANGES.decode(event)])
     names = [change.host] if isinstance(change, PortChange) else change.hosts
     hosts = {host for name in names for _, host in aliases.on_fabric(change.fabric, name)}
-    first = {"at_ms": change.at_ms, "fabric": change.fabric, "kind": change.kind}
-    return {**first, "summary": describe(change), **orjson.loads(event), "hosts": sorted(hosts)}
+    fields = orjson.loads(event) | {"hosts": sorted(hosts)}
+    return ListedChange(**fields, summary=describe(change))
 
 
 def fault_intervals(db: sa.Connection, since_ms: int | None, until_ms: int | None) -> list[Row]:
@@ -86,7 +119,7 @@ def fault_intervals(db: sa.Connection, since_ms: int | None, until_ms: int | Non
     return sorted(rows, key=lambda row: (row["since_ms"], row["id"]))
 
 
-def fabric_hosts(db: sa.Connection, aliases: Aliases) -> dict[str, set[Host]]:
+def _fabric_hosts(db: sa.Connection, aliases: Aliases) -> dict[str, set[Host]]:
     """The hosts that each fabric names."""
     named = {
         fabric: {(cluster, host) for cluster, host, _ in layout["hosts"]}
@@ -95,3 +128,32 @@ def fabric_hosts(db: sa.Connection, aliases: Aliases) -> dict[str, set[Host]]:
     for fabric, name in db.execute(sa.select(LOCAL_PORTS.c.fabric, LOCAL_PORTS.c.host).distinct()):
         named.setdefault(fabric, set()).update(aliases.on_fabric(fabric, name))
     return named
+
+
+def unmatched_hosts(db: sa.Connection, site: SiteConfig) -> dict[tuple[str, str], set[str]]:
+    """The names that the join of fabric, tests and configuration leaves, by source and reason.
+
+    A cluster that lists no hosts has nothing to match, and is left out.
+    """
+    aliases = Aliases(site)
+    if not (listing := {name for name in site.clusters if aliases.hosts_of(name)}):
+        return {}
+    on_fabrics = _fabric_hosts(db, aliases)
+    known = set().union(*on_fabrics.values())
+    odd = defaultdict(set)
+    for fabric, named in on_fabrics.items():
+        for cluster, host in named:
+            if (cluster in listing or cluster not in site.clusters) and not aliases.lists(
+                cluster, host
+            ):
+                odd[f"fabric {fabric}", "no cluster on that fabric lists them"].add(host)
+    for cluster in listing:
+        if (fabric := fabric_of(site, cluster)) in on_fabrics:
+            absent = {host for host in aliases.hosts_of(cluster) if (cluster, host) not in known}
+            odd[f"cluster {cluster}", f"fabric {fabric} does not name them"] = absent
+    fabric_names = {host for _, host in known}
+    for name in tested_names(db):
+        cluster, host = aliases.resolve(name)
+        if not aliases.lists(cluster, host) and host not in fabric_names:
+            odd["network tests", "no cluster or fabric has them"].add(name)
+    return {key: names for key, names in sorted(odd.items()) if names}

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pipeline.nettest import fit
-from pipeline.nettest.events import OWN_TOOL, PINGPONG
+from pipeline.nettest.figures import OWN_TOOL, PINGPONG
 from pipeline.site.aliases import Host
 
 Switches = Callable[[str, str], Sequence[str]]

@@ -6,15 +6,7 @@ from pydantic import Field, model_validator
 
 from streams.topic import NO_NUL, Event, Name, TimeMs, Topic
 
-OWN_TOOL = "gridtide"
-PINGPONG = "pingpong"
-STREAM = "stream"
-BCAST_REDUCE = "bcast_reduce"
-GREETING = "greeting"
-"""The test that an agent fails by not answering."""
 MAX_ERROR_CHARS = 500
-BULK_BYTES = 64 * 2**10
-"""A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
 
 Microseconds = Annotated[float, Field(ge=1e-3, le=1e12)]
 BytesPerSecond = Annotated[float, Field(ge=0, le=1e16)]
@@ -66,6 +58,15 @@ class Sample(Event):
         if self.rtt_us is None and self.bandwidth_bytes_per_s is None and self.error is None:
             raise ValueError("a sample needs rtt_us, bandwidth_bytes_per_s or error")
         return self
+
+
+class LatestSample(Sample):
+    """The latest sample of a series, with its counts and usual values. It is on no topic."""
+
+    samples: int
+    failures: int
+    usual_rtt_us: float | None
+    usual_bandwidth_bytes_per_s: float | None
 
 
 SAMPLES = Topic[Sample](

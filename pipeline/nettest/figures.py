@@ -1,6 +1,15 @@
-"""Round trips and bandwidths, as people read them."""
+"""The names of the tests, and their figures as people read them."""
 
 from collections.abc import Sequence
+
+OWN_TOOL = "gridtide"
+PINGPONG = "pingpong"
+STREAM = "stream"
+BCAST_REDUCE = "bcast_reduce"
+GREETING = "greeting"
+"""The test that an agent fails by not answering."""
+BULK_BYTES = 64 * 2**10
+"""A ping-pong of this size or more is judged as bandwidth, and a smaller one as latency."""
 
 
 def format_time(microseconds: float) -> str:

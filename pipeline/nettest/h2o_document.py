@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipeline.nettest.events import BCAST_REDUCE, PINGPONG
+from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG
 from pipeline.site.hostlists import natural_order
 from streams.errors import BadInput
 
-Row = Mapping[str, Any]
 
-
-def h2o_document(rows: Sequence[Row]) -> dict[str, Any]:
+def h2o_document(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """From a report's rows. Of several origins, take the one that led the latest collective."""
     usable = [row for row in rows if row["test"] in (PINGPONG, BCAST_REDUCE) and row["source"]]
     usable = [row for row in usable if row["size_bytes"] is not None]
@@ -43,7 +41,7 @@ def h2o_document(rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _mean_rate(row: Row) -> float | None:
+def _mean_rate(row: Mapping[str, Any]) -> float | None:
     rate, median, mean = map(row.get, ("bandwidth_bytes_per_s", "rtt_us", "rtt_mean_us"))
     return rate * (median / mean) if rate and median and mean else rate
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from pipeline.nettest.endpoints import split_endpoint
-from pipeline.nettest.events import GREETING, OWN_TOOL
+from pipeline.nettest.events import LatestSample
+from pipeline.nettest.figures import GREETING, OWN_TOOL
 from pipeline.nettest.tables import SERIES
 from pipeline.site.hostlists import natural_order
 from streams.clock import DAY_MS
@@ -18,7 +19,7 @@ Figure = Literal["rtt_us", "bandwidth_bytes_per_s"]
 
 def report(
     db: sa.Connection, wanted: dict[str, Any], limit: int | None, offset: int
-) -> list[dict[str, Any]]:
+) -> list[LatestSample]:
     """`wanted` maps columns to values; its `source`, and `host` for either end, need no port."""
     columns = [column for column in SERIES.c if column.name not in ("id", "recent")]
     order = ("cluster", "tool", "transport", "test", "document", "size_bytes", "source", "target")
@@ -30,7 +31,7 @@ def report(
     )
     names = [str(column.name) for column in columns]
     rows = db.execute(query.limit(limit).offset(offset))
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return [LatestSample.model_validate(dict(zip(names, row, strict=True))) for row in rows]
 
 
 def _still_matters() -> sa.ColumnElement[bool]:
@@ -62,7 +63,10 @@ def tested_names(db: sa.Connection) -> list[str]:
 
 
 def heat_map(db: sa.Connection, cluster: str | None, metric: Figure, side: int) -> dict[str, Any]:
-    """The kind of test that covers the most pairs, over the last day in which any was run."""
+    """The kind of test that covers the most pairs, over the last day in which any was run.
+
+    It has `values[source][target]` over `hosts`. Past `side` hosts, a cell is its worst pair.
+    """
     of = SERIES.c
     pairs = [of.source != of.target, of[metric].is_not(None)]
     pairs += [of.cluster == cluster] if cluster else []

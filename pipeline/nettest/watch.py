@@ -25,8 +25,8 @@ from pipeline.nettest.blame import (
     value_of,
 )
 from pipeline.nettest.endpoints import split_endpoint
-from pipeline.nettest.events import BULK_BYTES, OWN_TOOL, PINGPONG, SAMPLES, pingpong_bandwidth
-from pipeline.nettest.figures import significant
+from pipeline.nettest.events import SAMPLES, pingpong_bandwidth
+from pipeline.nettest.figures import BULK_BYTES, OWN_TOOL, PINGPONG, significant
 from pipeline.nettest.series import fold
 from pipeline.nettest.tables import SERIES
 from pipeline.site.aliases import Host

@@ -14,7 +14,7 @@ from pipeline.ranking.match.matchmaker import Matches
 from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.records import PUBLISHED, VIEW
 from pipeline.ranking.state.view import CeView
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from streams.consumer import Batch
 from streams.errors import BadInput
 from streams.runtime.journal import digest

@@ -1,5 +1,6 @@
 """What CEs and schedulers report, and the rankings that follow from it."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
@@ -7,7 +8,7 @@ from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 from pipeline.site.fields import Attributes, Bytes, Cores, Seconds
 from pipeline.site.hostlists import MAX_HOSTS, count_hosts
 from pipeline.site.units import MAX_DURATION_S
-from streams.topic import NO_NUL, Event, Name, Text, TimeMs, Topic, Version
+from streams.topic import NO_NUL, Event, Fact, Name, Text, TimeMs, Topic, Version
 
 PLACEHOLDERS = (2_146_660_842, 999_999_999, 444_444)
 """What information providers publish for a figure that they do not know."""
@@ -205,6 +206,10 @@ class Ranking(Event):
     """Best first, and ties by id. At most `ranking.max_matches` of them."""
     matched: int = Field(ge=0)
     """How many CEs match in all."""
+
+    def facts(self) -> Iterator[Fact]:
+        order = (f"{match.ce} ({match.rank:g})" for match in self.matches)
+        yield Fact("ranking", self.profile, ", ".join(order) or "no match")
 
 
 RANKINGS = Topic[Ranking](

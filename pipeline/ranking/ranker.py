@@ -1,7 +1,6 @@
 """Rankings for people: read from the store, with the figures behind each rank."""
 
 import math
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,15 +8,19 @@ import sqlalchemy as sa
 
 from pipeline.ranking.events import PLACEHOLDERS
 from pipeline.ranking.jdl.job import JdlJob
+from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.match.explain import explain, mistakes
-from pipeline.ranking.settings import RankConfig, RankingSettings
+from pipeline.ranking.results import RankedCe
+from pipeline.ranking.settings import DEFAULT_PROFILE, RankConfig
 from pipeline.ranking.state.ads import RESPONSE_TIME, Ce
 from pipeline.ranking.state.records import VIEW, BatchStamp
 from pipeline.ranking.state.view import CeView
 from pipeline.ranking.waits.snapshot import JobSize
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from pipeline.site.units import format_duration
-from streams.store.progress import PROGRESS, Progress
+from streams.errors import BadConfig
+from streams.store.progress import Progress
+from streams.store.state import ReadModel
 
 _FIGURES = {
     "published_s": "PublishedResponseTime",
@@ -30,55 +33,47 @@ _FIGURES = {
 }
 
 
-class Ranker:
-    """Keeps a view between queries, and reads only what the consumer has stored since.
+class Ranker(ReadModel):
+    """A view of the CEs that agrees with `ce.rankings`, and follows what the consumer stores."""
 
-    It uses the settings that the consumer ran with, so that it agrees with `ce.rankings`.
-    """
+    def __init__(self, settings: Mapping[str, Any], db: sa.Connection, progress: Progress) -> None:
+        self._config = RankConfig.model_validate(settings)
+        self._view = CeView(self._config, db, VIEW, BatchStamp(progress.at_ms, progress.batch))
 
-    def __init__(self, before_first_batch: Mapping[str, Any]) -> None:
-        self._first_settings = before_first_batch
-        self._kept: tuple[Mapping[str, Any], RankConfig, CeView] | None = None
-        self._lock = threading.Lock()
+    def follow(self, db: sa.Connection, progress: Progress) -> bool:
+        stamp = BatchStamp(progress.at_ms, progress.batch)
+        if can := self._view.records.can_follow(stamp):
+            self._view.follow(db, stamp)
+        return can
+
+    def standing(self, profile: str | None, vo: str | None) -> Sequence[JdlJob]:
+        profiles = self._config.ranking.standing()
+        if not (found := profiles.get(profile or DEFAULT_PROFILE)):
+            raise BadConfig(f"no profile is called {profile}; they are {', '.join(profiles)}")
+        return jobs_of(found.jdl, vo or found.vo)
 
     def rank(
         self,
-        db: sa.Connection,
-        jobs_in: Callable[[RankingSettings], Sequence[JdlJob]],
+        jobs: Sequence[JdlJob],
         now_ms: int,
         reasons: bool,
         wanted: slice,
         on_mistake: Callable[[str], None] | None,
-    ) -> list[Row]:
+    ) -> list[RankedCe]:
         """Each job's CEs in turn, best first. `reasons` adds those, and the other CEs."""
-        with self._lock:
-            config, view = self._current(db)
-            view.advance(max(now_ms, view.now_ms))
-            rows: list[Row] = []
-            for job in jobs_in(config.ranking):
-                if wanted.stop is not None and len(rows) >= wanted.stop:
-                    break
-                if on_mistake:
-                    _report_mistakes(view, job, on_mistake)
-                node = {"node": job.name} if job.name else {}
-                found = (_explained if reasons else _plain)(view, job, wanted.stop)
-                rows += [node | row for row in found]
-            return rows[wanted]
-
-    def _current(self, db: sa.Connection) -> tuple[RankConfig, CeView]:
-        row = db.execute(sa.select(PROGRESS).where(PROGRESS.c.consumer == "rank")).first()
-        progress = Progress.model_validate_json(row.progress if row else "{}")
-        settings = row.settings if row else self._first_settings
-        stamp = BatchStamp(progress.at_ms, progress.batch)
-        kept, self._kept = self._kept, None  # a view that was half updated is not kept
-        if kept and kept[0] == settings and kept[2].records.can_follow(stamp):
-            _, config, view = kept
-            view.follow(db, stamp)
-        else:
-            config = RankConfig.model_validate(settings)
-            view = CeView(config, db, VIEW, stamp)
-        self._kept = settings, config, view
-        return config, view
+        view = self._view
+        view.advance(max(now_ms, view.now_ms))
+        rows: list[Row] = []
+        for job in jobs:
+            if wanted.stop is not None and len(rows) >= wanted.stop:
+                break
+            if on_mistake:
+                _report_mistakes(view, job, on_mistake)
+            node = {"node": job.name} if job.name else {}
+            rows += [
+                node | row for row in (_explained if reasons else _plain)(view, job, wanted.stop)
+            ]
+        return list(map(RankedCe.model_validate, rows[wanted]))
 
 
 def _report_mistakes(view: CeView, job: JdlJob, report: Callable[[str], None]) -> None:
@@ -107,7 +102,7 @@ def _explained(view: CeView, job: JdlJob, count: int | None) -> list[Row]:
             "placement_delay_s": ad["placementdelayseconds"],
             "hints": list(one.hints),
         }
-        rows.append(row | {"estimate": _story(row)})
+        rows.append(row | {"estimate": _estimate_in_words(row)})
     return rows
 
 
@@ -121,7 +116,7 @@ def _of_hosts(ce: Ce) -> Row:
     return {"cluster": ce.cluster, "queue": ce.queue} | (counts if hosts else dict.fromkeys(counts))
 
 
-def _story(row: Row) -> str:
+def _estimate_in_words(row: Row) -> str:
     """How the estimated response time came about."""
     base_s = row["published_s"]
     if base_s is not None and base_s not in PLACEHOLDERS:

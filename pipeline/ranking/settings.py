@@ -12,7 +12,7 @@ from streams.topic import Name, Text
 
 DEFAULT_PROFILE = "default"
 
-Command = Annotated[
+CommandLine = Annotated[
     list[Text],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Field(min_length=1),
@@ -83,20 +83,20 @@ class Bdii(Polled):
     base: Name | None = None
     """By default `o=grid`, or for GLUE 2 `o=glue`."""
     every: Duration = 120
-    ldapsearch: Command = ["ldapsearch"]
+    ldapsearch: CommandLine = ["ldapsearch"]
 
 
 class Slurm(Polled):
     cluster: Name | None = None
-    sinfo: Command = ["sinfo"]
-    squeue: Command = ["squeue"]
+    sinfo: CommandLine = ["sinfo"]
+    squeue: CommandLine = ["squeue"]
 
 
 class Condor(Polled):
     cluster: Name | None = None
     pool: str | None = Field(None, pattern=r"^\w\S{0,200}$")
     every: Duration = 60
-    condor_status: Command = ["condor_status"]
+    condor_status: CommandLine = ["condor_status"]
 
 
 class RankingSettings(Section):

@@ -1,28 +1,14 @@
 """Alerts: one for each cause, firing while the cause lasts."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from pipeline.site.events import ALERTS, Alert
+from streams.clock import LATEST_MS
 from streams.consumer import Batch
 from streams.store.state import KeyedState
-from streams.topic import Event, TimeMs, Topic, Version
-
-
-class Alert(Event):
-    """The current state of one alert."""
-
-    id: str
-    version: Version
-    status: Literal["firing", "resolved"]
-    kind: str
-    summary: str
-    since_ms: TimeMs
-    resolved_ms: TimeMs | None = None
-
-
-ALERTS = Topic[Alert]("alerts", Alert, ("id",), "Alerts, as they fire and resolve.", state=True)
 
 
 class Cause(NamedTuple):
@@ -76,3 +62,14 @@ class AlertTable:
                     Alert(**fields, version=batch.version, status="firing", since_ms=since_ms)
                 )
         return changed
+
+
+def stored_alerts(
+    db: sa.Connection, table: sa.Table, status: str, resolved_since_ms: int | None
+) -> list[Alert]:
+    """Those of a status, or `all`."""
+    recent = sa.func.coalesce(table.c.resolved_ms, LATEST_MS) >= (resolved_since_ms or 0)
+    query = sa.select(table).where(recent)
+    if status != "all":
+        query = query.where(table.c.status == status)
+    return [Alert.model_validate(dict(row)) for row in db.execute(query).mappings()]

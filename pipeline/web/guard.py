@@ -1,16 +1,27 @@
 """Who may ask, and how much they may send."""
 
+import asyncio
 import ipaddress
+import os
 import secrets
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
+from fastapi import HTTPException, Request
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pipeline.app.api.operation import Operation
 from pipeline.app.config.model import WebSettings
 from pipeline.web.replies import refusal
 
 MAX_BODY_BYTES = 2**20
+MAX_UPLOAD_BYTES = 8 * 2**30
+MAX_STREAMS = 200
 # The dashboard's own files hold no data, and it needs them to ask for the token.
 OPEN_PATHS = ("/", "/healthz", "/readyz")
 OPEN_FOLDER = "/assets/"
@@ -50,10 +61,6 @@ class Guard:
         is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(OPEN_FOLDER)
         if not scope["trusted"] and not is_open:
             return 401, "send the token, as `Authorization: Bearer TOKEN`"
-        if "transfer-encoding" in headers:
-            return 411, "send a Content-Length"
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return 413, f"a request may have at most {MAX_BODY_BYTES:,} bytes"
         return None
 
     def _is_own(self, host: str) -> bool:
@@ -75,3 +82,59 @@ class Guard:
         return scheme.lower() == "bearer" and secrets.compare_digest(
             given.encode("latin-1"), expected
         )
+
+
+def admit(request: Request, operation: type[Operation]) -> None:
+    """Whoever is past `Guard` has the token, if the site has one."""
+    if operation.access == "machine":
+        raise HTTPException(403, f"`{operation.command}` runs only on the site's own machine")
+    guarded = operation.access == "operator" and not request.app.state.app.config.web.token
+    ends = request.scope["client"], request.scope["server"]
+    if guarded and _owner_of(*ends) not in (0, os.geteuid()):
+        who = "the server's own user, or for whoever has web.token once that is set"
+        raise HTTPException(403, f"`{operation.command}` is for {who}")
+
+
+def _owner_of(client: tuple[str, int], server: tuple[str, int]) -> int | None:
+    """The user whose socket is the other end of a connection over loopback."""
+
+    def spelt(host: str, port: int, prefix: bytes) -> str:
+        packed = prefix + ipaddress.ip_address(host).packed
+        return (
+            "".join(f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed)) + f":{port:04X}"
+        )
+
+    for table, prefix in ("tcp", b""), ("tcp6", b""), ("tcp6", bytes(10) + b"\xff\xff"):
+        ends = [spelt(*client, prefix), spelt(*server, prefix)]
+        with suppress(OSError), Path("/proc/net", table).open() as sockets:
+            for fields in map(str.split, sockets):
+                # A socket that its owner has closed has no inode, and is listed as root's.
+                if fields[1:3] == ends and fields[9] != "0":
+                    return int(fields[7])
+    return None
+
+
+async def read_body(
+    request: Request, into: BinaryIO, operation: type[Operation], most: int = MAX_BODY_BYTES
+) -> BinaryIO:
+    """Return the file at its start."""
+    most = MAX_UPLOAD_BYTES if operation.transfer == "upload" else most
+    try:
+        async for piece in request.stream():
+            if max(into.tell() + len(piece), int(request.headers.get("content-length", 0))) > most:
+                raise HTTPException(413, f"this request may have at most {most:,} bytes")
+            into.write(piece)
+        into.seek(0)
+    except ClientDisconnect:
+        raise HTTPException(400, "the body is cut short") from None
+    except OSError as error:
+        raise HTTPException(503, f"the server cannot hold the body: {error.strerror}") from None
+    return into
+
+
+def stream_slot(request: Request) -> asyncio.Semaphore:
+    """A reply that may last holds it while it does."""
+    slots: asyncio.Semaphore = request.app.state.streams
+    if slots.locked():
+        raise HTTPException(429, f"{MAX_STREAMS} streams are open already")
+    return slots

@@ -1,4 +1,4 @@
-"""Liveness, readiness, status and Prometheus metrics."""
+"""Liveness, readiness and Prometheus metrics."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +10,14 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from pipeline.app import allocation, health, ranking
+from pipeline.app.api.allocation import BudgetsQuery
+from pipeline.app.api.fabric import AlertsQuery
+from pipeline.app.api.ranking import RankQuery
 from pipeline.app.app import App
-from pipeline.app.dead_letters import DeadLetterBox
-from pipeline.app.status import host_counts, pipeline_status
-from pipeline.app.status import status as site_status
-from pipeline.site.rows import Row
-from pipeline.web.parameters import Letters, Site
-from pipeline.web.replies import reply
+from pipeline.app.status import pipeline_status
+from pipeline.health.queries import host_counts
+from pipeline.site.results import Row, as_json
+from pipeline.web.replies import Served, reply
 from streams.errors import Unreachable
 
 RANKED_CES = 100
@@ -32,16 +32,10 @@ async def liveness() -> Response:
 
 
 @router.get("/readyz", response_model=Row, responses={503: {"description": "Not ready."}})
-async def readiness(app: Site, request: Request) -> Response:
+async def readiness(app: Served, request: Request) -> Response:
     """Its roles have started, and the log and the store answer."""
     reasons = {"waiting_for": app.readiness} if request.scope["trusted"] else {}
     return reply({"ready": not app.readiness, **reasons}, 503 if app.readiness else 200)
-
-
-@router.get("/api/status", response_model=list[Row])
-async def status(app: Site, letters: Letters) -> Response:
-    """Lag, each source's age, dead letters, and host names that match nothing."""
-    return reply(await site_status(app, letters))
 
 
 @dataclass
@@ -63,19 +57,19 @@ class Gauges(Collector):
 
 
 @router.get("/metrics", response_class=Response)
-async def metrics(app: Site, letters: Letters) -> Response:
+async def metrics(app: Served) -> Response:
     """The whole site's state, whichever process is asked."""
     gauges, ready = Gauges(), False
     if "log" not in app.readiness:
         with suppress(Unreachable):
-            await _measure(app, letters, gauges)
+            await _measure(app, gauges)
             ready = not app.readiness
     gauges.add("ready", "Whether this process is ready", (), [{"ready": ready}], "ready")
     return Response(generate_latest(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-async def _measure(app: App, letters: DeadLetterBox, gauges: Gauges) -> None:
-    parts = await pipeline_status(app, letters)
+async def _measure(app: App, gauges: Gauges) -> None:
+    parts = as_json(await pipeline_status(app))
     consumers, sources, dead = (
         [
             row | {kind: row["name"], "up": row["state"] == "ok"}
@@ -90,14 +84,16 @@ async def _measure(app: App, letters: DeadLetterBox, gauges: Gauges) -> None:
     gauges.add("source_age_seconds", "Since it last had events", ["source"], sources, "age_s")
     gauges.add("dead_letters", "Rejected records that nobody has dealt with", (), dead, "count")
 
-    firing = [alert | {"firing": 1} for alert in await health.alerts(app, "firing")]
+    firing = [
+        alert | {"firing": 1} for alert in as_json(await AlertsQuery(status="firing").run(app))
+    ]
     gauges.add(
         "alert_firing", "An alert that is firing", ["id", "kind", "summary"], firing, "firing"
     )
-    counts = await host_counts(app)
+    counts = await app.query("health", host_counts, app.config)
     gauges.add("hosts", "Hosts by their health", ["cluster", "status"], counts, "hosts")
-    best = await ranking.rank(app, limit=RANKED_CES)
+    best = as_json(await RankQuery(limit=RANKED_CES).run(app))
     gauges.add("ce_rank", f"The default profile's best {RANKED_CES} CEs", ["ce"], best, "rank")
-    budgets = await allocation.budgets(app)
+    budgets = as_json(await BudgetsQuery().run(app))
     for part in ("granted", "used", "reserved", "left"):
         gauges.add(f"budget_{part}", "In the unit of charges", ["account", "since"], budgets, part)

@@ -1,39 +1,56 @@
 """JSON replies, and errors as JSON."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from streams.errors import BadConfig, BadInput, GridtideError, Unreachable, summarise
+from pipeline.app.app import App
+from pipeline.site.results import as_json
+from streams import errors
+
+STATUSES = {
+    errors.NotFound: 404,
+    errors.BadArgument: 422,
+    errors.BadInput: 400,
+    errors.BadConfig: 400,
+    errors.Unreachable: 503,
+    errors.GridtideError: 500,
+}
+
+
+async def _app(request: Request) -> Any:
+    return request.app.state.app
+
+
+Served = Annotated[App, Depends(_app)]
 
 
 def to_json(content: object) -> bytes:
-    return orjson.dumps(content, option=orjson.OPT_NON_STR_KEYS)  # a column's name is no plain str
+    # A column's name is no plain str.
+    return orjson.dumps(content, as_json, orjson.OPT_NON_STR_KEYS)
 
 
 def reply(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(content), status, headers, "application/json")
 
 
-def refusal(status: int, reason: str, **details: object) -> Response:
+def refusal(status: int, reason: str) -> Response:
+    kind = errors.Unreachable if status in (429, 503) else errors.BadConfig
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    text = reason.encode(errors="backslashreplace").decode()
-    return reply({"error": text, **details}, status, headers)
+    return reply(kind(reason).as_json(), status, headers)
 
 
-async def _ours(_request: Request, error: GridtideError) -> Response:
-    if isinstance(error, BadInput) and error.line:
-        return refusal(400, str(error), line=error.line)
-    if isinstance(error, BadInput | BadConfig):
-        return refusal(400, str(error))
-    return refusal(503 if isinstance(error, Unreachable) else 500, str(error))
+async def _ours(_request: Request, error: errors.GridtideError) -> Response:
+    return reply(
+        error.as_json(), next(s for kind, s in STATUSES.items() if isinstance(error, kind))
+    )
 
 
 async def _invalid(_request: Request, error: RequestValidationError) -> Response:
-    return refusal(422, summarise(error.errors()))
+    return refusal(422, errors.summarise(error.errors()))
 
 
 async def _http(_request: Request, error: HTTPException) -> Response:
@@ -41,7 +58,7 @@ async def _http(_request: Request, error: HTTPException) -> Response:
 
 
 HANDLERS: dict[Any, Any] = {
-    GridtideError: _ours,
+    errors.GridtideError: _ours,
     RequestValidationError: _invalid,
     HTTPException: _http,
 }

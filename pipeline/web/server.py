@@ -14,10 +14,9 @@ from fastapi.staticfiles import StaticFiles
 
 from pipeline.app.app import App
 from pipeline.app.config.model import WebSettings
-from pipeline.app.dead_letters import DeadLetterBox
 from pipeline.app.version import VERSION
-from pipeline.web import board, decisions, monitoring, queries, stream
-from pipeline.web.guard import Guard
+from pipeline.web import board, calls, monitoring, routes, stream
+from pipeline.web.guard import MAX_STREAMS, Guard
 from pipeline.web.replies import HANDLERS
 from streams.errors import BadConfig
 
@@ -35,11 +34,10 @@ def build(app: App, *, loopback: bool) -> Guard:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.app = app
-    api.state.letters = DeadLetterBox(app)
     api.state.panels = board.Panels()
-    api.state.streams = asyncio.Semaphore(stream.MAX_STREAMS)
-    for part in (decisions, queries, stream, board):
-        api.include_router(part.router, prefix="/api")
+    api.state.streams = asyncio.Semaphore(MAX_STREAMS)
+    for router in (routes.router(), calls.router, stream.router, board.router):
+        api.include_router(router, prefix="/api")
     api.include_router(monitoring.router)
     api.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return Guard(api, app.config.web, loopback=loopback)

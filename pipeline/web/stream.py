@@ -6,41 +6,30 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from pipeline.app.app import App
-from pipeline.app.asyncapi import asyncapi
-from pipeline.app.tail import on_one_line
-from pipeline.app.wiring import topic_named
-from pipeline.site.rows import Row
-from pipeline.web.parameters import Site
-from pipeline.web.replies import reply
+from pipeline.web.guard import stream_slot
+from pipeline.web.replies import Served
 from streams.errors import BadConfig, GridtideError
+from streams.log.protocols import on_one_line
 from streams.topic import Topic
 
-MAX_STREAMS = 200
 KEEP_ALIVE_S = 15
 EVENT_ID = r"^[0-9]{1,18}(-[0-9]{1,18})*$"
 
 router = APIRouter()
 
 
-@router.get("/asyncapi.json", response_model=Row)
-async def topics(app: Site) -> Response:
-    """The AsyncAPI 3 document of the topics."""
-    return reply(asyncapi(app.config.kafka))
-
-
 @router.get(
     "/events/{topic}",
-    response_class=StreamingResponse,
+    response_class=EventSourceResponse,
     responses={
-        200: {"content": {"text/event-stream": {}}},
         410: {"description": "The log does not hold the events after that id."},
     },
 )
 async def events(
-    app: Site,
+    app: Served,
     request: Request,
     topic: str,
     from_start: bool = False,
@@ -49,7 +38,7 @@ async def events(
 ) -> Response:
     """A topic's new events; or all, or those after the id in `Last-Event-ID` or `after`."""
     try:
-        wanted = topic_named(topic, app.config.kafka.topic_prefix)
+        wanted = app.topic(topic)
     except BadConfig as unknown:
         raise HTTPException(404, str(unknown)) from None
     bounds = await app.log.bounds(wanted)
@@ -59,27 +48,25 @@ async def events(
         within = (held.start <= at <= held.stop for at, held in zip(offsets, bounds, strict=True))
         if len(offsets) != len(bounds) or not all(within):
             raise HTTPException(410, f"{wanted.name} does not hold the events after {last}")
-    streams: asyncio.Semaphore = request.app.state.streams
-    if streams.locked():
-        raise HTTPException(429, f"{MAX_STREAMS} streams are open already")
-    return StreamingResponse(_follow(app, wanted, offsets, streams), media_type="text/event-stream")
+    return EventSourceResponse(_follow(app, wanted, offsets, stream_slot(request)))
 
 
 async def _follow(
-    app: App, topic: Topic[Any], offsets: list[int], streams: asyncio.Semaphore
+    app: App, topic: Topic[Any], offsets: list[int], slot: asyncio.Semaphore
 ) -> AsyncIterator[bytes]:
-    def id_line() -> bytes:
-        return f"id: {'-'.join(map(str, offsets))}\n".encode()
+    """Each read is sent as one piece. Yielding events singly would cost several times as much."""
 
-    # An id without data, so that even a client that has had no event yet can resume.
-    yield id_line() + b"\n"
+    def event(data: str | None = None) -> bytes:
+        return format_sse_event(data_str=data, id="-".join(map(str, offsets)))
+
+    yield event()  # so that even a client that has had no event yet can resume
     positions = {(topic, partition): at for partition, at in enumerate(offsets)}
     with suppress(GridtideError):  # the client asks again, and is told the reason then
-        async with streams, app.log.reader(positions) as reader:
+        async with slot, app.log.reader(positions) as reader:
             while True:
-                messages = []
+                events = []
                 for records in await reader.read(1000, KEEP_ALIVE_S):
                     for offset, value in zip(records.offsets, records.values, strict=True):
                         offsets[records.partition] = offset + 1
-                        messages.append(b"%bdata: %b\n\n" % (id_line(), on_one_line(value)))
-                yield b"".join(messages) or b": waiting\n\n"
+                        events.append(event(on_one_line(value)))
+                yield b"".join(events) or KEEPALIVE_COMMENT

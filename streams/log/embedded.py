@@ -10,13 +10,15 @@ import sqlite3
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from streams.clock import DAY_MS, now_ms
-from streams.errors import Damaged, outages
+from streams.errors import Damaged
 from streams.log.codec import pack, unpack
 from streams.log.protocols import PATIENCE_S, READ_BYTES, RecordBatch, TopicPartition, route
+from streams.outages import outages
 from streams.topic import DEFAULT_PARTITIONS, ProducerBatch, Topic
 
 FORMAT = 1
@@ -59,29 +61,38 @@ class EmbeddedLog:
         self._writing = threading.Lock()
         self._grown = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
-        with outages(self.path), locked(folder / "log.lock"):
-            self._writer = self._connect()
-            found = self._writer.execute("PRAGMA user_version").fetchone()[0]
+        self._opened = ExitStack()
+
+    @cached_property
+    def _writer(self) -> sqlite3.Connection:
+        """Nothing is created until the log is first used."""
+        with outages(self.path), locked(self.folder / "log.lock"):
+            db = self._connect()
+            found = db.execute("PRAGMA user_version").fetchone()[0]
             if found > FORMAT:
                 raise Damaged(f"{self.path} was written by a newer gridtide; upgrade this one")
             if not found:
-                self._writer.executescript(SCHEMA)
-            self._reader = self._connect()
+                db.executescript(SCHEMA)
+        return db
+
+    @cached_property
+    def _reader(self) -> sqlite3.Connection:
+        return self._writer and self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self.path, PATIENCE_S, isolation_level=None, check_same_thread=False)
         db.execute("PRAGMA synchronous = FULL")
-        return db
+        return self._opened.enter_context(closing(db))
 
     async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
         """A topic exists from its first record."""
+        await self.bounds(topics[0])
 
     async def aclose(self) -> None:
         if self._watcher:
             self._watcher.cancel()
-        self._reader.close()
         with self._writing:
-            self._writer.close()
+            self._opened.close()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from streams.errors import BadInput, Unreachable
 from streams.topic import MAX_EVENT_BYTES, E, ProducerBatch, Topic
 
+_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 READ_BYTES = 32 * 2**20
 PATIENCE_S = 10.0
 """How long a log or a store may stay silent before it counts as away."""
@@ -162,3 +163,23 @@ async def scan_events(
             for value in records.values:
                 with suppress(ValidationError):
                     yield topic.decode(value)
+
+
+async def tail(
+    log: Log, topic: Topic[Any], *, from_start: bool, follow: bool
+) -> AsyncGenerator[RecordBatch, None]:
+    bounds = await log.bounds(topic)
+    for partition, held in enumerate(bounds if from_start else ()):
+        async with aclosing(scan(log, topic, held, partition)) as fetched:
+            async for records in fetched:
+                yield records
+    if follow:
+        async with log.reader({(topic, at): held.stop for at, held in enumerate(bounds)}) as reader:
+            while True:
+                for records in await reader.read(5000, 5):
+                    yield records
+
+
+def on_one_line(value: bytes) -> str:
+    """In JSON a control character can only be white space."""
+    return value.translate(_SPACES).decode(errors="backslashreplace")

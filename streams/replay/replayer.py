@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -56,6 +57,8 @@ class Replay:
     code: str
     until_ms: int | None = None
     on_events: Callable[[int], None] = lambda count: None
+    threads: Executor | None = None
+    """Where its batches run, if not in the threads that live workers use."""
 
     def mark(self, snapshot: str | None) -> None:
         """Claim the store for this replay. Only a plain rebuild may go on from an earlier one."""
@@ -97,7 +100,9 @@ class Replay:
         watch: BatchObserver | None,
     ) -> None:
         await asyncio.to_thread(task.load)
-        async with Rerun(self.log, task, use_recorded=settings is None, settings=settings) as rerun:
+        async with Rerun(
+            self.log, task, use_recorded=settings is None, settings=settings, threads=self.threads
+        ) as rerun:
             async for outcome in rerun.run(until_ms=self.until_ms):
                 self._count(outcome, report)
                 if watch:

@@ -3,8 +3,10 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, Sequence
+from concurrent.futures import Executor
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from streams.clock import DAY_MS
@@ -80,13 +82,20 @@ class Rerun:
     """One task's replay. Use it as an asynchronous context manager."""
 
     def __init__(
-        self, log: Log, task: Task, *, use_recorded: bool, settings: dict[str, Any] | None = None
+        self,
+        log: Log,
+        task: Task,
+        *,
+        use_recorded: bool,
+        settings: dict[str, Any] | None = None,
+        threads: Executor | None = None,
     ) -> None:
         """With `use_recorded` it takes decisions as recorded. Given settings, it is a what-if."""
         self._log = log
         self.task = task
         self._use_recorded = use_recorded
         self._settings = settings
+        self._threads = threads
         self._expired_until_ms = -1
         self._cursors: dict[tuple[Topic[Any], bool], Cursor] = {}
         self._last_recorded: dict[Topic[Any], tuple[int, list[bytes]]] = {}
@@ -149,7 +158,8 @@ class Rerun:
         )
         # The last batch's outputs wait in the outbox for the first live worker on this store.
         outbox = last and self._settings is None
-        repeated, batches = await asyncio.to_thread(task.step, work, outbox=outbox, again=entry)
+        step = partial(task.step, work, outbox=outbox, again=entry)
+        repeated, batches = await asyncio.get_running_loop().run_in_executor(self._threads, step)
         outputs = [records for records in batches if not is_journal(records.topic)]
         return Outcome(entry, repeated, outputs, task.progress.code, inputs_expired, last)
 

@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
 BUCKETS = 4096
 
-Row = dict[str, object]
-
 
 def first_difference(
     table: sa.Table, one: sa.Connection, other: sa.Connection
-) -> tuple[Row | None, Row | None] | None:
+) -> tuple[dict[str, Any] | None, dict[str, Any] | None] | None:
     """The two rows with some key, either of which may be absent; None if the tables are equal."""
     sums: Counter[int] = Counter()
     for db, sign in ((one, 1), (other, -1)):
@@ -25,7 +24,7 @@ def first_difference(
     ones, others = ({k: r for b, k, r in _rows(table, db) if b in suspects} for db in (one, other))
     key = min(key for key in ones.keys() | others.keys() if ones.get(key) != others.get(key))
 
-    def named(row: bytes | None) -> Row | None:
+    def named(row: bytes | None) -> dict[str, Any] | None:
         return dict(zip(table.c.keys(), orjson.loads(row), strict=True)) if row else None
 
     return named(ones.get(key)), named(others.get(key))

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from streams.errors import Damaged, outages
+from streams.errors import Damaged
 from streams.log.embedded import locked
 from streams.log.protocols import PATIENCE_S
+from streams.outages import outages
 from streams.settings import StoreSettings
 from streams.store import postgres
-from streams.topic import Event
+from streams.topic import Event, value_type
 
 MIGRATION_LOCK = 0x67726964
 _TYPES: dict[Any, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean}
@@ -167,10 +167,7 @@ def _sqlite_engine(path: str) -> sa.Engine:
 def columns_of(event: type[Event], **types: sa.types.TypeEngine[Any]) -> Iterator[sa.Column[Any]]:
     """A column for each field of a flat class, of the given type or else of the field's."""
     for name, field in event.model_fields.items():
-        kind: Any = field.annotation
-        while get_origin(kind) in (Union, UnionType, Annotated):
-            kind = get_args(kind)[0]
-        yield sa.Column(name, types.get(name, _TYPES.get(kind, sa.Text)))
+        yield sa.Column(name, types.get(name, _TYPES.get(value_type(field.annotation), sa.Text)))
 
 
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -1,8 +1,7 @@
 """A consumer's state in memory: as the consumer keeps it, and as queries keep a copy of it."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -62,29 +61,33 @@ class KeyedState(dict[K, V]):
         upsert(db, self.table, [{**columns(v), **keyed(k)} for k, v in self.take_changes().items()])
 
 
-class ReadCache(Generic[V]):
-    """Keeps what queries build from a consumer's tables, until it has stored another batch.
+class ReadModel:
+    """What queries build from a consumer's tables, with the settings that the consumer ran with."""
 
-    That is built with the settings that the consumer ran with, so that the two agree.
-    """
+    def __init__(self, settings: Mapping[str, Any], db: sa.Connection, progress: Progress) -> None:
+        """Load it."""
 
-    def __init__(
-        self,
-        consumer: str,
-        before_first_batch: Mapping[str, Any],
-        load: Callable[[Mapping[str, Any], sa.Connection, Progress], V],
-        follow: Callable[[V, sa.Connection, Progress], bool] = lambda kept, db, progress: False,
-    ) -> None:
-        """`follow` may bring what is kept up to date in place, and says whether it did."""
+    def follow(self, db: sa.Connection, progress: Progress) -> bool:
+        """Bring it up to a later batch in place, if it can be. Say whether it was."""
+        return False
+
+
+M = TypeVar("M", bound=ReadModel)
+
+
+class ReadCache(Generic[M]):
+    """Keeps a read model between queries."""
+
+    def __init__(self, consumer: str, model: type[M], first_settings: Mapping[str, Any]) -> None:
+        """`first_settings` stand in until the consumer has run."""
         self._query = sa.select(PROGRESS).where(PROGRESS.c.consumer == consumer)
-        self._first_settings = before_first_batch
-        self._load, self._follow = load, follow
-        self._kept: tuple[Mapping[str, Any], Progress, V] | None = None
+        self._model = model
+        self._first_settings = first_settings
+        self._kept: tuple[Mapping[str, Any], Progress, M] | None = None
         self._lock = threading.Lock()
 
-    @contextmanager
-    def current(self, db: sa.Connection) -> Iterator[V]:
-        """One query at a time has it."""
+    def read(self, db: sa.Connection, ask: Callable[[M], V]) -> V:
+        """One query at a time has the model."""
         with self._lock:
             row = db.execute(self._query).first()
             progress = Progress.model_validate_json(row.progress) if row else Progress()
@@ -93,10 +96,10 @@ class ReadCache(Generic[V]):
             if (
                 kept
                 and kept[0] == settings
-                and (kept[1] == progress or self._follow(kept[2], db, progress))
+                and (kept[1] == progress or kept[2].follow(db, progress))
             ):
-                value = kept[2]
+                model = kept[2]
             else:
-                value = self._load(settings, db, progress)
-            self._kept = settings, progress, value
-            yield value
+                model = self._model(settings, db, progress)
+            self._kept = settings, progress, model
+            return ask(model)

@@ -24,6 +24,7 @@ from pipeline.accounting.usage.settings import Rate
 from pipeline.accounting.usage.tables import JOB_TABLE, METADATA
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.wiring import USAGE_CONSUMER
+from pipeline.site.results import as_json
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
 from streams.settings import StoreSettings
@@ -51,13 +52,13 @@ class Usage(Driver):
 
     def report(self, *by, zone="UTC", rates=(), **selection):
         rates = [Rate(**rate) for rate in rates]
-        return self.query(usage_report, by, Selection(**selection), zone, rates)
+        return as_json(self.query(usage_report, by, Selection(**selection), zone, rates))
 
     def column(self, key, figure, **options):
         return {row[key]: row[figure] for row in self.report(key, **options)}
 
     def jobs(self, **selection):
-        return self.query(lambda db: list(latest_jobs(db, Selection(**selection))))
+        return as_json(self.query(lambda db: list(latest_jobs(db, Selection(**selection)))))
 
     def told(self, kind):
         return [event for event in self.emitted(USAGE) if isinstance(event, kind)]

@@ -2,10 +2,13 @@
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
+from pipeline.allocation.queries import HostLoads
 from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
+from pipeline.site.results import as_json
+from streams.store.state import ReadCache
 from testbed.driver import Driver
 
 GIB = 2**30
@@ -30,6 +33,10 @@ class Allocator(Driver):
         super().send(inputs, **options)
         self.states |= {event.id: event for event in self.emitted(ALLOCATIONS)}
         return self
+
+    def loads(self):
+        cache = ReadCache("allocate", HostLoads, {})
+        return as_json(self.query(cache.read, lambda hosts: hosts.loads(None, slice(None))))
 
     def ask(self, id_, action="allocate", *, after_s=0, **fields):
         self.send({REQUESTS: [{"id": id_, "action": action, **fields}]}, after_s=after_s)

@@ -4,8 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from pipeline.allocation import queries
-from pipeline.allocation.settings import AllocationSettings, Grant
-from pipeline.site.alerts import ALERTS
+from pipeline.allocation.settings import AllocationSettings
+from pipeline.bank.grants import Grant
+from pipeline.site.events import ALERTS
 from tests.allocation.ledgers import TODAY, cluster
 
 GRANT = {"account": "phys", "granted": 100, "since": "2026-09-01", "until": "2026-10-01"}
@@ -19,7 +20,7 @@ def site(allocator):
 
 def budget(site, *fields):
     [row] = site.query(queries.budgets, [Grant(**GRANT)], date.fromisoformat(TODAY))
-    return [row[field] for field in fields or ("used", "reserved", "left")]
+    return [row.as_json()[field] for field in fields or ("used", "reserved", "left")]
 
 
 def test_the_charge_replaces_the_reservation_in_one_step(site):

@@ -7,7 +7,8 @@ import pytest
 
 from pipeline.accounting.events import JOBS
 from pipeline.allocation.events import Request
-from pipeline.app import allocation
+from pipeline.app import requests
+from pipeline.app.api.allocation import AllocationsQuery, BudgetsQuery, HostLoadsQuery
 from streams.clock import now_ms
 from streams.errors import Unreachable
 from streams.topic import ProducerBatch
@@ -56,10 +57,10 @@ def test_a_bad_option_is_wrong_usage(site, options, named):
 
 
 async def test_without_an_answer_the_service_is_unreachable(kafka_site, monkeypatch):
-    monkeypatch.setattr(allocation, "ANSWER_WITHIN_S", 0.5)
+    monkeypatch.setattr(requests, "ANSWER_WITHIN_S", 0.5)
     async with kafka_site.open() as app:
         with pytest.raises(Unreachable, match="no answer for x"):
-            await allocation.submit(app, Request(id="x"))
+            await requests.submit(app, Request(id="x"))
 
 
 async def test_a_finished_job_ends_its_allocation_and_a_requeue_does_not(site):
@@ -67,13 +68,13 @@ async def test_a_finished_job_ends_its_allocation_and_a_requeue_does_not(site):
     site.configure(clusters={"a": cluster()}, allocation={"budgets": budgets})
     job = {"cluster": "a", "job_id": "7", "account": "phys", "cpus": 4, "wall_s": 3600}
     async with site.open() as app:
-        await allocation.submit(app, Request(id="x", cpu=4, wall_s=36_000, account="phys"))
+        await requests.submit(app, Request(id="x", cpu=4, wall_s=36_000, account="phys"))
         seen = []
         for state, ago_ms in [("requeued", 1000), ("completed", 0)]:
             run = job | {"state": state, "ended_ms": now_ms() - ago_ms, "allocation_id": "x"}
             await app.log.publish(ProducerBatch(JOBS, [b"a"], [json.dumps(run).encode()]))
-            [row], [budget] = await allocation.allocations(app), await allocation.budgets(app)
-            seen.append((row["status"], round(budget["used"], 3), budget["reserved"]))
+            [row], [budget] = await AllocationsQuery().run(app), await BudgetsQuery().run(app)
+            seen.append((row.status, round(budget.used, 3), budget.reserved))
     assert seen == [("placed", 4, 40), ("released", 8, 0)]
 
 
@@ -106,8 +107,8 @@ async def test_the_hosts_loads_that_a_process_keeps_follow_the_ledger(site):
     free = []
     async with site.open() as app:
         for action in ("allocate", "renew", "release"):
-            await allocation.submit(app, Request(id="x", action=action, cpu=3))
-            free += [row["cpu_free"] for row in await allocation.host_loads(app)]
+            await requests.submit(app, Request(id="x", action=action, cpu=3))
+            free += [row.cpu_free for row in await HostLoadsQuery().run(app)]
     assert free == [5, 5, 8]
 
 

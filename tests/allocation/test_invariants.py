@@ -18,14 +18,11 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.ledger.loads import Loads
 from pipeline.allocation.placement.policies import POLICIES
-from pipeline.allocation.settings import AllocateConfig
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE
-from pipeline.site.alerts import ALERTS
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALERTS, ALLOCATIONS
 from streams.settings import StoreSettings
 from streams.store.database import Store
 from tests.allocation.ledgers import TODAY, Allocator
@@ -215,7 +212,7 @@ class History(RuleBasedStateMachine):
 
     @rule()
     def count_what_is_booked(self):
-        loads = self.live.query(Loads(AllocateConfig(**SETTINGS)).rows, None, None, 0)
+        loads = self.live.loads()
         keys = "cpu_allocated", "ram_allocated_bytes", "disk_allocated_bytes", "gpus_allocated"
         assert {(r["cluster"], r["host"]): [r[k] for k in keys] for r in loads} == self.booked()
 

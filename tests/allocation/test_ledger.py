@@ -2,9 +2,7 @@ import pytest
 
 from pipeline.accounting.events import USAGE
 from pipeline.allocation.events import REQUESTS
-from pipeline.allocation.ledger.loads import Loads
-from pipeline.allocation.settings import AllocateConfig
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from tests.allocation.ledgers import GIB, cluster, hosts_of
 
 ONE = {"a": cluster("n1")}
@@ -28,7 +26,7 @@ def test_a_job_known_both_ways_counts_once(allocator):
     site = allocator(clusters=ONE)
     site.ask("x", cpu=4)
     site.scheduler([slurm_host(used=5)], [running("x", 4)])
-    [load] = site.query(Loads(AllocateConfig(clusters=ONE)).rows, None, None, 0)
+    [load] = site.loads()
     parts = [load[f"cpu{part}"] for part in ("", "_allocated", "_other", "_free")]
     assert (parts, load["allocations"]) == ([8, 4, 1, 3], ["x"])
     assert (site.ask("y", cpu=3).status, site.ask("z", cpu=1).status) == ("placed", "waiting")

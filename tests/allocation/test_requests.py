@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.allocation.events import REQUESTS
 from pipeline.ranking.events import CE_STATE
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from pipeline.site.resources import Resource
 from streams.deadletters import DEAD_LETTERS
 from tests.allocation.ledgers import GIB, cluster, hosts_of

@@ -1,6 +1,8 @@
 import csv
 import json
+import logging
 
+from pipeline.cli.logs import log_as_a_command
 from pipeline.cli.output import ROWS_AT_ONCE, Output, print_table, show
 
 
@@ -23,3 +25,11 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(capsys):
 def test_a_name_cannot_steer_the_terminal(capsys):
     print_table([{"name": "a\x1b[2J\nb"}], "UTC")
     assert capsys.readouterr().out == "NAME\na\\x1b[2J\\x0ab\n"
+
+
+def test_a_clients_error_is_logged_on_one_line_and_not_ten_times_a_second(capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    log_as_a_command()
+    for _ in range(3):
+        logging.getLogger("aiokafka.conn").error("node %d is away", 1, exc_info=OSError("reset"))
+    assert capsys.readouterr().err == "gridtide: aiokafka.conn: node 1 is away: reset\n"

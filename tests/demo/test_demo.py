@@ -35,7 +35,9 @@ def test_the_wheel_holds_all_that_the_demo_needs(site, tmp_path_factory):
         wheel.extractall(built)
         shipped = set(wheel.namelist())
     sources = [
-        path for package in ("pipeline", "streams") for path in (ROOT / package).rglob("*.*")
+        path
+        for package in ("gridtide", "pipeline", "streams")
+        for path in (ROOT / package).rglob("*.*")
     ]
     assert {str(p.relative_to(ROOT)) for p in sources if p.suffix != ".pyc"} <= shipped
     site.in_process = False

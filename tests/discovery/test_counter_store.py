@@ -7,6 +7,7 @@ from pipeline.fabric.counters.events import COUNTERS, MAX_COUNT
 from pipeline.fabric.counters.queries import latest_counters, port_hours
 from pipeline.fabric.counters.store import CounterStore
 from pipeline.fabric.settings import ErrorLimits
+from pipeline.site.results import as_json
 from streams.clock import HOUR_MS
 from streams.deadletters import DEAD_LETTERS
 from testbed.driver import Driver
@@ -36,7 +37,7 @@ def faults(driver):
 
 
 def hours(driver, since_ms=None):
-    return driver.query(port_hours, None, None, since_ms, None, 100, 0)
+    return as_json(driver.query(port_hours, None, None, since_ms, None, 100, 0))
 
 
 def test_hours_sum_each_reading_once(each_store):

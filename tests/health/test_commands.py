@@ -4,8 +4,6 @@ import time
 import pytest
 
 from pipeline.accounting.events import JOBS, Job
-from pipeline.app import fabric as fabric_app
-from pipeline.app.health import unmatched_hosts
 from pipeline.health.impact import FaultImpact
 from testbed.fat_tree import START_S, FatTree
 
@@ -66,7 +64,7 @@ async def test_impact_lists_the_jobs_that_met_a_fault_on_a_host(site, fabric):
     ]
     async with site.open() as app:
         await app.log.publish(JOBS.encode(jobs))
-        assert await fabric_app.impact(app, since_ms=until_ms) == []
+    assert site.json("fabric", "impact", "--since", until_ms) == []
     [row] = site.json("fabric", "impact")
     assert (row["job_id"], row["hosts"], row["kind"]) == ("during", "cn[3-4]", "link_down")
     assert (row["since_ms"], row["until_ms"]) == (since_ms, until_ms)
@@ -74,19 +72,19 @@ async def test_impact_lists_the_jobs_that_met_a_fault_on_a_host(site, fabric):
 
 def test_a_job_that_is_known_as_finished_and_as_running_counts_once():
     interval = {"id": "f", "kind": "host_down", "summary": "", "since_ms": 10, "until_ms": None}
-    exposure = FaultImpact([interval | {"hosts": [["a", "n1"]]}], None, None, None)
+    impact = FaultImpact([interval | {"hosts": [["a", "n1"]]}], None, None, None)
     job = dict.fromkeys(("name", "user", "account")) | {"cluster": "a", "hosts": "n[1-2]"}
     running = job | {"state": "running", "started_ms": 5, "ended_ms": None}
-    exposure.check([running | {"job_id": "1", "state": "failed", "ended_ms": 20}])
-    exposure.check([running | {"job_id": "1"}, running | {"job_id": "2"}])
-    assert [row["state"] for row in exposure.rows()] == ["failed", "running"]
+    impact.check([running | {"job_id": "1", "state": "failed", "ended_ms": 20}])
+    impact.check([running | {"job_id": "1"}, running | {"job_id": "2"}])
+    assert [row.state for row in impact.affected()] == ["failed", "running"]
 
 
 async def test_names_that_match_nothing_are_listed_and_left_out_of_topology_conf(site, fabric):
     site.configure(clusters={"alpha": ALPHA})
     load(site, fabric)
-    async with site.open() as app:
-        unmatched = {row["source"]: row["hosts"] for row in await unmatched_hosts(app)}
+    names = [row for row in site.json("status") if row["kind"] == "names"]
+    unmatched = {row["name"]: row["detail"].partition(": ")[2] for row in names}
     assert unmatched == {"cluster alpha": "cn9", "fabric alpha": "n0008"}
     assert site.run("fabric", "export", "--as", "slurm").stdout.splitlines() == [
         "SwitchName=leaf1 Nodes=cn[1-4]",

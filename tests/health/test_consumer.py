@@ -17,7 +17,10 @@ from pipeline.health.drawing import drawings
 from pipeline.health.events import HOST_HEALTH
 from pipeline.health.tables import ALERT_ROWS, METADATA
 from pipeline.nettest.events import SAMPLES
-from pipeline.site.alerts import ALERTS
+from pipeline.site.alerts import stored_alerts
+from pipeline.site.clusters import SiteConfig
+from pipeline.site.events import ALERTS
+from pipeline.site.results import as_json
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store.database import Store
@@ -52,7 +55,11 @@ class Rig(FatTree):
 
     @property
     def hosts(self):
-        return {host: row for (_, host), row in self.driver.query(queries.host_rows).items()}
+        return {row["host"]: row for row in self.published()}
+
+    def published(self):
+        everyone = SiteConfig(), None, (), (), slice(None)
+        return as_json(self.driver.query(queries.host_health, *everyone))
 
     @property
     def unwell(self):
@@ -61,8 +68,8 @@ class Rig(FatTree):
 
     @property
     def alerts(self):
-        rows = self.driver.query(queries.alert_rows, ALERT_ROWS, "firing")
-        return sorted((row["kind"], row["summary"]) for row in rows)
+        rows = self.driver.query(stored_alerts, ALERT_ROWS, "firing", None)
+        return sorted((row.kind, row.summary) for row in rows)
 
 
 def tables(driver):
@@ -203,7 +210,7 @@ def test_clusters_share_a_fabric_under_their_schedulers_names(store):
 
     beta = cluster("gpu[1-2]", aliases={"n[0005-0006]": "gpu[1-2]"})
     rig = Rig(store, 7, clusters={"alpha": cluster("N[0001-0004].example.org"), "beta": beta})
-    assert sorted(rig.driver.query(queries.host_rows))[3:] == [
+    assert [(row["cluster"], row["host"]) for row in rig.published()][3:] == [
         ("alpha", "N0004.example.org"),
         ("beta", "gpu1"),
         ("beta", "gpu2"),

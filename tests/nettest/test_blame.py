@@ -15,6 +15,7 @@ from pipeline.nettest.tables import METADATA
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.aliases import Aliases
 from pipeline.site.clusters import SiteConfig
+from pipeline.site.results import as_json
 from streams.consumer import Batch
 from streams.log.protocols import RecordBatch
 from testbed.driver import START_MS
@@ -56,7 +57,7 @@ class Bench:
         return [host for _, host in self.watch.slow_hosts] + paths
 
     def report(self):
-        return queries.report(self.db, {}, None, 0)
+        return as_json(queries.report(self.db, {}, None, 0))
 
 
 def real_matrix(name):

@@ -12,8 +12,10 @@ from pipeline.ranking.formats import FORMATS
 from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.ranker import Ranker
 from pipeline.site.clusters import SiteConfig
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
+from pipeline.site.results import as_json
 from streams.deadletters import DEAD_LETTERS
+from streams.store.state import ReadCache
 from testbed.driver import Driver
 
 
@@ -49,7 +51,7 @@ def finished(at_ms, waits_s, *, version=1, queue=None, cpus=1, state="completed"
 class Rig(Driver):
     def __init__(self, store, **settings):
         super().__init__(RANK_CONSUMER, store, **settings)
-        self.ranker = Ranker({})
+        self.ranker = ReadCache("rank", Ranker, {})
 
     def report(self, *events, **options):
         return self.send({CE_STATE: events}, **options)
@@ -68,7 +70,8 @@ class Rig(Driver):
 
     def rows(self, jdl=None, vo=None, *, reasons=True, ranker=None):
         asked = self.now_ms, reasons, slice(None), None
-        return self.query((ranker or self.ranker).rank, lambda _: jobs_of(jdl, vo), *asked)
+        read = (ranker or self.ranker).read
+        return as_json(self.query(read, lambda kept: kept.rank(jobs_of(jdl, vo), *asked)))
 
     def ranks(self, jdl=None, vo=None):
         return {row["ce"]: row["rank"] for row in self.rows(jdl, vo, reasons=False)}

@@ -157,6 +157,7 @@ def test_real_jdl_files_load_or_are_refused_for_a_true_reason():
 
 def test_the_default_job_does_not_load_the_parser():
     code = (
-        "import sys, pipeline.ranking.jdl as j; j.default_job('cms'); print('lark' in sys.modules)"
+        "import sys, pipeline.ranking.jdl.parser as j; j.default_job('cms');"
+        " print('lark' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"

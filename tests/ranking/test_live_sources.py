@@ -2,9 +2,7 @@ import asyncio
 
 import pytest
 
-from pipeline.app.ranking import rank
-from pipeline.app.run import run_once
-from pipeline.app.wiring import RANK_CONSUMER
+from pipeline.app.api.ranking import RankQuery
 from pipeline.ranking.state.records import running_jobs
 from testbed.services.bdii import Bdii
 from testbed.services.servers import wait_for
@@ -39,7 +37,7 @@ def ranks(site):
     async def ask():
         async with site.open() as app:
             app.serving = True
-            return {row["ce"]: row["rank"] for row in await rank(app)}
+            return {row.ce: row.rank for row in await RankQuery().run(app)}
 
     return asyncio.run(ask())
 
@@ -71,7 +69,7 @@ def test_a_live_slurm_gives_partitions_running_jobs_and_drained_nodes(site, slur
         async def ask():
             async with site.open() as app:
                 app.serving = True
-                return await app.query(RANK_CONSUMER, running_jobs)
+                return await app.query("rank", running_jobs)
 
         return [(job["cluster"], job["job_id"], job["hosts"]) for job in asyncio.run(ask())]
 
@@ -91,8 +89,7 @@ async def test_condor_status_is_polled(site):
     ads = public_data("ranking/condor/status-long.ads")
     command = ["sh", "-c", 'cat "$0"', str(ads)]
     site.configure(ranking={"condor": {"cluster": "pool", "condor_status": command}})
-    async with site.open() as app:
-        assert await run_once(app, ["sources", "rank"]) == 0
-        [row] = await rank(app, explain=True)
+    site.run("run", "--once", "--only", "sources,rank")
+    [row] = site.json("rank", "--explain")
     assert (row["ce"], row["rank"], row["hosts"]) == ("pool", 0, 1)
     assert row["age_s"] < 60

@@ -4,9 +4,10 @@ from collections import Counter
 import pytest
 
 from pipeline.classad.table import AdTable
+from pipeline.cli.views.ranking import glite_listing
 from pipeline.ranking.jdl.parser import default_job, parse_jdl
 from pipeline.ranking.match.explain import explain, mistakes
-from pipeline.ranking.match.matchmaker import listing, match, select
+from pipeline.ranking.match.matchmaker import match, select
 
 
 def ad(wait_s=0, **more):
@@ -116,7 +117,8 @@ def test_fuzzy_rank_selects_with_glites_weights():
 
 
 def test_the_listing_is_glites():
-    lines = listing(match(default_job(), table_of(first=ad(), second=ad(2146660)))).splitlines()
+    matches = match(default_job(), table_of(first=ad(), second=ad(2146660)))
+    lines = glite_listing([one._asdict() for one in matches]).splitlines()
     assert lines[5].split() == ["*CEId*", "*Rank*"]
     assert lines[7:9] == [" - first    0", " - second   -2146660"]
 

@@ -12,10 +12,11 @@ from pipeline.health.events import HOST_HEALTH
 from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.ranker import Ranker
 from pipeline.ranking.state.records import VIEW
-from pipeline.site.placements import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS
 from streams.deadletters import DEAD_LETTERS
 from streams.settings import StoreSettings
 from streams.store.database import Store
+from streams.store.state import ReadCache
 from tests.ranking.rig import Rig, cluster, finished, hosts, jobs
 
 EVERYTHING = """Rank = (other.PredictedWaitBoundSeconds ?: 0) + (other.RecentFailureRate ?: 0)
@@ -126,6 +127,6 @@ def test_reloading_changes_no_output_and_no_row(each_store, tmp_path, seed):
             assert kept.emitted(RANKINGS) == reloaded.emitted(RANKINGS)
             assert kept.task.progress.deadline_ms == reloaded.task.progress.deadline_ms
             if number % 4 == 0:
-                assert kept.rows() == reloaded.rows(ranker=Ranker({}))
+                assert kept.rows() == reloaded.rows(ranker=ReadCache("rank", Ranker, {}))
         assert kept.query(stored) == reloaded.query(stored)
         assert any(row[2].startswith("watched 1") for row in kept.query(stored))

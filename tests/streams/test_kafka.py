@@ -5,11 +5,13 @@ import subprocess
 from contextlib import aclosing, asynccontextmanager
 
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka.errors import KafkaConnectionError
 
 from streams.errors import BadConfig, Damaged, Unreachable
 from streams.log.kafka import KafkaLog
+from streams.log.kafka_internals import read_in_bulk
 from streams.log.protocols import partition_of
 from streams.runtime.lag import lag
 from streams.settings import KafkaSettings
@@ -169,3 +171,30 @@ async def test_a_refused_connection_says_why_and_keeps_the_secret(secured, store
         async with toy_on(secured | changes, store):
             pass
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_only_our_own_readers_skip_the_copying_of_records(toy, kafka):
+    await toy.add(1, 2)
+    kinds = []
+    for in_bulk in (True, False):
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.address) as consumer:
+            if in_bulk:
+                read_in_bulk(consumer)
+            consumer.assign([home := TopicPartition(f"{toy.prefix}adds", HOME)])
+            consumer.seek(home, 0)
+            record = await consumer.getone()
+            assert (record.offset, record.key) == (0, b"a")
+            kinds.append(isinstance(record, ConsumerRecord))
+    assert kinds == [False, True]
+
+
+async def test_the_errors_that_aiokafka_logs_for_other_clients_are_not_hidden(caplog):
+    closed = f"127.0.0.1:{free_port()}"
+    with pytest.raises(Unreachable, match="Connect call failed"):
+        await KafkaLog(KafkaSettings(bootstrap_servers=closed)).prepare([ADDS])
+    assert not caplog.text
+    other = AIOKafkaAdminClient(bootstrap_servers=closed)
+    with pytest.raises(KafkaConnectionError):
+        await other.start()
+    await other.close()
+    assert "Unable connect" in caplog.text

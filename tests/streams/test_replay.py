@@ -1,4 +1,6 @@
 import io
+import json
+from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
@@ -10,8 +12,11 @@ from streams.log.embedded import EmbeddedLog
 from streams.replay.log_export import export_topics
 from streams.replay.log_import import Offsets, import_inputs, import_log, read_header
 from streams.replay.replayer import Replay
-from streams.runtime.journal import JOURNAL
-from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Adder, Toy
+from streams.runtime.journal import JOURNAL, journal_of
+from streams.runtime.lag import lag
+from streams.supervisor import Supervisor
+from streams.topic import Topic
+from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Add, Adder, Total, Toy
 
 TOPICS = [ADDS, TOTALS, JOURNAL, DEAD_LETTERS]
 
@@ -125,3 +130,43 @@ def test_offsets_close_their_gaps_and_expired_ones_fall_below_zero():
         5,
         5,
     ]
+
+
+async def test_a_site_takes_any_number_of_further_consumers_and_they_move_with_it(history, empty):
+    """On Kafka the shared journal exists already, with its partitions fixed."""
+    await history.settle(factor=10)
+    counts = Topic("counts", Add, ("key",), "")
+    further = [
+        replace(ADDER, name=name, inputs=inputs, load=Counter, journal_partition=None)
+        for name, inputs in [("wide", (ADDS,)), *((name, (counts,)) for name in "abcde")]
+    ]
+    topics = [*TOPICS, counts, *map(journal_of, further)]
+    await history.log.prepare(topics)
+    await history.log.publish(counts.encode([Add(key="a")]))
+    for spec in further:
+        assert await Supervisor(history.log, history.store, spec, {}, "test").catch_up()
+    file = io.BytesIO()
+    await export_topics(history.log, topics, file)
+    file.seek(0)
+    await import_log(empty.log, file, read_header(file), topics)
+    for spec in further:
+        await Replay(empty.log, empty.store, spec, "test").restore()
+        ours, moved = [await lag(toy.log, toy.store, spec) for toy in (history, empty)]
+        assert [one.progress.batch for one in moved] == [one.progress.batch for one in ours]
+        assert not any(one.unread for one in moved)
+
+
+class Counter:
+    def __init__(self, config, db, partition):
+        pass
+
+    def apply(self, batch, db):
+        batch.emit(TOTALS, Total(key="all", version=batch.version, total=len(batch.inputs)))
+
+
+@pytest.mark.parametrize(("topics", "whole"), [(14, True), (13, False)])
+def test_an_export_of_the_first_release_is_whole_if_it_has_all_of_that_releases_topics(
+    topics, whole
+):
+    header = {"gridtide_log": 1, "width": 4, "starts": {str(n): [0] for n in range(topics)}}
+    assert read_header(io.BytesIO(json.dumps(header).encode())).whole is whole

@@ -18,8 +18,9 @@ HOME = partition_of(b"a", 4)
 
 
 async def journal(toy):
-    held = (await toy.log.bounds(JOURNAL))[ADDER.journal_partition + HOME]
-    return [entry async for entry in entries(toy.log, ADDER.journal_partition + HOME, 0, held)]
+    partition = ADDER.journal_partition + HOME
+    held = (await toy.log.bounds(JOURNAL))[partition]
+    return [entry async for entry in entries(toy.log, (JOURNAL, partition), 0, held)]
 
 
 async def test_each_event_counts_once_across_batches_and_restarts(toy):

@@ -1,20 +1,20 @@
-"""A month's APEL messages, written where SSM picks them up."""
+"""A month's APEL messages."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import orjson
 import sqlalchemy as sa
 
 from pipeline.accounting.usage.queries import STARTED_MS, WALL_S, Selection, cluster_zones, stream
+from pipeline.accounting.usage.results import ApelMessages
 from pipeline.accounting.usage.settings import Apel, ApelCluster
 from pipeline.accounting.usage.tables import JOB_TABLE
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from streams.clock import midnight_ms, next_month
 
 HEADERS = {
@@ -33,9 +33,9 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]|(?<=%)%")
 
 
 def export_apel(
-    db: sa.Connection, apel: Apel, month: date, kinds: Collection[str], folder: Path
-) -> list[Row]:
-    """Write the kinds of message asked for, and return a row about each."""
+    db: sa.Connection, apel: Apel, month: date, kinds: Collection[str], folder: str, out: BinaryIO
+) -> list[ApelMessages]:
+    """Write the kinds of message asked for, each as a JSON string on a line."""
     summaries: dict[tuple[Any, ...], Row] = {}
     hosts: Counter[str] = Counter()
     period = {"Month": month.month, "Year": month.year}
@@ -56,7 +56,8 @@ def export_apel(
         while some := list(islice(records, MESSAGE_RECORDS)):
             count, messages = count + len(some), messages + 1
             if kind in kinds:
-                _enqueue(folder, "".join([HEADERS[kind], "\n", *map(_text, some)]))
+                message = "".join([HEADERS[kind], "\n", *map(_text, some)])
+                out.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
         return {"kind": kind, "month": f"{month:%Y-%m}", "records": count, "messages": messages}
 
     written = [
@@ -70,8 +71,10 @@ def export_apel(
             ),
         ),
     ]
-    shared = {"jobs": hosts.total(), "jobs_without_cpu": without_cpu, "folder": str(folder)}
-    return [row | shared for row in written if row["kind"] in kinds and row["records"]]
+    shared: Row = {"jobs": hosts.total(), "jobs_without_cpu": without_cpu, "folder": folder}
+    return [
+        ApelMessages(**row, **shared) for row in written if row["kind"] in kinds and row["records"]
+    ]
 
 
 def _job_records(db: sa.Connection, apel: Apel, month: date) -> Iterator[Row]:
@@ -146,17 +149,3 @@ def _text(record: Row) -> str:
         if value is not None
     )
     return "".join([*lines, "%%\n"])
-
-
-def _enqueue(folder: Path, message: str) -> None:
-    """Add to a directory queue: a folder for each minute, and files named by the time.
-
-    SSM passes over other names, so it never sees half a message.
-    """
-    seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
-    path = folder / f"{seconds - seconds % 60:08x}" / f"{seconds:08x}{microseconds:05x}0"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".tmp")
-    with draft.open("x", encoding="utf-8") as file:
-        file.write(message)
-    draft.rename(path)

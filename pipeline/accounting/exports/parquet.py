@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import polars as pl
 import sqlalchemy as sa
@@ -13,16 +14,18 @@ from pipeline.accounting.usage.tables import JOB_TABLE
 from streams.store.bulk import frame_of
 
 
-def export_parquet(db: sa.Connection, selection: Selection, path: Path) -> int:
+def export_parquet(
+    db: sa.Connection, selection: Selection, out: BinaryIO, folder: Path | None
+) -> int:
     """Write the columns of `gridtide jobs`, and return the number of rows.
 
-    Pages wait on disk, so memory stays flat, and the file appears only when it is whole.
+    Pages wait on disk in the folder, so memory stays flat.
     """
     job = JOB_TABLE.c
     query = sa.select(*RECORD).where(*selection.conditions()).order_by(job.ended_ms, job.job_id)
     query = query.execution_options(yield_per=PAGE_ROWS)
     count = 0
-    with TemporaryDirectory(dir=path.parent, prefix=".gridtide-") as scratch:
+    with TemporaryDirectory(dir=folder, prefix=".gridtide-") as scratch:
         pages: list[Path] = []
 
         def keep(rows: Sequence[Sequence[object]]) -> None:
@@ -34,7 +37,5 @@ def export_parquet(db: sa.Connection, selection: Selection, path: Path) -> int:
             for rows in db.execute(query.where(job.cluster == cluster)).partitions():
                 keep(rows)
                 count += len(rows)
-        whole = Path(scratch, "jobs.parquet")
-        pl.scan_ipc(pages, glob=False).sink_parquet(whole)
-        whole.replace(path)
+        pl.scan_ipc(pages, glob=False).sink_parquet(out)
     return count

@@ -10,8 +10,9 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from pipeline.accounting.usage.results import JobExtent, JobRecord
 from pipeline.accounting.usage.tables import CLUSTERS, JOB_TABLE
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 
 _job = JOB_TABLE.c
 
@@ -87,7 +88,7 @@ def stream(db: sa.Connection, query: sa.Select[Any]) -> Iterator[Row]:
 
 def latest_jobs(
     db: sa.Connection, selection: Selection, limit: int | None = None, offset: int = 0
-) -> Generator[Row, None, None]:
+) -> Generator[JobRecord, None, None]:
     """The latest end first. Each cluster is read along its index, so nothing is sorted."""
     stop = None if limit is None else offset + limit
     query = sa.select(*RECORD).where(*selection.conditions()).limit(stop)
@@ -96,17 +97,17 @@ def latest_jobs(
     each = [stream(db, query.where(_job.cluster == cluster)) for cluster in clusters]
     for job in islice(heapq.merge(*each, key=itemgetter("ended_ms"), reverse=True), offset, stop):
         job["extra"] = job["extra"] and orjson.loads(job["extra"])
-        yield job
+        yield JobRecord.model_validate(job)
 
 
-def extent(db: sa.Connection, selection: Selection) -> Row:
-    """How many runs there are, and when the first and the last ended."""
+def extent(db: sa.Connection, selection: Selection) -> JobExtent:
     query = sa.select(
         sa.func.count().label("jobs"),
         sa.func.min(_job.ended_ms).label("first_ms"),
         sa.func.max(_job.ended_ms).label("last_ms"),
     )
-    return dict(db.execute(query.where(*selection.conditions())).mappings().one())
+    found = db.execute(query.where(*selection.conditions())).mappings().one()
+    return JobExtent.model_validate({"cluster": selection.cluster, **found})
 
 
 def running(

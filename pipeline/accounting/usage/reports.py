@@ -16,13 +16,13 @@ import sqlalchemy as sa
 
 from pipeline.accounting.usage import waits
 from pipeline.accounting.usage.queries import Selection, cluster_zones, running
+from pipeline.accounting.usage.results import UsageTotal
 from pipeline.accounting.usage.settings import Rate, rate_for
 from pipeline.accounting.usage.tables import AMOUNTS, DAILY, JOB_TABLE, MONTHLY, SUMS
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from streams.clock import LATEST_MS, ONE_DAY, day_of, midnight_ms, next_month
 from streams.errors import BadConfig
 
-KEYS = ("cluster", "account", "user", "queue", "day", "month")
 PERCENTS = (50, 90, 99)
 EARLIEST_MS = -631_152_000_000  # 1950: a run without a start may reach back before 1970
 
@@ -41,7 +41,7 @@ class _Sums:
 
 def usage_report(
     db: sa.Connection, by: Sequence[str], selection: Selection, zone: str, rates: Sequence[Rate]
-) -> list[Row]:
+) -> list[UsageTotal]:
     """One row for each combination of the keys, in their order, with unknown names last."""
     totals: dict[tuple[str, ...], _Sums] = defaultdict(_Sums, {} if by else {(): _Sums()})
     width = len(by)
@@ -60,7 +60,10 @@ def usage_report(
             total.sums = list(map(add, total.sums, sums))
             total.waits.append(row[width + 1])
     return [
-        {key: name or None for key, name in zip(by, names, strict=True)} | _figures(totals[names])
+        UsageTotal(
+            **{k: name or None for k, name in zip(by, names, strict=True)},
+            **_figures(totals[names]),
+        )
         for names in sorted(totals, key=lambda names: [(not name, name) for name in names])
     ]
 

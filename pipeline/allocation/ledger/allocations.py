@@ -9,12 +9,12 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from pipeline.allocation.budgets import to_micro
 from pipeline.allocation.ledger.bookings import HostBookings
 from pipeline.allocation.ledger.wait_queues import WaitQueues
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
+from pipeline.bank.budgets import to_micro
 from pipeline.ranking.state.view import CeView
-from pipeline.site.placements import ALLOCATIONS, Allocation, Answer
+from pipeline.site.events import ALLOCATIONS, Allocation, Answer
 from streams.clock import Deadlines
 from streams.consumer import Batch
 from streams.store.database import upsert

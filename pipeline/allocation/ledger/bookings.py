@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.allocation.ledger.host_arrays import HostArrays, Mask
 from pipeline.ranking.state.view import CeView
-from pipeline.site.placements import Allocation
+from pipeline.site.events import Allocation
 
 Place = tuple[str, str]
 """A cluster and one of its hosts."""

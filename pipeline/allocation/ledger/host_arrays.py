@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.health.events import HostHealth
+from pipeline.site.events import Placement
 from pipeline.site.hostlists import natural_order
-from pipeline.site.placements import Placement
 from pipeline.site.resources import Amounts
 
 IntArray = NDArray[np.int64]

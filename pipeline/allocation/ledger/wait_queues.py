@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 
-from pipeline.site.placements import Allocation
+from pipeline.site.events import Allocation
 
 DEPTH = 100
 """When room is freed, each line is tried from its front until so many have not fitted."""

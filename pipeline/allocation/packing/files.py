@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from pipeline.allocation.ledger.host_arrays import IntArray
+from pipeline.site.events import InstanceGpus
 from pipeline.site.fields import Cores, Size
-from pipeline.site.placements import InstanceGpus
 from pipeline.site.resources import Resource, millicores
 from streams.errors import BadInput, explain
 

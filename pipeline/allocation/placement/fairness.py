@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import IntArray, Plan, slots, take
-from pipeline.site.placements import Allocation
+from pipeline.site.events import Allocation
 
 
 class Fairness:

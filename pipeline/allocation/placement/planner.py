@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.allocation.budgets import Budgets, to_micro
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import Mask, Plan, slots, take
@@ -14,10 +13,11 @@ from pipeline.allocation.placement.policies import Demand, place, place_beside
 from pipeline.allocation.placement.reasons import why_never, why_there
 from pipeline.allocation.placement.sbatch import cpus_per_task, sbatch_options
 from pipeline.allocation.settings import AllocateConfig
+from pipeline.bank.budgets import Budgets, to_micro
 from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.state.view import CeView
+from pipeline.site.events import Allocation, Placement
 from pipeline.site.hostlists import expand_hosts
-from pipeline.site.placements import Allocation, Placement
 from pipeline.site.resources import Resource
 from streams.clock import day_of
 from streams.errors import BadInput

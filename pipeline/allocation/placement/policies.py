@@ -15,7 +15,7 @@ from pipeline.allocation.ledger.host_arrays import (
     fits,
     slots,
 )
-from pipeline.site.placements import Policy
+from pipeline.site.events import Policy
 from pipeline.site.resources import Amounts
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import Plan, slots
-from pipeline.site.placements import Allocation, Policy
+from pipeline.site.events import Allocation, Policy
 from pipeline.site.resources import Resource
 
 NAMED_CES = 3

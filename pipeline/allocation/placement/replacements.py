@@ -7,7 +7,7 @@ from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import IntArray, take
 from pipeline.allocation.placement.planner import FieldChanges, demand_of
 from pipeline.allocation.placement.policies import place_beside
-from pipeline.site.placements import Allocation, Placement
+from pipeline.site.events import Allocation, Placement
 from pipeline.site.resources import Amounts
 
 

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
+from pipeline.site.events import Allocation, Placement
 from pipeline.site.hostlists import fold_hosts
-from pipeline.site.placements import Allocation, Placement
 from pipeline.site.resources import Resource, millicores
 from pipeline.site.slurm import COMMENT_PREFIX, MIB, format_duration
 

@@ -46,12 +46,12 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
 
 
-def site_config() -> Config:
+def site_config(named: str | os.PathLike[str] | None = None) -> Config:
     """From the named file, or ./config.yaml, or the file that the data folder was last used with.
 
     Without the last, a query from cron would put the defaults into force: no hosts, no budgets.
     """
-    if named := os.environ.get(FILE_VARIABLE):
+    if named := named or os.environ.get(FILE_VARIABLE):
         return load_config(Path(named))
     if (here := Path("config.yaml")).exists():
         return load_config(here)

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from pipeline.fabric.counters.events import COUNTERS, ERRORS, PortRates
 from pipeline.fabric.counters.store import counter_rows
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_HOURS
-from pipeline.site.rows import Row
+from pipeline.fabric.results import PortCounters, PortHour
+from pipeline.site.results import Row
 from streams.clock import HOUR_MS, now_ms
 
 FRESH_FOR_S = 300
@@ -51,12 +52,17 @@ def _only(table: sa.Table, fabric: str | None, guids: Collection[str] | None) ->
 
 
 def port_counters(
-    db: sa.Connection, fabric: str | None, guids: Collection[str] | None, limit: int, offset: int
-) -> list[Row]:
+    db: sa.Connection,
+    fabric: str | None,
+    guids: Collection[str] | None,
+    limit: int | None,
+    offset: int,
+) -> list[PortCounters]:
     """Latest values: of the newest hour first, and in it by errors and then by traffic."""
     table = PORT_COUNTERS
     query = sa.select(table.c.latest).where(*_only(table, fabric, guids)).order_by(*_order(table))
-    return [_latest(COUNTERS.decode(one)) for one in db.scalars(query.limit(limit).offset(offset))]
+    events = map(COUNTERS.decode, db.scalars(query.limit(limit).offset(offset)))
+    return [PortCounters(**_latest(event)) for event in events]
 
 
 def _order(table: sa.FromClause) -> list[Any]:
@@ -70,9 +76,9 @@ def port_hours(
     guids: Collection[str] | None,
     since_ms: int | None,
     until_ms: int | None,
-    limit: int,
+    limit: int | None,
     offset: int,
-) -> list[Row]:
+) -> list[PortHour]:
     """The hours that overlap the range, closed and open, in the same order."""
     parts = []
     for table in (PORT_HOURS, PORT_COUNTERS):
@@ -82,12 +88,10 @@ def port_hours(
         if until_ms is not None:
             tests.append(table.c.hour_ms < until_ms)
         part = sa.select(*(table.c[column.name] for column in PORT_HOURS.columns)).where(*tests)
-        parts.append(part.order_by(*_order(table)).limit(limit + offset).subquery().select())
+        first = part.order_by(*_order(table)).limit(limit and limit + offset)
+        parts.append(first.subquery().select())
     hours = sa.union_all(*parts).subquery()
     same_port = (hours.c[name] == PORT_COUNTERS.c[name] for name in ("fabric", "guid", "port"))
     query = sa.select(hours, PORT_COUNTERS.c.latest).join(PORT_COUNTERS, sa.and_(*same_port))
     found = db.execute(query.order_by(*_order(hours)).limit(limit).offset(offset)).mappings()
-    rows = [{str(name): value for name, value in row.items()} for row in found]
-    for row in rows:
-        row["node"] = COUNTERS.decode(row.pop("latest")).node
-    return rows
+    return [PortHour(**row, node=COUNTERS.decode(row["latest"]).node) for row in found]

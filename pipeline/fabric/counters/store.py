@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pipeline.fabric.counters.events import COUNTERS, ERRORS, MAX_COUNT, ErrorName, PortRates
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
 from pipeline.fabric.settings import ErrorLimits
-from pipeline.site.rows import Row
+from pipeline.site.results import Row
 from streams.clock import DAY_MS, HOUR_MS
 from streams.consumer import Batch
 from streams.store.database import upsert

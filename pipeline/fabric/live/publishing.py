@@ -7,12 +7,12 @@ import sys
 import tempfile
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
 
 from pipeline.fabric.counters.events import COUNTERS
-from pipeline.fabric.events import Change, announced
+from pipeline.fabric.events import Change, announced, describe
 from pipeline.fabric.live.collector import LENGTH, CollectorRequest, framed
 from pipeline.fabric.live.watcher import CollectorOutput, CounterEvents
+from pipeline.fabric.results import DiscoveredChange, DiscoveredFabric
 from pipeline.fabric.settings import Collector
 from pipeline.fabric.tracker import Tracker, batches
 from streams.errors import BadInput, GridtideError, Unreachable
@@ -24,33 +24,21 @@ OPEN_WITHIN_S = 12
 STOP_WITHIN_S = 2
 
 
-@dataclass
-class DiscoveryResult:
-    """What one discovery found."""
-
-    counts: dict[str, int] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
-    silent_ports: int = 0
-    unaddressed: int = 0
-    """Nodes without a LID, whose counters cannot be read."""
-    counter_events: int = 0
-
-
 async def discover_once(
     log: Log, settings: Collector, fabric: str, count_for_s: float | None = None
-) -> DiscoveryResult:
-    findings = DiscoveryResult()
+) -> DiscoveredFabric:
     tracker = await Tracker.load(log, fabric)
+    changes, found = [], dict.fromkeys(("silent_ports", "without_lid", "counter_events"), 0)
     async with aclosing(_reports((settings, fabric, False, count_for_s))) as reports:
         async for report in reports:
-            findings.changes += await _publish(report, tracker, log, log.publish)
+            changes += await _publish(report, tracker, log, log.publish)
             if isinstance(report, CounterEvents):
-                findings.counter_events += len(report.values)
+                found["counter_events"] += len(report.values)
             else:
-                findings.silent_ports += len(report.silent)
-                findings.unaddressed += sum(not lid for *_, lid, _, _ in report.nodes)
-    findings.counts = tracker.topology.counts()
-    return findings
+                found["silent_ports"] += len(report.silent)
+                found["without_lid"] += sum(not lid for *_, lid, _, _ in report.nodes)
+    described = [DiscoveredChange(kind=one.kind, what=describe(one)) for one in changes]
+    return DiscoveredFabric(fabric=fabric, **tracker.topology.counts(), **found, changes=described)
 
 
 async def watch(settings: Collector, fabric: str, context: SourceContext) -> None:

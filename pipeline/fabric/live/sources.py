@@ -27,6 +27,17 @@ def collectors(settings: FabricSettings, site: SiteConfig) -> dict[str, Collecto
     return found
 
 
+def collector_of(
+    settings: FabricSettings, site: SiteConfig, cluster: str | None
+) -> tuple[str, Collector]:
+    """A cluster's fabric, or the only one that has a collector; and that collector's settings."""
+    configured = collectors(settings, site)
+    if cluster is None and len(configured) == 1:
+        return configured.popitem()
+    fabric = live_fabric(site, cluster, "--cluster")
+    return fabric, configured.get(fabric, Collector())
+
+
 def sources(settings: FabricSettings, site: SiteConfig) -> list[Source]:
     found = []
     for fabric, collector in collectors(settings, site).items():

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pipeline.nettest.events import BCAST_REDUCE, PINGPONG, Sample
+from pipeline.nettest.events import Sample
+from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG
 from pipeline.nettest.formats.results import json_samples, result_format
 
 

@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field
 
 from pipeline.nettest.endpoints import join_endpoint
-from pipeline.nettest.events import STREAM, Sample
+from pipeline.nettest.events import Sample
+from pipeline.nettest.figures import STREAM
 from pipeline.nettest.formats.results import json_samples, result_format
 
 

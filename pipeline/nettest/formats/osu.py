@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.nettest.events import PINGPONG, STREAM, Sample, pingpong_bandwidth
+from pipeline.nettest.events import Sample, pingpong_bandwidth
+from pipeline.nettest.figures import PINGPONG, STREAM
 from pipeline.nettest.formats.results import number, result_format, size, table_samples
 
 _TITLE = re.compile(r"# *OSU (MPI\S*|\S+) +(.{0,200}?) *Test\b")

@@ -15,7 +15,7 @@ from time import perf_counter_ns
 
 import numpy as np
 
-from pipeline.nettest.events import BCAST_REDUCE, PINGPONG, STREAM
+from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG, STREAM
 from pipeline.nettest.probes.links import ProbeLink, open_link
 from pipeline.nettest.probes.wire import (
     FAILURES,

@@ -5,19 +5,14 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pipeline.nettest.events import (
-    BCAST_REDUCE,
-    GREETING,
-    MAX_ERROR_CHARS,
-    OWN_TOOL,
-    PINGPONG,
-    STREAM,
-    Sample,
-)
+from pipeline.nettest.endpoints import expand_endpoints
+from pipeline.nettest.events import MAX_ERROR_CHARS, Sample
+from pipeline.nettest.figures import BCAST_REDUCE, GREETING, OWN_TOOL, PINGPONG, STREAM
 from pipeline.nettest.probes.schedule import rounds, slowness, worth_retesting
 from pipeline.nettest.probes.wire import ProbeReply, ProbeRequest, ask
 from pipeline.nettest.settings import NettestSettings
 from streams.clock import now_ms
+from streams.errors import BadArgument
 
 HERE = "here"
 """As an origin: this process, which then must have nothing else to do."""
@@ -157,3 +152,23 @@ class Sweep:
         if reply.error:
             result["error"] = reply.error.replace("\0", "")[:MAX_ERROR_CHARS]
         return Sample(**result, **subject, tool=OWN_TOOL, cluster=self._cluster, at_ms=now_ms())
+
+
+def participants(
+    settings: NettestSettings, named: Sequence[str], origin: str | None
+) -> tuple[list[str], str | None]:
+    """The agents and the origin as a user gives them. A lone agent is tested from here."""
+
+    def endpoints(argument: str, lists: Sequence[str]) -> list[str]:
+        try:
+            return expand_endpoints(lists, settings.port)
+        except ValueError as error:
+            raise BadArgument(argument, str(error)) from None
+
+    if not (agents := endpoints("agents", named) or settings.endpoints()):
+        raise BadArgument("agents", "name some agents, or set nettest.peers")
+    if origin and origin != HERE:
+        origin, *more = endpoints("origin", [origin])
+        if more:
+            raise BadArgument("origin", "name one agent")
+    return agents, origin or (HERE if len(agents) == 1 else None)

@@ -23,6 +23,9 @@ MAX_EXPANDED_CHARS = 2**23
 
 _TOO_MUCH = f"it expands to over {MAX_NODES:,} jobs or {MAX_EXPANDED_CHARS:,} characters; split it"
 _PLACEHOLDER = "_PARAM_"
+Include = Callable[[str], str | None]
+"""Gives the text of a file that a node names, if it is at hand."""
+
 _NOT_INHERITED = ("type", "nodes", "nodename", "file", "dependencies")
 
 
@@ -31,7 +34,7 @@ def default_job(vo: str | None = None) -> JdlJob:
 
 
 def parse_jdl(
-    text: str, *, vo: str | None = None, include: Callable[[str], str] | None = None
+    text: str, *, vo: str | None = None, include: Include | None = None
 ) -> tuple[JdlJob, ...]:
     """`vo`, a name or an FQAN, replaces the JDL's. `include` reads a file that a node names."""
     jobs: list[JdlJob] = []
@@ -62,7 +65,7 @@ def _word(ad: RecordOf, name: str, work: StepBudget) -> str:
 
 
 def _expand(
-    ad: RecordOf, include: Callable[[str], str] | None, work: StepBudget
+    ad: RecordOf, include: Include | None, work: StepBudget
 ) -> Iterator[tuple[str, RecordOf, Record | None]]:
     if "nodes" in ad.attributes or _word(ad, "type", work).lower() in ("collection", "dag"):
         parent = Record(ad.attributes)
@@ -80,7 +83,7 @@ def _expand(
 
 
 def _nodes(
-    ad: RecordOf, include: Callable[[str], str] | None, work: StepBudget
+    ad: RecordOf, include: Include | None, work: StepBudget
 ) -> Iterator[tuple[str, RecordOf]]:
     nodes, line = ad.attributes.get("nodes"), ad.lines.get("nodes")
     named: list[tuple[str, Expression]] = []
@@ -103,13 +106,11 @@ def _nodes(
         yield name, RecordOf({**shared, **own.attributes}, {**ad.lines, **own.lines})
 
 
-def _included(file: str, include: Callable[[str], str] | None, line: int) -> RecordOf:
-    if include is None:
-        raise BadInput(f"a node is in the file {file!r}; put its text in the collection", line)
+def _included(file: str, include: Include | None, line: int) -> RecordOf:
     try:
-        ad = _read(include(file))
-    except OSError as error:
-        raise BadInput(f"cannot read the node's file {file!r}: {error.strerror}", line) from None
+        if (text := include and include(file)) is None:
+            raise BadInput("its text was not sent; put it in the collection")
+        ad = _read(text)
     except BadInput as error:
         raise BadInput(f"in the node's file {file!r}: {error}", line) from None
     return RecordOf(ad.attributes, dict.fromkeys(ad.lines, line))

@@ -23,7 +23,7 @@ NAMES_PER_EVENT = 10_000
 
 
 @dataclass(frozen=True)
-class Query:
+class PolledCommand:
     argv: Sequence[str]
     reader: ReportReader
 
@@ -68,7 +68,7 @@ class Differ:
 
 async def poll(
     name: str,
-    queries: Sequence[Query],
+    queries: Sequence[PolledCommand],
     how: Polled,
     site: SiteConfig,
     cluster: str | None,

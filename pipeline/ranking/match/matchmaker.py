@@ -111,24 +111,3 @@ def select(job: JdlJob, matches: Sequence[MatchedCE], seed: str) -> Iterator[Mat
         return -math.log(draw(matched)) / weight if weight > 0 else math.inf
 
     yield from sorted(matches, key=arrival)
-
-
-def listing(matches: Sequence[MatchedCE]) -> str:
-    """As `glite-wms-job-list-match --rank` prints them."""
-    if not matches:
-        return "No Computing Element matching your job requirements has been found!\n"
-    width = max(len(matched.ce) for matched in matches)
-    rule = "=" * 74
-    lines = [
-        rule,
-        "",
-        "COMPUTING ELEMENT IDs LIST".center(74).rstrip(),
-        " The following CE(s) matching your job requirements have been found:",
-        "",
-        f"   {'*CEId*':<{width}}   *Rank*",
-        "",
-        *(f" - {matched.ce:<{width}}   {matched.rank:.15g}" for matched in matches),
-        "",
-        rule,
-    ]
-    return "\n".join(lines) + "\n"

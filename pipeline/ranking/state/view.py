@@ -19,7 +19,7 @@ from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.records import BatchStamp, ViewRecords
 from pipeline.ranking.state.store import CeStateStore
 from pipeline.ranking.waits.snapshot import USUAL_LIMIT_S, JobSize
-from pipeline.site.placements import Allocation
+from pipeline.site.events import Allocation
 from pipeline.site.units import format_duration
 from streams.clock import Deadlines
 from streams.consumer import Batch

@@ -3,7 +3,6 @@
 import gzip
 import json
 import zlib
-from typing import get_args
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 
 from pipeline.accounting.formats import FORMATS
 from pipeline.accounting.formats.shared import elements, lines
-from pipeline.accounting.settings import FormatName
 from tests.accounting.formats import samples
 from tests.accounting.formats.reading import has, read
 from tests.accounting.formats.samples import END, FILES, START, SUBMIT, file_of, numbers
@@ -22,8 +20,8 @@ by_lines = pytest.mark.parametrize(
 )
 
 
-def test_the_configuration_and_these_tests_know_every_format():
-    assert {known.name for known in FORMATS} == set(get_args(FormatName)) == set(FILES)
+def test_these_tests_know_every_format():
+    assert {known.name for known in FORMATS} == set(FILES)
 
 
 @every_format

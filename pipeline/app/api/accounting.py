@@ -1,0 +1,169 @@
+"""Jobs, usage, taking jobs back, and exports."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.app.api.files import enqueue, replacing
+from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send, option
+from streams.errors import BadArgument, BadConfig, Unconfirmed
+
+if TYPE_CHECKING:
+    from pipeline.accounting.usage.queries import Selection
+    from pipeline.accounting.usage.results import (
+        ApelKind,
+        ApelMessages,
+        JobExtent,
+        JobRecord,
+        ParquetFile,
+        UsageKey,
+        UsageTotal,
+        ZoneChange,
+    )
+    from pipeline.app.api.arguments import Listed, Month
+    from pipeline.app.app import App
+    from streams.topic import Name, Text
+
+
+class JobFilter(Period):
+    cluster: Name | None = option("Only this cluster.", "NAME")
+    user: Name | None = option("Only this user.", "NAME")
+    account: Name | None = option("Only this account.", "NAME")
+
+    @property
+    def selection(self) -> Selection:
+        from pipeline.accounting.usage.queries import Selection
+
+        return Selection(self.cluster, self.user, self.account, self.since, self.until)
+
+
+class JobsQuery(Query, JobFilter, Paged, command="jobs"):
+    """List finished jobs by their end, the latest first."""
+
+    async def run(self, app: App) -> AsyncGenerator[list[JobRecord]]:
+        from pipeline.accounting.usage.queries import latest_jobs
+
+        async for jobs in app.pages("usage", latest_jobs, self.selection, self.limit, self.offset):
+            yield jobs
+
+
+class UsageQuery(Query, JobFilter, Paged, command="usage"):
+    """Add up jobs, core time, energy and charges."""
+
+    by: Listed[UsageKey] = option(
+        "Any of cluster, account, user, queue, day, month.", "KEY,...", ()
+    )
+
+    async def run(self, app: App) -> list[UsageTotal]:
+        from pipeline.accounting.usage.reports import usage_report
+
+        zone, rates = app.config.timezone, app.config.usage.rates
+        totals = await app.query("usage", usage_report, self.by, self.selection, zone, rates)
+        return totals[self.wanted]
+
+
+class ForgetCommand(Command, Period, command="forget"):
+    """Take back runs that were loaded by mistake, chosen by their end."""
+
+    cluster: Name = option("The cluster that the runs were loaded under.", "NAME", ...)
+    yes: bool = option("Do not ask first.", default=False, flags=("--yes", "-y"))
+
+    async def run(self, app: App) -> list[JobExtent]:
+        from pipeline.accounting.events import JOBS, Forget
+        from pipeline.accounting.usage.queries import Selection, extent
+
+        scope: Json = {"cluster": self.cluster, "since_ms": self.since, "until_ms": self.until}
+        found = await app.query("usage", extent, Selection(**scope))
+        # The runs may still be on their way to the store, and the request follows them.
+        if not found.jobs and not await app.unread("usage"):
+            return []
+        if not self.yes:
+            raise Unconfirmed(f"Forget {found.jobs:,} runs of {self.cluster}?")
+        await app.publish(JOBS.encode([Forget(**scope)]))
+        later = "Published; `gridtide run` takes them back."
+        app.note("These runs are forgotten." if app.embedded else later)
+        return [found]
+
+
+class RebuildCommand(Command, command="rebuild"):
+    """Add up usage again, after a change of the site's time zone."""
+
+    async def run(self, app: App) -> list[ZoneChange]:
+        from pipeline.accounting.events import JOBS, Rebuild
+        from pipeline.accounting.usage.queries import cluster_zones
+        from pipeline.accounting.usage.results import ZoneChange
+
+        zone = app.config.timezone
+        stale = {
+            c: old for c, old in (await app.query("usage", cluster_zones)).items() if old != zone
+        }
+        await app.publish(JOBS.encode(Rebuild(cluster=c, timezone=zone) for c in stale))
+        if stale and not app.embedded:
+            app.note("Published; `gridtide run` adds it up again.")
+        changes = ({"cluster": cluster, "from": old, "to": zone} for cluster, old in stale.items())
+        return list(map(ZoneChange.model_validate, changes))
+
+
+class ApelExport(Command, command="export apel"):
+    """Write a month's APEL messages into SSM's outgoing folder."""
+
+    transfer = "download"
+
+    month: Month | None = option("In UTC; by default the last whole one.", "YYYY-MM")
+    to: Text | None = option("Overrides usage.apel.outgoing; needed with --server.", "FOLDER")
+    messages: Listed[ApelKind] = option("Any of job, summary and sync.", "KIND,...", "summary,sync")
+
+    @classmethod
+    def on_client(cls, send: Send, arguments: Json) -> Any:
+        from tempfile import TemporaryFile
+
+        with TemporaryFile() as messages:
+            if rows := send(arguments, messages):
+                messages.seek(0)
+                enqueue(Path(arguments.get("to") or rows[0]["folder"]), messages)
+        return rows
+
+    async def run(self, app: App) -> list[ApelMessages]:
+        from pipeline.accounting.exports.apel import export_apel
+        from streams.clock import ONE_DAY, day_of, now_ms
+
+        if not (apel := app.config.usage.apel):
+            raise BadConfig("usage.apel.site: set it to the site's name in GOCDB")
+        if app.remote and not self.to:
+            raise BadArgument("to", "name a folder on your own machine")
+        if not (folder := self.to or apel.outgoing):
+            raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
+        month = self.month or (day_of(now_ms(), "UTC").replace(day=1) - ONE_DAY).replace(day=1)
+        rows = await app.query(
+            "usage", export_apel, apel, month, self.messages, str(folder), self.file
+        )
+        if not rows:
+            app.note(f"No job ended in {month:%Y-%m}.")
+        elif unknown := rows[0].jobs_without_cpu:
+            app.note(
+                f"The CPU time of {unknown:,} jobs is unknown; APEL needs a number, and is given 0."
+            )
+        return rows
+
+
+class ParquetExport(Command, JobFilter, command="export parquet"):
+    """Write jobs, with the columns of `gridtide jobs`, into one Parquet file."""
+
+    transfer = "download"
+
+    to: Text = option("Replaced if it exists.", "FILE", "jobs.parquet")
+
+    @classmethod
+    def on_client(cls, send: Send, arguments: Json) -> Any:
+        with replacing(Path(arguments.get("to", cls.to))) as file:
+            return send(arguments, file)
+
+    async def run(self, app: App) -> list[ParquetFile]:
+        from pipeline.accounting.exports.parquet import export_parquet
+        from pipeline.accounting.usage.results import ParquetFile
+
+        scratch = None if app.remote else Path(self.to).parent
+        count = await app.query("usage", export_parquet, self.selection, self.file, scratch)
+        return [ParquetFile(file=self.to, jobs=count)]

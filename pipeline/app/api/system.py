@@ -1,0 +1,210 @@
+"""The pipeline itself: its state, its topics, its dead letters and its replay."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pipeline.app.api.files import name_of, reading, writing
+from pipeline.app.api.operation import Command, Json, Paged, Query, Send, option
+from streams.errors import BadArgument, BadInput
+
+if TYPE_CHECKING:
+    from annotated_types import Ge
+
+    from pipeline.app.api.arguments import Listed, Moment, Several
+    from pipeline.app.app import App
+    from pipeline.app.results import Imported, PartStatus, Replayed, Setting, WhatIfDifference
+    from streams.deadletters import DeadLetter
+    from streams.topic import Name
+
+
+class StatusQuery(Query, command="status"):
+    """Show lag, dead letters, each source's age, and host names that match nothing."""
+
+    async def run(self, app: App) -> list[PartStatus]:
+        from pipeline.app.status import pipeline_status, unmatched_names
+
+        return [*await pipeline_status(app), *await unmatched_names(app)]
+
+
+class ConfigCheck(Command, command="config check"):
+    """Validate the configuration and say what it amounts to. It contacts no log or store."""
+
+    uses_log = False
+
+    async def run(self, app: App) -> list[Setting]:
+        from pipeline.app.status import settings_summary
+
+        return settings_summary(app)
+
+
+class SchemaQuery(Query, command="schema"):
+    """Print the AsyncAPI document of all topics, or one topic's JSON Schema."""
+
+    routes = ("GET /asyncapi.json",)
+    uses_log = False
+
+    topic: Name | None = option("Print this topic's JSON Schema.", "TOPIC", positional=True)
+
+    async def run(self, app: App) -> Json:
+        from pipeline.app.asyncapi import asyncapi, json_schema
+
+        if self.topic:
+            return await app.compute(json_schema, app.topic(self.topic))
+        return await app.compute(asyncapi, app.config.kafka)
+
+
+class TailQuery(Query, command="tail"):
+    """Print a topic's events as JSON Lines."""
+
+    routes = ()  # HTTP has server-sent events
+
+    topic: Name = option("With or without the prefix.", "TOPIC", ..., positional=True)
+    from_start: bool = option("Not just new events.", default=False)
+    follow: bool = option("Wait for more. --no-follow prints all so far.", default=True)
+
+    async def run(self, app: App) -> AsyncGenerator[list[str]]:
+        from pipeline.app.wiring import CONSUMERS, INPUTS
+        from streams.log.protocols import on_one_line, tail
+
+        if (topic := app.topic(self.topic)) not in INPUTS:
+            await app.catch_up(*(spec.name for spec in CONSUMERS if topic in spec.outputs))
+        from_start = self.from_start or not self.follow
+        async for records in tail(app.log, topic, from_start=from_start, follow=self.follow):
+            yield list(map(on_one_line, records.values))
+
+
+class DeadLettersQuery(Query, Paged, command="dead-letters"):
+    """List rejected input, the newest first; send it again, or dismiss it."""
+
+    async def run(self, app: App) -> list[DeadLetter]:
+        await app.catch_up()
+        return await app.dead_letters.letters((), self.limit, self.offset)
+
+
+class DeadLetterCommand(Command):
+    ids: Several[Name] = option(
+        "As `gridtide dead-letters` lists them.", "IDS", (), positional=True
+    )
+    all: bool = option("Every dead letter.", default=False)
+
+    async def chosen(self, app: App) -> list[DeadLetter]:
+        if bool(self.ids) == self.all:
+            raise BadArgument("ids", "give either ids or --all")
+        await app.catch_up()
+        return (await app.dead_letters.letters(self.ids))[::-1]
+
+
+class ResendCommand(DeadLetterCommand, command="dead-letters resend"):
+    """Publish rejected events again."""
+
+    transfer = "upload"
+
+    mended: str | None = option(
+        "Send this event in its place; - is standard input.", "FILE", path=True
+    )
+
+    @classmethod
+    def on_client(cls, send: Send, arguments: Json) -> Any:
+        with reading(arguments.pop("mended", os.devnull)) as file:
+            return send(arguments, file)
+
+    async def run(self, app: App) -> int:
+        from pipeline.app.wiring import INPUTS
+        from streams.topic import MAX_EVENT_BYTES
+
+        mended = self.file.read(2 * MAX_EVENT_BYTES).strip()
+        if mended and len(self.ids) != 1:
+            raise BadArgument("mended", "it replaces exactly one dead letter; give its id")
+        letters = await self.chosen(app)
+        return await app.dead_letters.resend(letters, INPUTS, mended, insist=not self.all)
+
+
+class DismissCommand(DeadLetterCommand, command="dead-letters dismiss"):
+    """Take dead letters off the list."""
+
+    async def run(self, app: App) -> int:
+        return await app.dead_letters.close(await self.chosen(app), "dismissed")
+
+
+class ReplayCommand(Command, command="replay"):
+    """Rebuild the store from the log, verify it, or try a what-if.
+
+    Without options it brings a lost or old store up to date. If the configuration in use is not
+    the one that the site last ran with, it then reports that one's what-if.
+    """
+
+    access = "machine"
+
+    verify: bool = option("Decide again, and compare with what was recorded.", default=False)
+    until: Moment | None = option("Stop at this moment.", "TIME")
+    into: str | None = option("Build a store beside the live one.", "FOLDER_OR_URL")
+    what_if: Path | None = option("Report what this configuration would have changed.", "FILE")
+
+    async def run(self, app: App) -> list[Replayed] | list[WhatIfDifference]:
+        from pipeline.app import replay
+        from pipeline.app.config.loading import load_config
+
+        if self.verify and self.what_if:
+            raise BadArgument("what_if", "it does not go with --verify")
+        if self.what_if:
+            return await replay.what_if(app, load_config(self.what_if), self.into, self.until)
+        if self.verify:
+            return await replay.verify(app, self.into, self.until)
+        rebuilt = await replay.rebuild(app, self.into, self.until)
+        if self.into or not replay.reconfigured(app):
+            return rebuilt
+        app.note("The site last ran with another configuration; this one would have changed:")
+        return await replay.what_if(app, app.config, None, self.until)
+
+
+class LogExport(Command, command="log export"):
+    """Write topics to a JSON Lines file."""
+
+    access = "machine"
+
+    to: str = option("- is standard output.", "FILE", ..., positional=True)
+    topics: Listed[Name] = option("By default, all.", "A,B,...", ())
+
+    async def run(self, app: App) -> int:
+        from pipeline.app.wiring import TOPICS
+        from streams.replay.log_export import export_topics
+
+        topics = list(dict.fromkeys(map(app.topic, self.topics)) or TOPICS)
+        target = sys.stdout.fileno() if self.to == "-" else self.to
+        with writing(self.to):
+            out = open(target, "wb", closefd=self.to != "-")  # noqa: SIM115
+        with out:
+            return await export_topics(app.log, topics, out, whole=len(topics) == len(TOPICS))
+
+
+class LogImport(Command, command="log import"):
+    """Publish an export. One of all topics moves a whole site into an empty log."""
+
+    access = "machine"
+
+    source: str = option("- is standard input.", "FILE", ..., positional=True)
+    inputs: bool = option("Publish only the input events, as new ones.", default=False)
+    speed: Annotated[float, Ge(1e-6)] | None = option(
+        "As --inputs, at this many times the recorded pace.", "N"
+    )
+
+    async def run(self, app: App) -> list[Imported]:
+        from pipeline.app.results import Imported
+        from pipeline.app.wiring import INPUTS, TOPICS
+        from streams.replay.log_import import import_inputs, import_log, read_header
+
+        with reading(self.source) as file:
+            try:
+                header = read_header(file)
+                if header.whole and not self.inputs and not self.speed:
+                    sent = await import_log(app.log, file, header, TOPICS)
+                else:
+                    sent = await import_inputs(app.log, file, INPUTS, self.speed)
+            except BadInput as error:
+                raise error.in_file(name_of(self.source)) from None
+        return [Imported(topic=topic, events=count) for topic, count in sorted(sent.items())]

@@ -1,0 +1,38 @@
+"""The list that a method returns."""
+
+import json
+from collections.abc import Iterable
+from datetime import date
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pipeline.site.results import as_json
+from streams.topic import Event, value_type
+
+if TYPE_CHECKING:
+    import polars as pl
+
+R = TypeVar("R", bound=Event)
+
+
+class Rows(list[R]):
+    def __init__(self, rows: Iterable[R], declared: Any = None) -> None:
+        """The declared type gives an empty frame its columns."""
+        super().__init__(rows)
+        self._declared = declared
+
+    def to_polars(self) -> "pl.DataFrame":
+        """A column for each field of the JSON. An object that has no fixed fields is JSON text."""
+        import polars as pl
+
+        fields = getattr(type(self[0]) if self else self._declared, "model_fields", {})
+        kinds = {f.alias or n: value_type(f.annotation) for n, f in fields.items() if not f.exclude}
+        rows = as_json(list(self))
+        columns = []
+        for name in dict.fromkeys(name for row in rows for name in row) or kinds:
+            values, kind = [row.get(name) for row in rows], kinds.get(name, dict)
+            if kind in (dict, Any) and any(isinstance(value, dict | list) for value in values):
+                values = [None if value is None else json.dumps(value) for value in values]
+            scalar = kind if kind in (int, float, str, bool) else None
+            column = pl.Series(name, values, scalar, strict=False)
+            columns.append(column.cast(pl.String).str.to_date() if kind is date else column)
+        return pl.DataFrame(columns)

@@ -1,0 +1,1 @@
+"""What accounts are granted, and what they have left."""

@@ -1,5 +1,0 @@
-"""What a query returns."""
-
-from typing import Any
-
-Row = dict[str, Any]
