@@ -23,8 +23,9 @@ router = APIRouter()
 
 @router.get(
     "/events/{topic}",
-    response_class=EventSourceResponse,
+    response_class=Response,
     responses={
+        200: {"content": {EventSourceResponse.media_type: {}}},
         410: {"description": "The log does not hold the events after that id."},
     },
 )

@@ -59,7 +59,7 @@ def test_pythons_own_values_are_understood(python):
     assert [one.host for one in python.hosts("n0001", "n000[2-3]", status={"DOWN"})] == ["n0002"]
     placed = python.allocate(f"a{id(python)}", cpu=1, ram="1GiB", time=timedelta(hours=1))
     assert (placed.status, placed.ram_bytes, placed.wall_s) == ("placed", 2**30, 3600)
-    assert "fit" in python.resize(placed.id, cpu=999).refusal
+    assert "no room" in python.resize(placed.id, cpu=999).refusal
     assert python.release(placed.id).status == "released"
 
 
@@ -69,7 +69,7 @@ def test_errors_have_the_same_types_here_and_from_a_server(python):
     with pytest.raises(gridtide.BadInput) as syntax:
         python.rank(jdl="\nRank = ;")
     assert syntax.value.line == 2
-    with pytest.raises(gridtide.BadInput, match="cannot read nowhere"):
+    with pytest.raises(gridtide.BadInput, match="nowhere: No such file"):
         python.ingest("nowhere")
     with pytest.raises(gridtide.Unconfirmed, match="Forget 3 runs"):
         python.forget(cluster="alpha", until="2024-01")

@@ -102,7 +102,8 @@ def test_it_imports_nothing_heavy(login):
     done = subprocess.run(command, env=login.env, capture_output=True, text=True, check=True)
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not {"pydantic", "sqlalchemy", "polars", "numpy", "rich", "aiokafka", "httpx"} & loaded
+    heavy = {"pydantic", "sqlalchemy", "polars", "numpy", "rich", "aiokafka", "httpx"}
+    assert heavy & loaded == set()
 
 
 def test_the_token_comes_from_the_environment(site, serving):

@@ -73,7 +73,7 @@ def hear(web, count, **options):
                 last = line[4:]
             elif line.startswith("data: "):
                 heard.append(json.loads(line[6:])["job_id"])
-            if len(heard) == count:
+            elif not line and len(heard) == count:
                 return last, heard
     raise AssertionError("the stream ended")
 

@@ -26,10 +26,11 @@ class Connection(ABC):
             name: _plain(name, value) for name, value in arguments.items() if value is not None
         }
         for name, option in operation.options.items():
-            if option.path and name in given:
-                paths = given[name] if option.default == () else [given[name]]
-                if not all(isinstance(path, str) for path in paths if isinstance(paths, list)):
-                    raise BadArgument(name, "expected a path")
+            if option.path and (name in given or option.default is ...):
+                value = given.get(name)
+                paths = value if option.default == () and isinstance(value, list) else [value]
+                if not all(isinstance(path, str) for path in paths):
+                    raise BadArgument(name, "give a file's path")
         return operation.on_client(partial(self._send, operation), given)
 
     def _send(

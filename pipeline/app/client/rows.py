@@ -29,9 +29,9 @@ class Rows(list[R]):
         rows = as_json(list(self))
         columns = []
         for name in dict.fromkeys(name for row in rows for name in row) or kinds:
-            values, kind = [row.get(name) for row in rows], kinds.get(name, dict)
-            if kind in (dict, Any) and any(isinstance(value, dict | list) for value in values):
-                values = [None if value is None else json.dumps(value) for value in values]
+            values, kind = [row.get(name) for row in rows], kinds.get(name, Any)
+            if kind is dict or (kind is Any and any(isinstance(v, dict | list) for v in values)):
+                kind, values = str, [None if v is None else json.dumps(v) for v in values]
             scalar = kind if kind in (int, float, str, bool) else None
             column = pl.Series(name, values, scalar, strict=False)
             columns.append(column.cast(pl.String).str.to_date() if kind is date else column)

@@ -85,7 +85,10 @@ def _method(operation: type[Operation]) -> Callable[..., Any]:
         )
         if not operation.streams() and not isinstance(answer, list):
             return next(parts)
-        return Rows(chain.from_iterable(parts), get_args(result_type(operation))[0])
+        row_type = result_type(operation)
+        while get_args(row_type):
+            row_type = get_args(row_type)[0]
+        return Rows(chain.from_iterable(parts), row_type)
 
     helps = (f"{name}: {option.help}" for name, option in operation.options.items())
     method.__doc__ = "\n".join([inspect.getdoc(operation) or "", "", *helps])
