@@ -102,7 +102,7 @@ def test_it_imports_nothing_heavy(login):
     done = subprocess.run(command, env=login.env, capture_output=True, text=True, check=True)
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    heavy = {"pydantic", "sqlalchemy", "polars", "numpy", "rich", "aiokafka", "httpx"}
+    heavy = {"sqlalchemy", "polars", "numpy", "rich", "aiokafka", "httpx", "fastapi", "asyncio"}
     assert heavy & loaded == set()
 
 

@@ -1,347 +1,149 @@
-"""The first tables."""
+"""The first tables. They are spelt out here, so that they never follow a later declaration."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text
 
 revision = "0001"
 down_revision = None
 
-KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+KEY = Text().with_variant(Text(collation="C"), "postgresql")
+
+Columns = list[Column[Any]]
+
+
+def required(kind: Any, names: str) -> Columns:
+    return [Column(name, kind, nullable=False) for name in names.split()]
+
+
+def optional(kind: Any, names: str, comment: str | None = None) -> Columns:
+    return [Column(name, kind, comment=comment) for name in names.split()]
+
+
+def create(name: str, key: str, *groups: Columns, index: str = "", **options: Any) -> None:
+    columns = (column for group in groups for column in group)
+    op.create_table(name, *columns, sa.PrimaryKeyConstraint(*key.split()), **options)
+    if index:
+        op.create_index(f"ix_{name}_{index}", name, [index])
 
 
 def upgrade() -> None:
-    op.create_table(
-        "worker_outbox",
-        sa.Column("consumer", sa.Text(), nullable=False),
-        sa.Column("partition", sa.Integer(), nullable=False),
-        sa.Column("batch", sa.BigInteger(), nullable=False),
-        sa.Column("topic", sa.Text(), nullable=False),
-        sa.Column("records", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("consumer", "partition", "batch", "topic"),
-    )
-    op.create_table(
-        "worker_progress",
-        sa.Column("consumer", sa.Text(), nullable=False),
-        sa.Column("partition", sa.Integer(), nullable=False),
-        sa.Column("batch", sa.BigInteger(), nullable=False),
-        sa.Column("progress", sa.Text(), nullable=False),
-        sa.Column("settings", sa.JSON()),
-        sa.PrimaryKeyConstraint("consumer", "partition"),
-    )
-    op.create_table(
-        "worker_replayed",
-        sa.Column("consumer", sa.Text(), nullable=False),
-        sa.Column("snapshot", sa.Text()),
-        sa.PrimaryKeyConstraint("consumer"),
-    )
-    op.create_table(
+    for part in (_workers, _usage, _health, _measurements, _rank_and_allocate):
+        part()
+
+
+def _workers() -> None:
+    def batch() -> Columns:
+        partition = required(Text, "consumer") + required(Integer, "partition")
+        return partition + required(BigInteger, "batch")
+
+    outbox = required(Text, "topic") + required(LargeBinary, "records")
+    create("worker_outbox", "consumer partition batch topic", batch(), outbox)
+    progress = required(Text, "progress") + optional(JSON, "settings")
+    create("worker_progress", "consumer partition", batch(), progress)
+    create("worker_replayed", "consumer", required(Text, "consumer"), optional(Text, "snapshot"))
+
+
+def _usage() -> None:
+    create(
         "jobs",
-        sa.Column("cluster", KEY, nullable=False),
-        sa.Column("job_id", KEY, nullable=False),
-        sa.Column("ended_ms", sa.BigInteger(), nullable=False),
-        sa.Column("name", sa.Text()),
-        sa.Column("user", sa.Text()),
-        sa.Column("group", sa.Text()),
-        sa.Column("account", sa.Text()),
-        sa.Column("queue", sa.Text()),
-        sa.Column("state", sa.Text()),
-        sa.Column("exit_code", sa.BigInteger()),
-        sa.Column("submitted_ms", sa.BigInteger()),
-        sa.Column("started_ms", sa.BigInteger()),
-        sa.Column("wall_s", sa.Double()),
-        sa.Column("cpu_s", sa.Double()),
-        sa.Column("requested_wall_s", sa.Double()),
-        sa.Column("nodes", sa.BigInteger()),
-        sa.Column("cpus", sa.BigInteger()),
-        sa.Column("gpus", sa.BigInteger()),
-        sa.Column("ram_bytes", sa.BigInteger()),
-        sa.Column("energy_j", sa.Double()),
-        sa.Column("hosts", sa.Text()),
-        sa.Column("allocation_id", sa.Text()),
-        sa.Column("subjob", sa.Boolean()),
-        sa.Column("extra", sa.Text()),
-        sa.PrimaryKeyConstraint("cluster", "ended_ms", "job_id"),
+        "cluster ended_ms job_id",
+        required(KEY, "cluster job_id") + required(BigInteger, "ended_ms"),
+        optional(Text, "name user group account queue state"),
+        optional(BigInteger, "exit_code submitted_ms started_ms"),
+        optional(Double, "wall_s cpu_s requested_wall_s"),
+        optional(BigInteger, "nodes cpus gpus ram_bytes") + optional(Double, "energy_j"),
+        optional(Text, "hosts allocation_id") + optional(Boolean, "subjob"),
+        optional(Text, "extra"),
     )
-    op.create_table(
+    create(
         "usage_clusters",
-        sa.Column("cluster", KEY, nullable=False),
-        sa.Column("timezone", sa.Text(), comment="The zone of its days."),
-        sa.Column(
-            "rates", sa.Text(), comment="The rates at which its charges were last published."
-        ),
-        sa.Column("latest_ms", sa.BigInteger(), comment="No job of it ended later."),
-        sa.Column("longest_ms", sa.BigInteger(), comment="No job of it ran longer."),
-        sa.PrimaryKeyConstraint("cluster"),
+        "cluster",
+        required(KEY, "cluster") + optional(Text, "timezone", "The zone of its days."),
+        optional(Text, "rates", "The rates at which its charges were last published."),
+        optional(BigInteger, "latest_ms", "No job of it ended later."),
+        optional(BigInteger, "longest_ms", "No job of it ran longer."),
     )
-    op.create_table(
-        "usage_daily",
-        sa.Column("cluster", KEY, nullable=False),
-        sa.Column("day", KEY, nullable=False),
-        sa.Column("account", KEY, nullable=False),
-        sa.Column("user", KEY, nullable=False),
-        sa.Column("queue", KEY, nullable=False),
-        sa.Column("runs", sa.BigInteger()),
-        sa.Column("core_milli", sa.BigInteger()),
-        sa.Column("cpu_milli", sa.BigInteger()),
-        sa.Column("gpu_milli", sa.BigInteger()),
-        sa.Column("energy_milli", sa.BigInteger()),
-        sa.Column("core_runs", sa.BigInteger()),
-        sa.Column("cpu_runs", sa.BigInteger()),
-        sa.Column("gpu_runs", sa.BigInteger()),
-        sa.Column("energy_runs", sa.BigInteger()),
-        sa.Column("busy_milli", sa.BigInteger()),
-        sa.Column("held_milli", sa.BigInteger()),
-        sa.Column("jobs", sa.BigInteger()),
-        sa.Column("completed", sa.BigInteger()),
-        sa.Column("judged", sa.BigInteger()),
-        sa.Column("ran_milli", sa.BigInteger()),
-        sa.Column("asked_milli", sa.BigInteger()),
-        sa.Column("waits", sa.Text(), comment="A histogram of the waits."),
-        sa.PrimaryKeyConstraint("cluster", "day", "account", "user", "queue"),
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
-        "usage_monthly",
-        sa.Column("cluster", KEY, nullable=False),
-        sa.Column("day", KEY, nullable=False),
-        sa.Column("account", KEY, nullable=False),
-        sa.Column("user", KEY, nullable=False),
-        sa.Column("queue", KEY, nullable=False),
-        sa.Column("runs", sa.BigInteger()),
-        sa.Column("core_milli", sa.BigInteger()),
-        sa.Column("cpu_milli", sa.BigInteger()),
-        sa.Column("gpu_milli", sa.BigInteger()),
-        sa.Column("energy_milli", sa.BigInteger()),
-        sa.Column("core_runs", sa.BigInteger()),
-        sa.Column("cpu_runs", sa.BigInteger()),
-        sa.Column("gpu_runs", sa.BigInteger()),
-        sa.Column("energy_runs", sa.BigInteger()),
-        sa.Column("busy_milli", sa.BigInteger()),
-        sa.Column("held_milli", sa.BigInteger()),
-        sa.Column("jobs", sa.BigInteger()),
-        sa.Column("completed", sa.BigInteger()),
-        sa.Column("judged", sa.BigInteger()),
-        sa.Column("ran_milli", sa.BigInteger()),
-        sa.Column("asked_milli", sa.BigInteger()),
-        sa.Column("waits", sa.Text(), comment="A histogram of the waits."),
-        sa.PrimaryKeyConstraint("cluster", "day", "account", "user", "queue"),
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
-        "fabric_changes",
-        sa.Column("at_ms", sa.BigInteger(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("batch", sa.BigInteger(), nullable=False),
-        sa.Column("place", sa.BigInteger(), nullable=False),
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("event", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("at_ms", "digest"),
-    )
-    op.create_table(
-        "fabric_layouts",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("layout", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("fabric"),
-    )
-    op.create_table(
-        "fabric_local_ports",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("guid", sa.Text(), nullable=False),
-        sa.Column("port", sa.BigInteger(), nullable=False),
-        sa.Column("host", sa.Text(), nullable=False),
-        sa.Column("device", sa.Text()),
-        sa.Column("up", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("fabric", "guid", "port"),
-    )
-    op.create_table(
-        "fabric_records",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("number", sa.BigInteger(), nullable=False),
-        sa.Column("event", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("fabric", "number"),
-    )
-    op.create_table(
-        "health_alerts",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
-        sa.Column("since_ms", sa.BigInteger(), nullable=False),
-        sa.Column("resolved_ms", sa.BigInteger()),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "health_fabric_spells",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("since_ms", sa.BigInteger(), nullable=False),
-        sa.Column("until_ms", sa.BigInteger()),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
-        sa.Column("fabric", sa.Text()),
-        sa.Column("switches", sa.JSON(), nullable=False),
-        sa.Column("hosts", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", "since_ms"),
-    )
-    op.create_index("ix_health_fabric_spells_until_ms", "health_fabric_spells", ["until_ms"])
-    op.create_table(
-        "health_hosts",
-        sa.Column("cluster", sa.Text(), nullable=False),
-        sa.Column("host", sa.Text(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("event", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("cluster", "host"),
-    )
-    op.create_table(
-        "health_measured_spells",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("since_ms", sa.BigInteger(), nullable=False),
-        sa.Column("until_ms", sa.BigInteger()),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
-        sa.Column("fabric", sa.Text()),
-        sa.Column("switches", sa.JSON(), nullable=False),
-        sa.Column("hosts", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", "since_ms"),
-    )
-    op.create_index("ix_health_measured_spells_until_ms", "health_measured_spells", ["until_ms"])
-    op.create_table(
+    for name in ("usage_daily", "usage_monthly"):
+        create(
+            name,
+            key := "cluster day account user queue",
+            required(KEY, key),
+            optional(BigInteger, "runs core_milli cpu_milli gpu_milli energy_milli"),
+            optional(BigInteger, "core_runs cpu_runs gpu_runs energy_runs busy_milli held_milli"),
+            optional(BigInteger, "jobs completed judged ran_milli asked_milli"),
+            optional(Text, "waits", "A histogram of the waits."),
+            sqlite_with_rowid=False,
+        )
+
+
+def _port() -> Columns:
+    return required(Text, "fabric guid") + required(BigInteger, "port")
+
+
+def _event() -> Columns:
+    return required(LargeBinary, "event")
+
+
+def _health() -> None:
+    change = required(BigInteger, "at_ms") + required(Text, "digest")
+    order = required(BigInteger, "batch place") + required(Text, "fabric kind")
+    create("fabric_changes", "at_ms digest", change, order, _event())
+    create("fabric_layouts", "fabric", required(Text, "fabric"), required(JSON, "layout"))
+    report = required(Text, "host") + optional(Text, "device") + required(Boolean, "up")
+    create("fabric_local_ports", "fabric guid port", _port(), report)
+    record = required(Text, "fabric") + required(BigInteger, "number")
+    create("fabric_records", "fabric number", record, _event())
+    create("health_hosts", "cluster host", required(Text, "cluster host status"), _event())
+    for name in ("health_alerts", "allocation_alerts"):
+        alert = required(Text, "id") + required(BigInteger, "version")
+        times = required(BigInteger, "since_ms") + optional(BigInteger, "resolved_ms")
+        create(name, "id", alert, required(Text, "status kind summary"), times)
+    for name in ("health_fabric_spells", "health_measured_spells"):
+        times = required(BigInteger, "since_ms") + optional(BigInteger, "until_ms")
+        fault = required(Text, "kind summary") + optional(Text, "fabric")
+        places = required(JSON, "switches hosts")
+        create(name, "id since_ms", required(Text, "id"), times, fault, places, index="until_ms")
+
+
+def _measurements() -> None:
+    def hour() -> Columns:
+        sums = required(BigInteger, "hour_ms sent_bytes received_bytes wait_ticks error_count")
+        peaks = optional(Double, "peak_send_bytes_per_s peak_receive_bytes_per_s")
+        return sums + peaks + required(JSON, "errors") + required(Boolean, "exact")
+
+    latest = required(BigInteger, "at_ms") + required(Text, "latest") + required(JSON, "excess")
+    create("port_counters", "fabric guid port", _port(), latest, hour())
+    create("port_hours", "hour_ms fabric guid port", _port(), hour())
+    fault = required(Text, "counter") + required(Boolean, "stuck")
+    create("port_faults", "fabric guid port", _port(), fault, required(BigInteger, "until_ms"))
+    create(
         "nettest_series",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("cluster", sa.Text(), nullable=False),
-        sa.Column("tool", sa.Text()),
-        sa.Column("transport", sa.Text()),
-        sa.Column("test", sa.Text()),
-        sa.Column("source", sa.Text()),
-        sa.Column("target", sa.Text()),
-        sa.Column("size_bytes", sa.BigInteger()),
-        sa.Column("participants", sa.BigInteger()),
-        sa.Column("throttled", sa.Boolean(), nullable=False),
-        sa.Column("document", sa.Text()),
-        sa.Column("at_ms", sa.BigInteger(), nullable=False),
-        sa.Column("rtt_us", sa.Double()),
-        sa.Column("rtt_min_us", sa.Double()),
-        sa.Column("rtt_mean_us", sa.Double()),
-        sa.Column("rtt_p99_us", sa.Double()),
-        sa.Column("bandwidth_bytes_per_s", sa.Double()),
-        sa.Column("bus_bandwidth_bytes_per_s", sa.Double()),
-        sa.Column("error", sa.Text()),
-        sa.Column("timed_out", sa.Boolean(), nullable=False),
-        sa.Column("file", sa.Text()),
-        sa.Column("samples", sa.BigInteger(), nullable=False),
-        sa.Column("failures", sa.BigInteger(), nullable=False),
-        sa.Column("usual_rtt_us", sa.Double()),
-        sa.Column("usual_bandwidth_bytes_per_s", sa.Double()),
-        sa.Column("recent", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
+        "id",
+        required(Text, "id cluster") + optional(Text, "tool transport test source target"),
+        optional(BigInteger, "size_bytes participants") + required(Boolean, "throttled"),
+        optional(Text, "document") + required(BigInteger, "at_ms"),
+        optional(Double, "rtt_us rtt_min_us rtt_mean_us rtt_p99_us"),
+        optional(Double, "bandwidth_bytes_per_s bus_bandwidth_bytes_per_s"),
+        optional(Text, "error") + required(Boolean, "timed_out") + optional(Text, "file"),
+        required(BigInteger, "samples failures"),
+        optional(Double, "usual_rtt_us usual_bandwidth_bytes_per_s") + required(JSON, "recent"),
     )
-    op.create_table(
-        "nettest_undated", sa.Column("id", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("id")
-    )
-    op.create_table(
-        "port_counters",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("guid", sa.Text(), nullable=False),
-        sa.Column("port", sa.BigInteger(), nullable=False),
-        sa.Column("at_ms", sa.BigInteger(), nullable=False),
-        sa.Column("latest", sa.Text(), nullable=False),
-        sa.Column("excess", sa.JSON(), nullable=False),
-        sa.Column("hour_ms", sa.BigInteger(), nullable=False),
-        sa.Column("sent_bytes", sa.BigInteger(), nullable=False),
-        sa.Column("received_bytes", sa.BigInteger(), nullable=False),
-        sa.Column("wait_ticks", sa.BigInteger(), nullable=False),
-        sa.Column("error_count", sa.BigInteger(), nullable=False),
-        sa.Column("peak_send_bytes_per_s", sa.Double()),
-        sa.Column("peak_receive_bytes_per_s", sa.Double()),
-        sa.Column("errors", sa.JSON(), nullable=False),
-        sa.Column("exact", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("fabric", "guid", "port"),
-    )
-    op.create_table(
-        "port_faults",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("guid", sa.Text(), nullable=False),
-        sa.Column("port", sa.BigInteger(), nullable=False),
-        sa.Column("counter", sa.Text(), nullable=False),
-        sa.Column("stuck", sa.Boolean(), nullable=False),
-        sa.Column("until_ms", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("fabric", "guid", "port"),
-    )
-    op.create_table(
-        "port_hours",
-        sa.Column("fabric", sa.Text(), nullable=False),
-        sa.Column("guid", sa.Text(), nullable=False),
-        sa.Column("port", sa.BigInteger(), nullable=False),
-        sa.Column("hour_ms", sa.BigInteger(), nullable=False),
-        sa.Column("sent_bytes", sa.BigInteger(), nullable=False),
-        sa.Column("received_bytes", sa.BigInteger(), nullable=False),
-        sa.Column("wait_ticks", sa.BigInteger(), nullable=False),
-        sa.Column("error_count", sa.BigInteger(), nullable=False),
-        sa.Column("peak_send_bytes_per_s", sa.Double()),
-        sa.Column("peak_receive_bytes_per_s", sa.Double()),
-        sa.Column("errors", sa.JSON(), nullable=False),
-        sa.Column("exact", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("hour_ms", "fabric", "guid", "port"),
-    )
-    op.create_table(
-        "allocate_view",
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("cluster", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("changed_ms", sa.BigInteger(), nullable=False),
-        sa.Column("value", sa.Text()),
-        sa.PrimaryKeyConstraint("kind", "cluster", "name"),
-    )
-    op.create_index("ix_allocate_view_changed_ms", "allocate_view", ["changed_ms"])
-    op.create_table(
-        "allocation_alerts",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
-        sa.Column("since_ms", sa.BigInteger(), nullable=False),
-        sa.Column("resolved_ms", sa.BigInteger()),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "allocation_charges",
-        sa.Column("account", sa.Text(), nullable=False),
-        sa.Column("day", sa.Text(), nullable=False),
-        sa.Column("cluster", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("charge", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("account", "day", "cluster"),
-    )
-    op.create_table(
-        "allocations",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("sequence", sa.BigInteger(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("account", sa.Text()),
-        sa.Column("reserved", sa.Double()),
-        sa.Column("event", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
+    create("nettest_undated", "id", required(Text, "id"))
+
+
+def _rank_and_allocate() -> None:
+    for name in ("rank_view", "allocate_view"):
+        record = required(BigInteger, "version changed_ms") + optional(Text, "value")
+        create(name, key := "kind cluster name", required(Text, key), record, index="changed_ms")
+    ranking = required(BigInteger, "version") + required(Text, "digest")
+    create("rank_published", "profile", required(Text, "profile"), ranking)
+    charge = required(BigInteger, "version") + required(Double, "charge")
+    create("allocation_charges", key := "account day cluster", required(Text, key), charge)
+    state = required(Text, "id") + required(BigInteger, "sequence") + required(Text, "status")
+    reservation = optional(Text, "account") + optional(Double, "reserved")
+    create("allocations", "id", state, reservation, _event())
     op.create_index("allocations_by_sequence", "allocations", ["sequence"])
     op.create_index("allocations_by_status", "allocations", ["status", "sequence"])
-    op.create_table(
-        "rank_published",
-        sa.Column("profile", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("profile"),
-    )
-    op.create_table(
-        "rank_view",
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("cluster", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("changed_ms", sa.BigInteger(), nullable=False),
-        sa.Column("value", sa.Text()),
-        sa.PrimaryKeyConstraint("kind", "cluster", "name"),
-    )
-    op.create_index("ix_rank_view_changed_ms", "rank_view", ["changed_ms"])
