@@ -20,7 +20,7 @@ from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.nettest.probes.wire import ProbeRequest, ask
 from streams.clock import now_ms
-from streams.runtime.lag import lag
+from streams.runtime.store_check import lag
 from testbed.services.servers import free_port, listening, stop, wait_for
 from testbed.sites import GRIDTIDE, Site
 

@@ -127,8 +127,8 @@ class ConsumerSpec:
     """A table with `info={"expires": True}` holds what expiring topics gave."""
     settings: type[BaseModel]
     """Its fields are named as keys of the configuration. They are recorded in the journal."""
-    load: Callable[[Any, sa.Connection, int], Consumer]
-    """Build the consumer from its settings, its tables and its partition."""
+    load: Callable[[Any, sa.Connection], Consumer]
+    """Build the consumer from its settings and its tables."""
     decides: tuple[Topic[Any], ...] = ()
     """The outputs that a lost store takes as recorded."""
     max_batch: int = 5000

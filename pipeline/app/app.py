@@ -24,8 +24,8 @@ from streams.errors import BadConfig, Detached, Unreachable
 from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import Log
 from streams.replay.replayer import Replay
-from streams.runtime.lag import lag
 from streams.runtime.retry import Readiness
+from streams.runtime.store_check import lag
 from streams.settings import StoreSettings, is_postgresql
 from streams.store.database import Store
 from streams.store.state import M, ReadCache

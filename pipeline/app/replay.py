@@ -13,14 +13,13 @@ from pipeline.site.units import format_moment
 from streams.errors import Damaged, Unreachable
 from streams.replay.replayer import Replay, ReplayReport
 from streams.replay.what_if import Comparison
-from streams.runtime.task import Task
+from streams.runtime.task import Task, tasks_of
 from streams.store.database import Store
 
 
 def _live_tasks(app: App) -> list[Task]:
     """Each with the progress and the settings that the live store has."""
-    replays = (Replay(app.log, app.store, spec, code_version()) for spec in CONSUMERS)
-    tasks = [task for one in replays for task in one.tasks(app.store)]
+    tasks = [t for spec in CONSUMERS for t in tasks_of(spec, app.log, app.store, code_version())]
     for task in tasks:
         task.load()
     return tasks

@@ -11,7 +11,7 @@ from pipeline.site.hostlists import fold_hosts
 from streams.clock import now_ms
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged
-from streams.runtime.lag import lag
+from streams.runtime.store_check import lag
 from streams.sources.runner import REPORT_EVERY_MS, SourceState, source_states
 
 SILENT_MS = 4 * REPORT_EVERY_MS

@@ -33,7 +33,7 @@ from streams.sources.runner import SOURCES, Source
 from streams.topic import Topic
 
 
-def _load_usage(config: UsageConfig, db: sa.Connection, partition: int) -> Consumer:
+def _load_usage(config: UsageConfig, db: sa.Connection) -> Consumer:
     from pipeline.accounting.usage.consumer import UsageConsumer
 
     return UsageConsumer(config.timezone, config.usage.rates)
@@ -52,7 +52,7 @@ USAGE_CONSUMER = ConsumerSpec(
 )
 
 
-def _load_health(config: HealthConfig, db: sa.Connection, partition: int) -> Consumer:
+def _load_health(config: HealthConfig, db: sa.Connection) -> Consumer:
     from pipeline.health.consumer import HealthConsumer
 
     return HealthConsumer(config, config.health, db)
@@ -70,7 +70,7 @@ HEALTH_CONSUMER = ConsumerSpec(
 )
 
 
-def _load_allocate(config: AllocateConfig, db: sa.Connection, partition: int) -> Consumer:
+def _load_allocate(config: AllocateConfig, db: sa.Connection) -> Consumer:
     from pipeline.allocation.consumer import AllocateConsumer
 
     return AllocateConsumer(config, db)
@@ -88,7 +88,7 @@ ALLOCATE_CONSUMER = ConsumerSpec(
 )
 
 
-def _load_rank(config: RankConfig, db: sa.Connection, partition: int) -> Consumer:
+def _load_rank(config: RankConfig, db: sa.Connection) -> Consumer:
     from pipeline.ranking.consumer import RankConsumer
 
     return RankConsumer(config, db)

@@ -11,9 +11,8 @@ import typer
 from pipeline.app.api import OPERATIONS
 from pipeline.cli import services, views  # noqa: F401 (the views register themselves)
 from pipeline.cli.commands import SiteAddress, command_of
-from pipeline.cli.logs import log_as_a_command
 from pipeline.cli.output import printable
-from pipeline.cli.tuning import tune_command
+from pipeline.cli.process import log_as_a_command, tune_command
 from streams.errors import GridtideError
 
 GROUPS = {

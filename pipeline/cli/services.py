@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from pipeline.cli.logs import log_as_a_service
 from pipeline.cli.output import print_table, say
-from pipeline.cli.tuning import tune_workers
+from pipeline.cli.process import log_as_a_service, tune_workers
 from streams.errors import BadConfig
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from pipeline.health.queries import host_counts
 from pipeline.nettest.queries import heat_map
 from pipeline.web.replies import Served, to_json
 from streams.clock import day_of, midnight_ms, now_ms
-from streams.runtime.lag import stored_progress
+from streams.runtime.store_check import stored_progress
 
 USAGE_DAYS = 30
 SHOWN = 50

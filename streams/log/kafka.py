@@ -71,10 +71,7 @@ class KafkaLog:
             raise
 
     async def bounds(self, topic: Topic[Any]) -> list[range]:
-        tps = [
-            self._broker.topic_partition((topic, p))
-            for p in range(topic.partitions(self.partitions))
-        ]
+        tps = self._broker.partitions_of(topic)
         async with self._broker.deadline():
             async with self._starting:
                 if not self._surveyor:
@@ -89,8 +86,7 @@ class KafkaLog:
     async def reader(self, positions: Mapping[TopicPartition, int]) -> AsyncIterator["KafkaReader"]:
         async with self._broker.deadline():
             consumer = await self._broker.consumer(
-                fetch_max_wait_ms=2000,
-                max_partition_fetch_bytes=4 * 2**20,
+                fetch_max_wait_ms=2000, max_partition_fetch_bytes=4 * 2**20
             )
         read_in_bulk(consumer)
         try:
@@ -136,9 +132,7 @@ class KafkaReader:
         self.positions = positions
         self._broker = broker
         self._consumer = consumer
-        self._tps: dict[KafkaPartition, TopicPartition] = {
-            broker.topic_partition(tp): tp for tp in positions
-        }
+        self._tps = {broker.topic_partition(tp): tp for tp in positions}
         consumer.assign(list(self._tps))
         for assigned, tp in self._tps.items():
             consumer.seek(assigned, positions[tp])

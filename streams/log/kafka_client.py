@@ -68,6 +68,10 @@ class Broker:
     def topic_partition(self, tp: TopicPartition) -> KafkaPartition:
         return KafkaPartition(self.name(tp[0]), tp[1])
 
+    def partitions_of(self, topic: Topic[Any]) -> list[KafkaPartition]:
+        count = topic.partitions(self.settings.partitions)
+        return [self.topic_partition((topic, partition)) for partition in range(count)]
+
     @asynccontextmanager
     async def deadline(self, extra_s: float = 0) -> AsyncIterator[Callable[[], None]]:
         """Turn failure or silence into `Unreachable`. Call what this yields after progress."""

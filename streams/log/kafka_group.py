@@ -48,9 +48,7 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
                 max_poll_interval_ms=2**31 - 1,
             )
         if self._one_shot:
-            partitions = self._broker.settings.partitions
-            tps = [(t, p) for t in self._inputs for p in range(t.partitions(partitions))]
-            self._member.assign([self._broker.topic_partition(tp) for tp in tps])
+            self._member.assign([tp for t in self._inputs for tp in self._broker.partitions_of(t)])
             self.on_partitions_assigned(self._member.assignment())
         else:
             self._member.subscribe([self._broker.name(t) for t in self._inputs], listener=self)

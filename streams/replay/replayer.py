@@ -17,7 +17,7 @@ from streams.replay.rerun import Outcome, Rerun
 from streams.replay.table_diff import first_difference
 from streams.runtime.journal import digest, entries
 from streams.runtime.store_check import load_live
-from streams.runtime.task import Stale, Task
+from streams.runtime.task import Stale, Task, tasks_of
 from streams.store.database import Store, upsert
 from streams.store.progress import REPLAYED
 
@@ -63,7 +63,7 @@ class Replay:
     def mark(self, snapshot: str | None) -> None:
         """Claim the store for this replay. Only a plain rebuild may go on from an earlier one."""
         name = self.spec.name
-        tasks = self.tasks(self.store)
+        tasks = self._tasks(self.store)
         with self.store.write(name) as db:
             for task in tasks:
                 task.load(db)
@@ -77,14 +77,14 @@ class Replay:
     ) -> ReplayReport:
         """Run what the store lacks, with decisions as recorded; or, given settings, a what-if."""
         report = ReplayReport(self.spec.name)
-        for task in self.tasks(self.store):
+        for task in self._tasks(self.store):
             await self._rebuild(task, report, settings, watch)
         return report
 
     async def restore(self) -> ReplayReport:
         """Rebuild the live store, on which workers may be doing the same."""
         report = ReplayReport(self.spec.name)
-        for task in self.tasks(self.store):
+        for task in self._tasks(self.store):
             await load_live(self.log, task)
             while True:
                 with suppress(Stale):
@@ -111,7 +111,7 @@ class Replay:
     async def verify(self, live: Store) -> ReplayReport:
         """Decide everything again; compare each output, and the tables where `live` stands."""
         report = ReplayReport(self.spec.name)
-        tasks = self.tasks(self.store)
+        tasks = self._tasks(self.store)
         for task in tasks:
             task.load()
             if task.progress.batch:
@@ -122,7 +122,7 @@ class Replay:
             if self.until_ms is None:
                 held = [await task.journalled(self.log) for task in tasks]
                 with live.read(self.spec.name) as db:
-                    for theirs, ours, rerun in zip(self.tasks(live), tasks, reruns, strict=True):
+                    for theirs, ours, rerun in zip(self._tasks(live), tasks, reruns, strict=True):
                         unsent = theirs.load(db)
                         async for _ in entries(
                             self.log, theirs.journal, theirs.progress.batch, held[ours.partition]
@@ -136,12 +136,8 @@ class Replay:
             report.difference = difference
         return report
 
-    def tasks(self, store: Store) -> list[Task]:
-        partitions = self.log.partitions
-        return [
-            Task(self.spec, p, partitions, store, self.code)
-            for p in self.spec.partitions(partitions)
-        ]
+    def _tasks(self, store: Store) -> list[Task]:
+        return tasks_of(self.spec, self.log, store, self.code)
 
     def _count(self, outcome: Outcome, report: ReplayReport) -> None:
         events = sum(span.stop - span.start for span in outcome.recorded.inputs.values())

@@ -82,13 +82,8 @@ class Task:
         row = db.execute(sa.select(PROGRESS).where(self._row)).first()
         self.progress = Progress.model_validate_json(row.progress) if row else Progress()
         self.settings = row.settings if row else None
-        topics: list[Topic[Any]] = [
-            self.journal[0],
-            DEAD_LETTERS,
-            *self.spec.inputs,
-            *self.spec.outputs,
-        ]
-        by_name = {topic.name: topic for topic in topics}
+        topics = self.journal[0], DEAD_LETTERS, *self.spec.inputs, *self.spec.outputs
+        by_name: dict[str, Topic[Any]] = {topic.name: topic for topic in topics}
         unsent = db.execute(sa.select(OUTBOX).where(self._rows_of(OUTBOX)).order_by(OUTBOX.c.batch))
         return [self._address(ProducerBatch(by_name[r.topic], *unpack(r.records))) for r in unsent]
 
@@ -108,7 +103,7 @@ class Task:
             self._claim(db)
             if consumer is None or reconfigured:
                 settings = self.spec.settings.model_validate(work.settings)
-                consumer = self.spec.load(settings, db, self.partition)
+                consumer = self.spec.load(settings, db)
             forwarded = dict(self.progress.forwarded)
             batch = self._batch(work, reconfigured, forwarded)
             deadline_ms = consumer.apply(batch, db)
@@ -117,13 +112,9 @@ class Task:
             journal = self.journal[0].encode([again or entry])
             batches = [self._identify(output, batch.version) for output in (journal, *outputs)]
             if outbox:
-                rows = [
-                    {"topic": p.topic.name, "records": pack(p.keys, p.values, p.ids)}
-                    for p in batches
-                ]
-                db.execute(
-                    sa.insert(OUTBOX), [self._key | {"batch": entry.batch} | r for r in rows]
-                )
+                key = self._key | {"batch": entry.batch}
+                packed = ((one.topic.name, pack(one.keys, one.values, one.ids)) for one in batches)
+                db.execute(sa.insert(OUTBOX), [key | {"topic": t, "records": r} for t, r in packed])
             progress = self._advanced(work, entry, forwarded, deadline_ms)
             if again:  # so that the next live batch records any change of code
                 progress = progress.model_copy(update={"code": again.code or self.progress.code})
@@ -239,6 +230,11 @@ class Task:
 
     def _address(self, output: ProducerBatch) -> ProducerBatch:
         return replace(output, partition=self.journal[1]) if is_journal(output.topic) else output
+
+
+def tasks_of(spec: ConsumerSpec, log: Log, store: Store, code: str) -> list[Task]:
+    """One for each partition."""
+    return [Task(spec, at, log.partitions, store, code) for at in spec.partitions(log.partitions)]
 
 
 def _without_repeats(records: RecordBatch, forwarded: dict[str, tuple[int, int]]) -> RecordBatch:

@@ -2,8 +2,8 @@ import csv
 import json
 import logging
 
-from pipeline.cli.logs import log_as_a_command
 from pipeline.cli.output import ROWS_AT_ONCE, Output, print_table, show
+from pipeline.cli.process import log_as_a_command
 
 
 def test_json_is_one_array_however_many_rows_stream_through(capsysbinary):

@@ -13,7 +13,7 @@ from streams.errors import BadConfig, Damaged, Unreachable
 from streams.log.kafka import KafkaLog
 from streams.log.kafka_internals import read_in_bulk
 from streams.log.protocols import partition_of
-from streams.runtime.lag import lag
+from streams.runtime.store_check import lag
 from streams.settings import KafkaSettings
 from testbed.services.kafka import Kafka
 from testbed.services.servers import free_port, require

@@ -13,7 +13,7 @@ from streams.replay.log_export import export_topics
 from streams.replay.log_import import Offsets, import_inputs, import_log, read_header
 from streams.replay.replayer import Replay
 from streams.runtime.journal import JOURNAL, journal_of
-from streams.runtime.lag import lag
+from streams.runtime.store_check import lag
 from streams.supervisor import Supervisor
 from streams.topic import Topic
 from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Add, Adder, Total, Toy
@@ -157,7 +157,7 @@ async def test_a_site_takes_any_number_of_further_consumers_and_they_move_with_i
 
 
 class Counter:
-    def __init__(self, config, db, partition):
+    def __init__(self, config, db):
         pass
 
     def apply(self, batch, db):

@@ -37,7 +37,7 @@ SUMS = sa.Table(
 
 
 class Adder:
-    def __init__(self, config, db, partition):
+    def __init__(self, config, db):
         self.factor = config.factor
         self.sums = dict(db.execute(sa.select(SUMS)).all())
 
