@@ -14,6 +14,8 @@ from pathlib import Path
 import httpx
 
 from benchmarks.usage_jobs import CLUSTERS, gridtide, publish_jobs, tree_cpu_s
+from gridtide import connect
+from gridtide import open as open_site
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.site.hostlists import fold_hosts
@@ -30,11 +32,17 @@ JDL = "Requirements = other.GlueCEInfoTotalCPUs > 8; Rank = other.GlueCEInfoTota
 COMMANDS = [
     *("--help", "config check", "status", "usage", "usage --by account,month"),
     *("usage --by user --since 2026-01 --until 2026-02", "jobs", "jobs --user user599"),
+    "jobs --limit 200000 -o csv",
     *("budgets", "rank", "rank job.jdl --explain", "rank --at now"),
     "allocate one --count 4 --cpu 32 --ram 8GiB",
     *("release one", "allocations", "allocations --by-host", "hosts", "alerts", "fabric show"),
     *("fabric changes", "fabric impact", "fabric export --as slurm", "fabric counters"),
     *("nettest report", "dead-letters", "tail alerts --no-follow", "schema"),
+]
+METHODS = [
+    ("usage", {"by": "account,month"}),
+    ("jobs", {"limit": 50_000}),
+    *((method, {}) for method in ("rank", "hosts", "host_loads", "allocations", "nettest_report")),
 ]
 ROUTES = [
     *("/", "/readyz", "/metrics", "/api/status", "/api/rank?explain=1", "/api/jobs"),
@@ -84,6 +92,19 @@ def time_request(web, method, path, bodies):
     print(f"{times[0]:8.0f} ms first {min(times[1:]):6.0f} ms again  {method} {path}")
 
 
+def time_methods(name, python):
+    with python:
+        for method, arguments in METHODS:
+            times = []
+            for _ in range(3):
+                began = time.monotonic()
+                rows = getattr(python, method)(**arguments).to_polars().height
+                times.append(1000 * (time.monotonic() - began))
+            print(
+                f"{times[0]:8.0f} ms first {min(times[1:]):6.0f} ms again  {name}.{method}: {rows}"
+            )
+
+
 def serve(site):
     port = site.settings["web"]["port"]
     with (
@@ -101,6 +122,10 @@ def serve(site):
         time_request(
             web, "POST", "/api/allocations", [{"id": f"web{n}", "count": 4} for n in range(5)]
         )
+        for command in COMMANDS:
+            time_command(site, f"--server {web.base_url} {command.replace('one', 'two')}")
+        time_methods("connect()", connect(str(web.base_url)))
+        time_methods("open()", open_site(site.folder / "config.yaml"))
         if site.on_kafka:
             for command in COMMANDS:
                 time_command(site, command)

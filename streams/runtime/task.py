@@ -82,8 +82,8 @@ class Task:
         row = db.execute(sa.select(PROGRESS).where(self._row)).first()
         self.progress = Progress.model_validate_json(row.progress) if row else Progress()
         self.settings = row.settings if row else None
-        topics = self.journal[0], DEAD_LETTERS, *self.spec.inputs, *self.spec.outputs
-        by_name: dict[str, Topic[Any]] = {topic.name: topic for topic in topics}
+        topics = *self.spec.inputs, *self.spec.outputs, DEAD_LETTERS
+        by_name = {topic.name: topic for topic in [*topics, self.journal[0]]}
         unsent = db.execute(sa.select(OUTBOX).where(self._rows_of(OUTBOX)).order_by(OUTBOX.c.batch))
         return [self._address(ProducerBatch(by_name[r.topic], *unpack(r.records))) for r in unsent]
 
