@@ -18,10 +18,14 @@ def format_named(name: str, formats: Sequence[Format], key: str = "") -> Format:
     raise BadConfig(f"{key}no format is called {name}; {_known(formats)}")
 
 
+def head_text(head: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(head), encoding="utf-8-sig", errors="replace").read()
+
+
 def recognise(head: bytes, formats: Sequence[Format]) -> Format:
     if not head.strip():
         raise BadInput("the file is empty")
-    text = io.TextIOWrapper(io.BytesIO(head), encoding="utf-8-sig", errors="replace").read()
+    text = head_text(head)
     for known in formats:
         if known.recognise(text):
             return known
@@ -54,13 +58,11 @@ async def take_in(
     source = Decompressed(io.BufferedReader(cast(io.RawIOBase, upload.stream)))
     upload.stream = stream = io.BufferedReader(source, 2**20)
     upload.damaged = lambda: bool(source.fault)
-    try:
+    with upload.until_refused():
         upload.format = named or recognise(stream.peek()[:HEAD_BYTES], formats)
         async for batch in upload.format.read(upload):
             yield batch
             yield letters()
-    except BadInput as error:
-        upload.reject(error.line, str(error))
     if source.fault:
         upload.reject(None, source.fault)
     yield letters()

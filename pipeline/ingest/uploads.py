@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -16,7 +17,6 @@ from streams.log.protocols import Log
 from streams.topic import ProducerBatch
 
 MAX_LINE_CHARS = 2**20
-MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
 @dataclass
@@ -43,6 +43,8 @@ class Upload:
     cluster: str | None = None
     timezone: str | None = None
     columns: tuple[str, ...] | None = None
+    origin: Callable[[int], str] | None = None
+    """For a part of something longer: where one of its lines stands in the whole."""
     now_ms: int = field(default_factory=now_ms)
     format: "Format | None" = None
     rejected: int = 0
@@ -66,13 +68,6 @@ class Upload:
                 raise BadInput(f"the line is longer than {MAX_LINE_CHARS:,} characters", number)
             yield number, line
 
-    def document(self) -> str:
-        """The whole text, for a format that cannot be streamed."""
-        text = self.text().read(MAX_DOCUMENT_BYTES + 1)
-        if len(text) > MAX_DOCUMENT_BYTES:
-            raise BadInput(f"it is larger than {MAX_DOCUMENT_BYTES // 2**20} MiB; split it")
-        return text
-
     def cluster_for(self, own: str | None = None) -> str:
         return self.site.cluster_for(self.cluster, own)
 
@@ -82,9 +77,19 @@ class Upload:
     def reject(self, line: int | None, reason: str, payload: str | bytes = b"") -> None:
         """Report a bad record, which becomes a dead letter, and go on."""
         self.rejected += 1
-        origin = f"{self.name}:{line}" if line else self.name
+        origin = self.name
+        if line:
+            origin = self.origin(line) if self.origin else f"{self.name}:{line}"
         raw = payload.encode() if isinstance(payload, str) else payload
         self._letters.append(dead_letter(origin, reason, raw, self.now_ms))
+
+    @contextmanager
+    def until_refused(self) -> Iterator[None]:
+        """`BadInput` ends the block and becomes a dead letter. What was read before it stands."""
+        try:
+            yield
+        except BadInput as error:
+            self.reject(error.line, str(error))
 
     def take_letters(self) -> list[DeadLetter]:
         """The rejections since the last call."""
@@ -125,7 +130,8 @@ def text_pieces(upload: Upload) -> Iterator[str]:
     return iter(partial(upload.text().read, PIECE_CHARS), "")
 
 
-def with_head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """The first piece, and all of them."""
+def head_and_pieces(upload: Upload) -> tuple[str, Iterator[str]]:
+    """The first piece of the text, and all of them."""
+    pieces = text_pieces(upload)
     head = next(pieces, "")
     return head, chain([head], pieces)

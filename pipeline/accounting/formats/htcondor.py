@@ -61,11 +61,8 @@ def _record(ad: dict[str, Any]) -> RawRecord:
     def text(*names: str) -> Any:
         return first((str,), *names)
 
-    status, cluster, memory = (
-        number("jobstatus"),
-        number("clusterid"),
-        number("memoryprovisioned", "requestmemory"),
-    )
+    status, cluster = number("jobstatus"), number("clusterid")
+    memory = number("memoryprovisioned", "requestmemory")
     if status is not None and status not in (REMOVED, COMPLETED):
         return {"skip": UNFINISHED}
     signalled = ad.get("exitbysignal") is True

@@ -10,7 +10,7 @@ from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, 
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.ingest.uploads import RawRecord, Upload, text_pieces, with_head
+from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
 from pipeline.site.slurm import MIB, NO_VAL, job_id, json_number, parse_tres
 
 
@@ -20,7 +20,7 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload, *, lines_only: bool = False) -> Iterator[pl.DataFrame]:
-    head, pieces = with_head(text_pieces(upload))
+    head, pieces = head_and_pieces(upload)
     found: Iterator[pl.DataFrame]
     if lines_only or in_lines(head):
         found = map(_parsed, line_blocks(upload, pieces))

@@ -8,7 +8,12 @@ import numpy as np
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.elements import Element, fetched, sources_of, text_of
+from pipeline.accounting.formats.shared.elements import (
+    Element,
+    element_batches,
+    sources_of,
+    text_of,
+)
 from pipeline.accounting.formats.shared.lines import BLOCK_CHARS, BLOCK_LINES
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format, note
 from pipeline.ingest.uploads import Upload
@@ -58,8 +63,8 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     steps: list[pl.Series] = []
     lines: list[int | None] = []
     size = 0
-    try:
-        for batch in fetched(upload, "JobStep"):
+    with upload.until_refused():
+        for batch in element_batches(upload, "JobStep"):
             sources = _sources(batch)
             steps.append(pl.Series("raw", sources, pl.String))
             lines += [step.sourceline for step in batch]
@@ -67,8 +72,6 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
             if size > BLOCK_CHARS or len(lines) > BLOCK_LINES:
                 full, steps, lines, size = (steps, lines), [], [], 0
                 yield _frame(upload, *full)
-    except BadInput as error:
-        upload.reject(error.line, str(error))
     if lines:
         yield _frame(upload, steps, lines)
 

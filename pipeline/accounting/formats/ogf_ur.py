@@ -8,7 +8,7 @@ import polars as pl
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.elements import (
     Element,
-    fetched,
+    element_batches,
     local_name,
     sources_of,
     text_of,
@@ -28,7 +28,7 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    batches = fetched(upload, "UsageRecord", "JobUsageRecord", "Usage")
+    batches = element_batches(upload, "UsageRecord", "JobUsageRecord", "Usage")
     for frame in record_frames(_record(element) for batch in batches for element in batch):
         if "cpu_s" in frame:
             whole, user, system = (

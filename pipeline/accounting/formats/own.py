@@ -13,9 +13,9 @@ from pipeline.accounting.formats.sacct import header_of
 from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.tables import column_key, headed, table_frames
-from pipeline.accounting.formats.shared.values import per_distinct
+from pipeline.accounting.formats.shared.values import map_distinct
 from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
-from pipeline.ingest.uploads import RawRecord, Upload, text_pieces, with_head
+from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
 from streams.columns import ROW, decode
 from streams.errors import BadInput
 
@@ -29,7 +29,7 @@ def recognise_json(head: str) -> bool:
 
 
 def json_frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    head, pieces = with_head(text_pieces(upload))
+    head, pieces = head_and_pieces(upload)
     if not in_lines(head):
         yield from map(_with_states, record_frames(item_records(pieces, ANY_OBJECTS, _record)))
         return
@@ -75,7 +75,7 @@ def recognise_csv(head: str) -> bool:
 
 
 def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    head, pieces = with_head(text_pieces(upload))
+    head, pieces = head_and_pieces(upload)
     layout = headed(head, _FIELDS)
     if layout is None or not recognise_csv(head):
         raise BadInput("it has no header with the columns job_id and ended_ms")
@@ -85,8 +85,7 @@ def csv_frames(upload: Upload) -> Iterator[pl.DataFrame]:
         cells = pl.exclude("line", "raw", "fault", "last")
         frame = frame.with_columns(cells.str.replace(r"^'( *[=+\-@\t\r\n])", "$1"))
         if "extra" in frame:
-            read = per_distinct(frame["extra"], lambda t: (_object_text(t),), extra=pl.String)
-            frame = frame.with_columns(read)
+            frame = frame.with_columns(map_distinct(frame["extra"], _object_text, pl.String))
         if layout.separator == ";":  # such spreadsheets write a decimal comma
             frame = frame.with_columns(pl.col("^.*_[sj]$").str.replace(",", ".", literal=True))
         yield _with_states(frame)

@@ -28,7 +28,7 @@ def _record(line: str, is_open: bool) -> RawRecord:
     if kind not in "ER":
         return {"skip": "records of other events than a job's end"}
     fields = {key: a or b or c for key, a, b, c in _PAIR.findall(line, start.end())}
-    wall = fields.get("resources_used.walltime")
+    status, wall = fields.get("Exit_status"), fields.get("resources_used.walltime")
     if is_open and "start" in fields and not re.fullmatch(r"\d+:\d\d:\d\d", wall or ""):
         raise ValueError(CUT_SHORT)
     if job_id.endswith("[]"):
@@ -50,10 +50,8 @@ def _record(line: str, is_open: bool) -> RawRecord:
         "group": fields.get("group"),
         "account": fields.get("account") or project,
         "queue": fields.get("queue"),
-        "state": "requeued"
-        if kind == "R"
-        else _state(fields.get("Exit_status"), wall, asked("walltime")),
-        "exit_code": fields.get("Exit_status"),
+        "state": "requeued" if kind == "R" else _state(status, wall, asked("walltime")),
+        "exit_code": status,
         "submitted": fields.get("ctime") or fields.get("qtime"),
         "started": fields.get("start"),
         "ended": fields.get("end"),

@@ -7,10 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.normaliser import job_format, note
+from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.accounting.formats.shared.tables import TableLayout, headed, headless, table_frames
-from pipeline.ingest.uploads import Upload, text_pieces, with_head
+from pipeline.ingest.uploads import Upload, head_and_pieces
 from streams.errors import BadInput
 
 FIELDS = (
@@ -99,7 +99,7 @@ def _xdmod_layout(head: str) -> TableLayout | None:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    head, pieces = with_head(text_pieces(upload))
+    head, pieces = head_and_pieces(upload)
     if not head.strip():
         return
     layout, zone = _layout(upload, head)
@@ -108,18 +108,16 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         for ours, names in SOURCES.items()
         if (found := next((name for name in names if name in layout.columns), None))
     }
-    if missing := [
-        name for ours, name in (("job_id", "JobID"), ("ended", "End")) if ours not in chosen
-    ]:
+    required = {"job_id": "JobID", "ended": "End"}
+    if missing := [theirs for ours, theirs in required.items() if ours not in chosen]:
         raise BadInput(f"it has no {' and no '.join(missing)} column; this would do: {COMMAND}")
     if not chosen.keys() & {"cpus", "alloc_tres"}:
         note(upload, "without an NCPUS or AllocTRES column no core time is counted", 1, 1)
     renames = {theirs: ours for ours, theirs in chosen.items()}
-    tables = table_frames(upload, pieces, layout, renames)
-    rows = (
-        _uncut(upload, t.rename(renames)) if layout.spans else t.rename(renames) for t in tables
-    )
-    for jobs in _folded(upload, rows):
+    tables = (table.rename(renames) for table in table_frames(upload, pieces, layout, renames))
+    if layout.spans:
+        tables = (_uncut(upload, table) for table in tables)
+    for jobs in _folded(upload, tables):
         placed = jobs.with_columns(zone=pl.lit(zone)) if zone else jobs
         yield from slurm_frames(_in_our_units(placed, chosen))
 
@@ -140,9 +138,7 @@ def _layout(upload: Upload, head: str) -> tuple[TableLayout, str | None]:
 def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
     """In an aligned table, a value that ends in `+` is only the start of the real one."""
     cut = pl.col("job_id").str.contains(r"^[^.]*\+$")
-    rows = rows.with_columns(
-        fault=pl.coalesce("fault", pl.when(cut).then(pl.lit(f"job id: {_CUT_BY_WIDTH}")))
-    )
+    rows = rows.with_columns(fault_where(cut, f"job id: {_CUT_BY_WIDTH}"))
     if "state" in rows:
         whole = {"CANCELLED+": "CANCELLED", "OUT_OF_ME+": "OUT_OF_MEMORY"}
         rows = rows.with_columns(pl.col("state").replace(whole))
@@ -158,7 +154,7 @@ def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
 def _folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """The jobs' own rows, each with the highest MaxRSS of the steps under it."""
     held = None
-    try:
+    with upload.until_refused():
         for rows in tables:
             rows = _with_ids(rows)
             if "max_rss" in rows:
@@ -169,8 +165,6 @@ def _folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataF
             if ready:
                 yield jobs.head(ready)
             held = jobs.slice(ready)
-    except BadInput as error:
-        upload.reject(error.line, str(error))
     if held is not None and held.height:
         yield held
 
@@ -179,7 +173,7 @@ def _with_ids(rows: pl.DataFrame) -> pl.DataFrame:
     job_id = pl.col("job_id").str.strip_chars()
     unlike = ~job_id.str.contains(rf"^{_JOB_ID}(?:\..*)?$")
     reason = pl.format("'{}' is not a Slurm job id", job_id.str.head(80))
-    return rows.with_columns(job_id, fault=pl.coalesce("fault", pl.when(unlike).then(reason)))
+    return rows.with_columns(job_id, fault_where(unlike, reason))
 
 
 def _fold(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:

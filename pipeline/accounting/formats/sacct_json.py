@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -28,10 +29,12 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield from slurm_frames(frame)
 
 
-def _record(job: dict[str, Any]) -> RawRecord:
-    def number(*path: str) -> float | None:
-        return json_number(json_at(job, *path))
+def _number(value: Any, *path: str) -> float | None:
+    return json_number(json_at(value, *path))
 
+
+def _record(job: dict[str, Any]) -> RawRecord:
+    number = partial(_number, job)
     words = json_words(json_at(job, "state", "current"))
     # Flags follow the state, and REQUEUED or RESIZING among them is what ended this run.
     state = next((word for word in reversed(words) if word in STATES), words[0] if words else None)
@@ -79,18 +82,13 @@ def _record(job: dict[str, Any]) -> RawRecord:
 
 def _cpu_us(part: Any) -> float:
     total = json_at(part, "time", "total")
-    seconds, microseconds = (
-        json_number(json_at(total, key)) for key in ("seconds", "microseconds")
-    )
-    return (seconds or 0) * 10**6 + (microseconds or 0)
+    return (_number(total, "seconds") or 0) * 10**6 + (_number(total, "microseconds") or 0)
 
 
 def _exit_code(code: Any, state: str | None) -> str | None:
-    signal = json_at(code, "signal")
-    number = json_number(json_at(signal, "id")) or json_number(json_at(signal, "signal_id"))
-    if number:
-        return f"0:{number:.0f}"
-    status = json_number(json_at(code, "return_code"))
+    if signal := _number(code, "signal", "id") or _number(code, "signal", "signal_id"):
+        return f"0:{signal:.0f}"
+    status = _number(code, "return_code")
     # Older versions report 0 for any job that exited by itself.
     return f"{status:.0f}" if status or (status == 0 and state == "COMPLETED") else None
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from pipeline.accounting.formats.shared.lines import line_blocks
-from pipeline.accounting.formats.shared.normaliser import job_format, note
-from pipeline.ingest.uploads import CUT_SHORT, Upload, text_pieces, with_head
+from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
+from pipeline.ingest.uploads import CUT_SHORT, Upload, head_and_pieces
 
 FIELDS = (
     *("job", "submit", "wait", "run", "processors", "mean_cpu", "used_kb"),
@@ -28,7 +28,7 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    head, pieces = with_head(text_pieces(upload))
+    head, pieces = head_and_pieces(upload)
     if not (stated := _ORIGIN.search(head)):
         note(upload, "without a UnixStartTime header, times count from 1970", 1, 1)
     origin = int(stated[1]) if stated else 0
@@ -76,9 +76,7 @@ def _jobs(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(
         "line",
         "raw",
-        fault=pl.coalesce(
-            "fault", pl.when(untimed).then(pl.lit("its submit, wait or run time is not a number"))
-        ),
+        fault=fault_where(untimed, "its submit, wait or run time is not a number"),
         skip=pl.when(status.is_in(PARTIAL_RUNS)).then(
             pl.lit("parts of a job that has its own row")
         ),

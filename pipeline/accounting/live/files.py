@@ -4,11 +4,11 @@ import io
 from functools import partial
 
 from pipeline.accounting.formats import FORMATS
-from pipeline.accounting.live.excerpts import Excerpt, publish
+from pipeline.accounting.live.publishing import publish
 from pipeline.accounting.settings import FollowedFiles
 from pipeline.ingest.json_items import in_lines
-from pipeline.ingest.reading import format_named, recognise
-from pipeline.ingest.uploads import Format
+from pipeline.ingest.reading import format_named, head_text, recognise
+from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.clusters import SiteConfig
 from streams.errors import BadInput
 from streams.sources.follow import LINE_END, Addition, follow
@@ -18,11 +18,11 @@ from streams.sources.runner import SourceContext
 async def follow_files(settings: FollowedFiles, site: SiteConfig, context: SourceContext) -> None:
     async def take(addition: Addition) -> None:
         known = _format(settings, addition.head)
-        header = known.header(_text(addition.head)) if known and addition.lines_before else ()
+        header = known.header(head_text(addition.head)) if known and addition.lines_before else ()
         stream = addition.stream
         if header:
             stream = io.BytesIO("\n".join([*header, ""]).encode() + stream.read())
-        excerpt = Excerpt(
+        excerpt = Upload(
             str(addition.path),
             stream,
             site,
@@ -35,10 +35,6 @@ async def follow_files(settings: FollowedFiles, site: SiteConfig, context: Sourc
         await publish(context, excerpt, known)
 
     await follow(context, settings.path, settings.every, partial(_record_end, settings), take)
-
-
-def _text(head: bytes) -> str:
-    return io.TextIOWrapper(io.BytesIO(head), encoding="utf-8-sig", errors="replace").read()
 
 
 def _format(settings: FollowedFiles, head: bytes) -> Format | None:
@@ -55,4 +51,4 @@ def _record_end(settings: FollowedFiles, head: bytes) -> bytes | None:
     known = _format(settings, head)
     if known is None:
         return None if LINE_END in head else LINE_END
-    return known.record_end if in_lines(_text(head)) else None
+    return known.record_end if in_lines(head_text(head)) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pipeline.accounting.formats import sacct
 from pipeline.accounting.formats.shared.slurm_jobs import STATES
-from pipeline.accounting.live.excerpts import publish
+from pipeline.accounting.live.publishing import publish
 from pipeline.accounting.settings import SacctPoll
 from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
@@ -24,7 +24,7 @@ ENVIRONMENT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 async def poll_sacct(settings: SacctPoll, site: SiteConfig, context: SourceContext) -> None:
     """The position is the time up to which sacct has answered, in epoch seconds."""
-    news = _News()
+    overlap = _OverlapFilter()
     async for _ in context.rounds(settings.every):
         now_s = now_ms() // 1000
         if context.position is None:
@@ -39,8 +39,8 @@ async def poll_sacct(settings: SacctPoll, site: SiteConfig, context: SourceConte
                     raise BadInput(f"{settings.command[0]} did not print sacct's header")
                 output.seek(0)
                 upload = Upload(settings.name, output, site, context.log, settings.cluster)
-                news.next_window()
-                await publish(context, upload, sacct.FORMAT, news.of)
+                overlap.next_window()
+                await publish(context, upload, sacct.FORMAT, overlap.unseen)
             await context.deliver(position=end_s)
 
 
@@ -67,7 +67,7 @@ def _options(start_s: int, end_s: int) -> list[str]:
     ]
 
 
-class _News:
+class _OverlapFilter:
     """Leaves out what the last window had, so that the overlap does not fill the log."""
 
     def __init__(self) -> None:
@@ -77,11 +77,11 @@ class _News:
     def next_window(self) -> None:
         self._last, self._this = self._this, set()
 
-    def of(self, batch: ProducerBatch) -> ProducerBatch:
+    def unseen(self, batch: ProducerBatch) -> ProducerBatch:
         if batch.topic is DEAD_LETTERS:  # their lines, times and separators differ each time
             letters = map(DEAD_LETTERS.decode, batch.values)
-            marks = [hash((each.reason, *each.payload.split("\x1f")[::2])) for each in letters]
+            hashes = [hash((each.reason, *each.payload.split("\x1f")[::2])) for each in letters]
         else:
-            marks = list(map(hash, batch.values))
-        self._this.update(marks)
-        return batch.pick([row for row, mark in enumerate(marks) if mark not in self._last])
+            hashes = list(map(hash, batch.values))
+        self._this.update(hashes)
+        return batch.pick([row for row, hashed in enumerate(hashes) if hashed not in self._last])

@@ -23,7 +23,7 @@ def sources_of(elements: Iterable[Element]) -> list[str]:
     return [etree.tostring(element, encoding=str, with_tail=False) for element in elements]
 
 
-def fetched(upload: Upload, *names: str) -> Iterator[list[Element]]:
+def element_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
     """Complete elements with these names, in any namespace. Each batch is freed after its turn.
 
     The last few siblings wait for their parent to end, so that its later fields are there too.
@@ -39,15 +39,15 @@ def fetched(upload: Upload, *names: str) -> Iterator[list[Element]]:
         collect_ids=False,
     )
     held: list[Element] = []
-    unrewarded = 0
+    since_record = 0
     fault, is_closing = None, False
     try:
         for data in _pieces(upload):
             parser.feed(data)
             before = len(held)
             held += _found(parser)
-            unrewarded = 0 if len(held) > before else unrewarded + len(data)
-            if unrewarded > MAX_RECORD_BYTES:
+            since_record = 0 if len(held) > before else since_record + len(data)
+            if since_record > MAX_RECORD_BYTES:
                 limit = f"{MAX_RECORD_BYTES // 2**20} MiB"
                 fault = BadInput(f"no {names[0]} ends within {limit}; reading stops")
                 break

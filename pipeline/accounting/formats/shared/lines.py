@@ -64,7 +64,7 @@ def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], RawRecord]) -
             records.append(parse(raw, is_open))
         except ValueError as error:
             records.append({"fault": CUT_SHORT if is_open else str(error)})
-    return block.select("line", "raw").with_columns(frame_of(records))
+    return block.select("line", "raw").with_columns(_text_frame(records))
 
 
 def record_frames(records: Iterable[RawRecord]) -> Iterator[pl.DataFrame]:
@@ -76,15 +76,15 @@ def record_frames(records: Iterable[RawRecord]) -> Iterator[pl.DataFrame]:
             held.append(record)
             size += len(record["raw"])
             if len(held) == FRAME_RECORDS or size > BLOCK_CHARS:
-                yield frame_of(held).cast({"line": pl.Int64})
+                yield _text_frame(held).cast({"line": pl.Int64})
                 held, size = [], 0
     except BadInput as error:
         held.append({"line": error.line, "raw": "", "fault": str(error)})
     if held:
-        yield frame_of(held).cast({"line": pl.Int64})
+        yield _text_frame(held).cast({"line": pl.Int64})
 
 
-def frame_of(records: list[RawRecord]) -> pl.DataFrame:
+def _text_frame(records: list[RawRecord]) -> pl.DataFrame:
     """A row for each record, with every value read as text."""
     names = sorted(set().union(*records))
     return pl.DataFrame([_column(name, [r.get(name) for r in records]) for name in names])

@@ -48,9 +48,7 @@ def job_format(
 
 def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     """The valid jobs. Every other row is rejected or counted as passed over."""
-    blanks = [name for name in (*_REQUIRED[:2], "fault") if name not in frame]
-    frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blanks)
-    frame = _pass_over(upload, frame)
+    frame = _pass_over(upload, with_blanks(frame, "cluster", "job_id", "fault"))
     if "ended_ms" in frame and frame["ended_ms"].dtype == pl.String:
         frame = _check_ends(frame)
     frame = frame.with_columns(_typed(upload, frame, name) for name in _NUMBERS if name in frame)
@@ -60,8 +58,19 @@ def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     if "comment" in frame:
         frame = _with_allocations(frame)
     jobs = _valid(upload, frame)
-    _tally(upload, jobs)
+    _count_by_cluster(upload, jobs)
     return jobs.drop("zone")
+
+
+def with_blanks(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """The frame, with a column of nulls for each of these that it lacks."""
+    return frame.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in frame)
+
+
+def fault_where(bad: pl.Expr | pl.Series, reason: pl.Expr | str) -> pl.Expr:
+    """The `fault` column, with this reason for each bad row that has none yet."""
+    text = pl.lit(reason) if isinstance(reason, str) else reason
+    return pl.coalesce("fault", pl.when(bad).then(text))
 
 
 def note(upload: Upload, what: str, count: int, line: int) -> None:
@@ -90,8 +99,13 @@ def _typed(upload: Upload, frame: pl.DataFrame, name: str) -> pl.Series:
     column, wanted = frame[name], _SCHEMA[name]
     if column.dtype != pl.String:
         typed = column.cast(wanted, strict=False)
+    elif wanted == pl.Boolean:
+        truths = {"true": True, "false": False}
+        typed = column.str.to_lowercase().replace_strict(truths, default=None)
+    elif wanted == pl.Int64:
+        typed = values.integers(column)
     else:
-        typed = _reader(name, wanted)(column)
+        typed = values.seconds(column) if name.endswith("_s") else values.numbers(column)
     if typed.null_count() > column.null_count():
         _note_unread(upload, frame, name, values.unread_rows(column.cast(pl.String), typed))
     return typed
@@ -103,7 +117,7 @@ def _check_ends(frame: pl.DataFrame) -> pl.DataFrame:
     reason = pl.format(
         "ended_ms: '{}' is not epoch milliseconds in full", pl.lit(text.str.head(80))
     )
-    return frame.with_columns(fault=pl.coalesce("fault", pl.when(spoilt).then(reason)))
+    return frame.with_columns(fault_where(spoilt, reason))
 
 
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
@@ -115,15 +129,6 @@ def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame.with_columns(text.set(text == "", None))
     accented = frame.select((pl.col(texts).str.len_bytes() != pl.col(texts).str.len_chars()).any())
     return frame.with_columns(pl.col(c.name).str.normalize("NFC") for c in accented if c.item())
-
-
-def _reader(name: str, wanted: pl.DataType) -> values.ColumnParser:
-    if wanted == pl.Boolean:
-        truths = {"true": True, "false": False}
-        return lambda text: text.str.to_lowercase().replace_strict(truths, default=None)
-    if wanted == pl.Int64:
-        return values.integers
-    return values.seconds if name.endswith("_s") else values.numbers
 
 
 def _with_clusters(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
@@ -157,16 +162,15 @@ def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     frame = frame.with_columns(fault, *instants.rename(lambda name: f"{name}_ms"))
     for name in TIMES[:2]:
         if instants[name].null_count() > texts[name].null_count():
-            _note_unread(
-                upload, frame, f"{name}_ms", values.unread_rows(texts[name], instants[name])
-            )
+            rows = values.unread_rows(texts[name], instants[name])
+            _note_unread(upload, frame, f"{name}_ms", rows)
     return frame
 
 
 def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:
     ours = pl.col("comment").str.contains(COMMENT_PREFIX, literal=True)
     comments = frame.select(pl.when(ours).then("comment")).to_series()
-    found = values.per_distinct(comments, lambda text: (allocation_in(text),), id=pl.String)["id"]
+    found = values.map_distinct(comments, allocation_in, pl.String)
     return frame.with_columns(allocation_id=frame.get_column("allocation_id", default=found))
 
 
@@ -196,7 +200,7 @@ def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     return jobs.filter(fault.is_null())
 
 
-def _tally(upload: Upload, jobs: pl.DataFrame) -> None:
+def _count_by_cluster(upload: Upload, jobs: pl.DataFrame) -> None:
     end = pl.col("ended_ms")
     spans = jobs.group_by("cluster", maintain_order=True).agg(
         pl.col("zone").first(), pl.len(), first=end.min(), last=end.max()

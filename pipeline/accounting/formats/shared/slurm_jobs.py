@@ -5,13 +5,13 @@ They give the normaliser's columns, with Slurm's own notation in `job_id`, `stat
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.lines import BLOCK_LINES
-from pipeline.accounting.formats.shared.normaliser import UNFINISHED
+from pipeline.accounting.formats.shared.normaliser import UNFINISHED, fault_where, with_blanks
 from pipeline.site import slurm
 
 MAX_ARRAY_TASKS = 4_000_001
@@ -42,8 +42,7 @@ _NO_HOSTS = ["None assigned", "(null)"]
 
 
 def slurm_frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    missing = (name for name in _COLUMNS if name not in frame)
-    frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in missing)
+    frame = with_blanks(frame, *_COLUMNS)
     states = values.per_distinct(frame["state"], _state, state=pl.String, ongoing=pl.Boolean)
     ongoing = states["ongoing"]
     if (unsure := states["state"].fill_null("unknown") == "unknown").any():
@@ -52,13 +51,13 @@ def slurm_frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     unplaced = pl.col("hosts").str.strip_chars_start().is_in(_NO_HOSTS).fill_null(False)
     frame = frame.with_columns(
         states["state"],
-        *values.per_distinct(frame["exit_code"], _exit_code, exit_code=pl.String),
+        values.map_distinct(frame["exit_code"], _exit_code, pl.String),
         *_resources(frame),
         # Older versions give a job that never ran its end as its start.
         pl.when(~unplaced).then(pl.col("hosts", "started")),
         skip=pl.coalesce("skip", pl.when(ongoing).then(pl.lit(UNFINISHED))),
     )
-    yield from _with_array_tasks(_sparing_requeues(frame))
+    yield from _with_array_tasks(_keep_requeued_usage(frame))
 
 
 def _state(text: str) -> tuple[str | None, bool]:
@@ -66,11 +65,11 @@ def _state(text: str) -> tuple[str | None, bool]:
     return STATES.get(word, "unknown") if word else None, word in ONGOING
 
 
-def _exit_code(text: str) -> tuple[str | None]:
+def _exit_code(text: str) -> str | None:
     """Of `status:signal`, as a shell reports it."""
     status, _, signal = text.strip().partition(":")
     number = slurm.amount(signal)
-    return (str(128 + number) if number and status == "0" else status or None,)
+    return str(128 + number) if number and status == "0" else status or None
 
 
 def _resources(frame: pl.DataFrame) -> pl.DataFrame:
@@ -82,8 +81,8 @@ def _resources(frame: pl.DataFrame) -> pl.DataFrame:
     nodes, cpus = (_count(frame[name], found[name]) for name in ("nodes", "cpus"))
     gpus, ram = found["gpus"], found["ram"]
     if frame["gpus"].null_count() < frame.height:
-        gres = values.per_distinct(frame["gpus"], lambda text: (slurm.gres_gpus(text),), n=number)
-        gpus = gpus.zip_with(gres["n"] == 0, gres["n"])
+        gres = values.map_distinct(frame["gpus"], slurm.gres_gpus, number)
+        gpus = gpus.zip_with(gres == 0, gres)
     if ram.has_nulls():
         asked = frame["req_mem"].set(ram.is_not_null(), None)
         sizes = values.per_distinct(asked, _memory, job=number, cpu=number, node=number)
@@ -95,15 +94,12 @@ def _resources(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _count(text: pl.Series, in_tres: pl.Series) -> pl.Series:
     """The column's figure, else that in the TRES. Older versions print 1024 as `1K`."""
-    counts = values.in_turn(text, values.numbers, _amounts)
+    amounts = partial(values.map_distinct, read=slurm.amount, dtype=pl.Float64)
+    counts = values.in_turn(text, values.numbers, amounts)
     counts = counts.set(counts == 0, None).fill_null(in_tres).fill_null(counts)
     if not counts.has_nulls():
         return counts
     return counts.cast(pl.String).fill_null(text)  # for the user to hear of
-
-
-def _amounts(text: pl.Series) -> pl.Series:
-    return values.per_distinct(text, lambda each: (slurm.amount(each),), n=pl.Float64)["n"]
 
 
 @lru_cache(maxsize=50_000)
@@ -121,7 +117,7 @@ def _memory(text: str) -> tuple[float | None, ...]:
     return tuple(size and float(size) for size in sizes)
 
 
-def _sparing_requeues(frame: pl.DataFrame) -> pl.DataFrame:
+def _keep_requeued_usage(frame: pl.DataFrame) -> pl.DataFrame:
     """A job cancelled in the second of its requeue has two rows with one identity.
 
     The second is of no run at all, and must not correct the first one's usage to nothing.
@@ -147,7 +143,7 @@ def _with_array_tasks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     lost = pl.Series([not tasks for tasks in spans]) & arrays["skip"].is_null()
     arrays = arrays.with_columns(
         weight=pl.Series([sum(map(len, tasks)) or 1 for tasks in spans]),
-        fault=pl.coalesce("fault", pl.when(lost).then(pl.lit(advice))),
+        fault=fault_where(lost, advice),
     )
     ended = arrays["skip"].is_null() & arrays["fault"].is_null()
     yield pl.concat([frame.filter(~ranged), arrays.filter(~ended)], how="diagonal")

@@ -103,16 +103,14 @@ def table_frames(
 ) -> Iterator[pl.DataFrame]:
     """Frames of `line`, `raw`, `fault`, `last` and the wanted columns that the table has."""
     places = {name: at for at, name in reversed(list(enumerate(layout.columns))) if name in wanted}
-    schema = {"line": pl.Int64, "raw": pl.String, "fault": pl.String} | dict.fromkeys(
-        places, pl.String
-    )
-    mender = _RowRepair(upload, layout)
+    schema = {"line": pl.Int64} | dict.fromkeys(("raw", "fault", *places), pl.String)
+    joiner = _LineJoiner(upload, layout)
 
-    def mended(rows: Iterable["_Row"]) -> pl.DataFrame:
-        spelt = ((row, *_resolve(layout, row)) for row in rows)
+    def frame_from(rows: Iterable["_Row"]) -> pl.DataFrame:
+        resolved = ((row, *_resolve(layout, row)) for row in rows)
         found = [
             (row.line, row.text, fault, *(None if fault else cells[at] for at in places.values()))
-            for row, cells, fault in spelt
+            for row, cells, fault in resolved
         ]
         return pl.DataFrame(found, schema, orient="row")
 
@@ -128,15 +126,15 @@ def table_frames(
         plain = block.select("line", "raw", fault=pl.lit(None, pl.String)).with_columns(
             cells.list.get(at, null_on_oob=True).alias(name) for name, at in places.items()
         )
-        rows = list(mender.feed(block.filter(odd).drop("last").iter_rows()))
-        rows += mender.rest() if is_last else []
+        rows = list(joiner.feed(block.filter(odd).drop("last").iter_rows()))
+        rows += joiner.rest() if is_last else []
         if rows and rows[-1].open and not _resolve(layout, rows[-1])[1]:
             note(upload, "the last line has no end, so its last value may be cut", 1, rows[-1].line)
-        frame = pl.concat([mended(rows), plain.filter(~odd)], rechunk=False)
+        frame = pl.concat([frame_from(rows), plain.filter(~odd)], rechunk=False)
         frame = frame if frame["line"].is_sorted() else frame.sort("line")
         yield frame.with_columns(last=is_last)
-    if rows := mender.rest():
-        yield mended(rows).with_columns(last=True)
+    if rows := joiner.rest():
+        yield frame_from(rows).with_columns(last=True)
 
 
 def _data_lines(block: pl.DataFrame, layout: TableLayout) -> pl.DataFrame:
@@ -149,12 +147,11 @@ def _data_lines(block: pl.DataFrame, layout: TableLayout) -> pl.DataFrame:
 @dataclass
 class _Row:
     line: int
-    last_line: int
     text: str
     open: bool
 
 
-class _RowRepair:
+class _LineJoiner:
     """Joins the lines of a record in which a user's text holds line breaks."""
 
     def __init__(self, upload: Upload, layout: TableLayout) -> None:
@@ -166,10 +163,10 @@ class _RowRepair:
         for line, text, is_open in lines:
             held = self._held
             if held and self._continues(held, line, text, is_open):
-                self._held = _Row(held.line, line, f"{held.text}\n{text}", is_open)
+                self._held = _Row(held.line, f"{held.text}\n{text}", is_open)
                 continue
             yield from self.rest()
-            self._held = _Row(line, line, text, is_open)
+            self._held = _Row(line, text, is_open)
 
     def rest(self) -> list[_Row]:
         held, self._held = self._held, None

@@ -64,11 +64,10 @@ def _slashed(text: pl.Series) -> pl.Series:
         in_turn(text, *(partial(_spelt, f"{date} {clock}") for clock in clocks))
         for date in ("%d/%m/%Y", "%m/%d/%Y")
     )
-    if not (day_first.is_not_null() & month_first.is_null()).any():
-        if (month_first.is_not_null() & day_first.is_null()).any():
-            return month_first
-    elif not (month_first.is_not_null() & day_first.is_null()).any():
-        return day_first
+    some_day_first = (day_first.is_not_null() & month_first.is_null()).any()
+    some_month_first = (month_first.is_not_null() & day_first.is_null()).any()
+    if some_day_first != some_month_first:
+        return day_first if some_day_first else month_first
     return day_first.set(day_first.ne_missing(month_first), None)
 
 

@@ -106,6 +106,11 @@ def per_distinct(
     return table[text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)]
 
 
+def map_distinct(text: pl.Series, read: Callable[[str], Any], dtype: Any) -> pl.Series:
+    """As `per_distinct`, for one column, which keeps the name of `text`."""
+    return per_distinct(text, lambda each: (read(each),), value=dtype)["value"].alias(text.name)
+
+
 FOLD_FROM_HOSTS = 200
 """Folding a list is slow, and only a long one needs it to fit the job record."""
 

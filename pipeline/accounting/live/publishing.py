@@ -1,9 +1,8 @@
-"""A part of something longer, read as a file would be."""
+"""Read an upload as `ingest` would, and publish it for a live source."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from pipeline.accounting.formats import FORMATS
 from pipeline.ingest.reading import take_in
@@ -13,17 +12,6 @@ from streams.sources.runner import SourceContext
 from streams.topic import ProducerBatch
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class Excerpt(Upload):
-    origin: Callable[[int], str] = str
-    """Where a line of the excerpt stands in the whole."""
-
-    def reject(self, line: int | None, reason: str, payload: str | bytes = b"") -> None:
-        whole, self.name = self.name, self.origin(line) if line else self.name
-        super().reject(None, reason, payload)
-        self.name = whole
 
 
 async def publish(
