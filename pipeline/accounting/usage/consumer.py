@@ -9,12 +9,11 @@ import sqlalchemy as sa
 
 from pipeline.accounting.events import JOBS, Forget, Job, Rebuild
 from pipeline.accounting.plausibility import IMPOSSIBLE
-from pipeline.accounting.usage import totals
 from pipeline.accounting.usage.outputs import UsageOutputs
 from pipeline.accounting.usage.runs import pages, store_runs
 from pipeline.accounting.usage.settings import Rate
 from pipeline.accounting.usage.tables import CLUSTERS, DAILY, JOB_TABLE
-from pipeline.accounting.usage.tally import STARTED_MS, tally
+from pipeline.accounting.usage.tally import STARTED_MS, add_to_totals, tally
 from streams.columns import ROW, decode
 from streams.consumer import Batch
 from streams.store import bulk
@@ -64,11 +63,11 @@ def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, Forget | Re
     clusters = {*jobs["cluster"].unique(), *(request.cluster for _, request in requests)}
     if not (foreign := {cluster for cluster in clusters if not batch.owns(cluster)}):
         return jobs, requests
-    astray = pl.col("cluster").is_in(foreign)
-    passed = jobs.filter(astray).select(ROW, "cluster").rows()
+    is_foreign = pl.col("cluster").is_in(foreign)
+    passed = jobs.filter(is_foreign).select(ROW, "cluster").rows()
     passed += [(row, request.cluster) for row, request in requests if request.cluster in foreign]
     batch.forward(JOBS, *zip(*sorted(passed), strict=True))
-    return jobs.filter(~astray), [pair for pair in requests if pair[1].cluster not in foreign]
+    return jobs.filter(~is_foreign), [pair for pair in requests if pair[1].cluster not in foreign]
 
 
 class UsageWriter:
@@ -87,19 +86,17 @@ class UsageWriter:
     def record(self, records: pl.DataFrame) -> None:
         if records.is_empty():
             return
-        clusters = self._open(records["cluster"].unique())
+        clusters = self._load(records["cluster"].unique())
         latest_ms = pl.col("cluster").replace_strict({c.cluster: c.latest_ms for c in clusters})
         changes = store_runs(self._db, records, pl.col("ended_ms") <= latest_ms)
         written = pl.concat([changes.new, changes.corrected])
-        reach = written.group_by("cluster").agg(
+        extents = written.group_by("cluster").agg(
             pl.max("ended_ms"), longest=(pl.col("ended_ms") - STARTED_MS).max()
         )
-        for name, ended_ms, span_ms in reach.rows():
+        for name, ended_ms, span_ms in extents.rows():
             row = self._clusters[name]
-            row.latest_ms, row.longest_ms = (
-                max(row.latest_ms, ended_ms),
-                max(row.longest_ms, span_ms),
-            )
+            row.latest_ms = max(row.latest_ms, ended_ms)
+            row.longest_ms = max(row.longest_ms, span_ms)
         for zone in sorted({cluster.timezone for cluster in clusters}):
             here = pl.col("cluster").is_in([c.cluster for c in clusters if c.timezone == zone])
             self._add(tally(written.filter(here), zone))
@@ -107,7 +104,7 @@ class UsageWriter:
         self._outputs.note_runs(changes.new, changes.corrected)
 
     def forget(self, request: Forget) -> None:
-        (cluster,) = self._open([request.cluster])
+        (cluster,) = self._load([request.cluster])
         for page in pages(self._db, request.cluster, request.since_ms, request.until_ms):
             self._add(tally(page, cluster.timezone, -1))
             bulk.delete(self._db, JOB_TABLE, page)
@@ -118,7 +115,7 @@ class UsageWriter:
             cluster.latest_ms = latest_ms
 
     def rebuild(self, request: Rebuild) -> None:
-        (cluster,) = self._open([request.cluster])
+        (cluster,) = self._load([request.cluster])
         if cluster.timezone != request.timezone:
             for page in pages(self._db, request.cluster):
                 self._add(tally(page, request.timezone))
@@ -130,7 +127,7 @@ class UsageWriter:
         group = DAILY.c["cluster", "day", "account", "queue"]
         held = (sa.func.sum(sa.cast(c, sa.Double)) for c in DAILY.c["core_milli", "gpu_milli"])
         query = sa.select(*group, *held).group_by(*group)
-        for cluster in self._open(names):
+        for cluster in self._load(names):
             if cluster.rates != self._rates:
                 cluster.rates = self._rates
                 rows = self._db.execute(query.filter_by(cluster=cluster.cluster))
@@ -143,7 +140,7 @@ class UsageWriter:
             bulk.delete(self._db, CLUSTERS, pl.DataFrame({"cluster": empty}))
         self._outputs.publish(batch, {row.cluster: row.timezone for row in rows})
 
-    def _open(self, names: Iterable[str]) -> list[ClusterRow]:
+    def _load(self, names: Iterable[str]) -> list[ClusterRow]:
         names = sorted(names)
         if unseen := [name for name in names if name not in self._clusters]:
             stored = bulk.fetch(self._db, CLUSTERS, pl.DataFrame({"cluster": unseen}))
@@ -153,4 +150,4 @@ class UsageWriter:
 
     def _add(self, tallies: Iterable[pl.DataFrame]) -> None:
         for changes in tallies:
-            self._outputs.note_totals(totals.add(self._db, changes))
+            self._outputs.note_totals(add_to_totals(self._db, changes))

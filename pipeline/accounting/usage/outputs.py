@@ -17,12 +17,11 @@ from pipeline.accounting.events import (
     FinishedJobs,
 )
 from pipeline.accounting.usage.settings import Rate, rate_for
-from pipeline.accounting.usage.tables import AMOUNTS, GROUP
-from pipeline.accounting.usage.totals import ACCOUNT_DAY
+from pipeline.accounting.usage.tables import ACCOUNT_DAY, AMOUNTS, GROUP
+from pipeline.accounting.usage.tally import COUNTED
 from streams.consumer import Batch
 from streams.topic import ProducerBatch
 
-_COUNTED = pl.col("subjob").ne_missing(True)
 _OBSERVED = ("submitted_ms", "started_ms", "ended_ms", "cpus", "requested_wall_s", "state")
 
 Account = tuple[str, str]
@@ -64,9 +63,9 @@ class UsageOutputs:
             self.charges[cluster, account][day] = charge
 
     def note_runs(self, new: pl.DataFrame, corrected: pl.DataFrame) -> None:
-        self.finished.append(new.filter(_COUNTED).select("cluster", "queue", *_OBSERVED))
+        self.finished.append(new.filter(COUNTED).select("cluster", "queue", *_OBSERVED))
         ending = pl.concat([new, corrected]).filter(
-            _COUNTED, pl.col("allocation_id").is_not_null(), pl.col("state").ne_missing("requeued")
+            COUNTED, pl.col("allocation_id").is_not_null(), pl.col("state").ne_missing("requeued")
         )
         for cluster, account, id_ in ending.select("cluster", "account", "allocation_id").rows():
             self.ended[cluster, account or ""].add(id_)

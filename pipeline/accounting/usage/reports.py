@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cache, partial
 from itertools import pairwise
 from operator import add
 from typing import Any
@@ -51,12 +52,11 @@ def usage_report(
                 f"timezone: it is {zone}, but the usage of {cluster} was added up by the days of "
                 f"{its_zone}; run `gridtide rebuild` to add it up again"
             )
-        prices: dict[tuple[str, date], Rate] = {}
-        for day, row in _parts(db, by, selection, cluster, zone, rates):
+        rate = cache(partial(rate_for, rates, cluster))
+        reader = _ClusterReader(db, by, selection.names() | {"cluster": cluster}, zone)
+        for day, row in reader.parts(selection, rates):
             total, queue, sums = totals[tuple(row[:width])], row[width], row[width + 2 :]
-            if (queue, day) not in prices:
-                prices[queue, day] = rate_for(rates, cluster, queue, day)
-            total.charge += prices[queue, day].charge(sums[_CORE] / 1000, sums[_GPU] / 1000)
+            total.charge += rate(queue, day).charge(sums[_CORE] / 1000, sums[_GPU] / 1000)
             total.sums = list(map(add, total.sums, sums))
             total.waits.append(row[width + 1])
     return [
@@ -92,80 +92,65 @@ def _figures(total: _Sums) -> Row:
     } | {f"wait_p{percent}_s": wait_s for percent, wait_s in zip(PERCENTS, waits_s, strict=True)}
 
 
-def _parts(
-    db: sa.Connection,
-    by: Sequence[str],
-    selection: Selection,
-    cluster: str,
-    zone: str,
-    rates: Sequence[Rate],
-) -> Iterator[ReportPart]:
-    since_ms, until_ms = (
-        default if at_ms is None else min(max(at_ms, EARLIEST_MS), LATEST_MS)
-        for at_ms, default in ((selection.since_ms, EARLIEST_MS), (selection.until_ms, LATEST_MS))
-    )
-    names = selection.names() | {"cluster": cluster}
-    first, stop = day_of(since_ms - 1, zone) + ONE_DAY, day_of(until_ms, zone)
-    head_ms = min(midnight_ms(first, zone), until_ms)
-    tail_ms = max(midnight_ms(stop, zone), head_ms)
-    for window_ms in (since_ms, head_ms), (tail_ms, until_ms):
-        if window_ms[0] < window_ms[1]:
-            yield from _from_jobs(db, by, names, zone, window_ms)
-    if first >= stop:
-        return
-    changes = {rate.since for rate in rates if first < rate.since < stop}
-    for start, end in pairwise(sorted({first, *changes, stop})):
-        months = next_month(start - ONE_DAY), end.replace(day=1)
-        if "day" in by or months[0] >= months[1]:
-            yield from _from_totals(db, by, names, DAILY, start, end)
-        else:
-            yield from _from_totals(db, by, names, DAILY, start, months[0])
-            yield from _from_totals(db, by, names, MONTHLY, *months)
-            yield from _from_totals(db, by, names, DAILY, months[1], end)
+def _clamped(at_ms: int | None, default: int) -> int:
+    return default if at_ms is None else min(max(at_ms, EARLIEST_MS), LATEST_MS)
 
 
-def _from_totals(
-    db: sa.Connection,
-    by: Sequence[str],
-    names: dict[str, str],
-    table: sa.Table,
-    start: date,
-    end: date,
-) -> Iterator[ReportPart]:
-    """The rates must be the same throughout."""
-    month = sa.func.substr(table.c.day, sa.literal_column("1"), sa.literal_column("7"))
-    keys = [month if key == "month" else table.c[key] for key in (*by, "queue")]
-    query = (
-        sa.select(
-            *(key.label(f"key{at}") for at, key in enumerate(keys)),
-            sa.func.aggregate_strings(table.c.waits, ""),
-            *(sa.func.sum(sa.cast(table.c[name], sa.Double)) for name in SUMS),
+@dataclass(frozen=True)
+class _ClusterReader:
+    db: sa.Connection
+    by: Sequence[str]
+    names: dict[str, str]
+    """The cluster, and the user and the account if they were selected."""
+    zone: str
+
+    def parts(self, selection: Selection, rates: Sequence[Rate]) -> Iterator[ReportPart]:
+        since_ms = _clamped(selection.since_ms, default=EARLIEST_MS)
+        until_ms = _clamped(selection.until_ms, default=LATEST_MS)
+        first, stop = day_of(since_ms - 1, self.zone) + ONE_DAY, day_of(until_ms, self.zone)
+        head_ms = min(midnight_ms(first, self.zone), until_ms)
+        tail_ms = max(midnight_ms(stop, self.zone), head_ms)
+        for window_ms in (since_ms, head_ms), (tail_ms, until_ms):
+            if window_ms[0] < window_ms[1]:
+                yield from self._from_jobs(window_ms)
+        if first >= stop:
+            return
+        changes = {rate.since for rate in rates if first < rate.since < stop}
+        for start, end in pairwise(sorted({first, *changes, stop})):
+            months = next_month(start - ONE_DAY), end.replace(day=1)
+            if "day" in self.by or months[0] >= months[1]:
+                yield from self._from_totals(DAILY, start, end)
+            else:
+                yield from self._from_totals(DAILY, start, months[0])
+                yield from self._from_totals(MONTHLY, *months)
+                yield from self._from_totals(DAILY, months[1], end)
+
+    def _from_totals(self, table: sa.Table, start: date, end: date) -> Iterator[ReportPart]:
+        """The rates must be the same throughout."""
+        month = sa.func.substr(table.c.day, sa.literal_column("1"), sa.literal_column("7"))
+        keys = [month if key == "month" else table.c[key] for key in (*self.by, "queue")]
+        query = (
+            sa.select(
+                *(key.label(f"key{at}") for at, key in enumerate(keys)),
+                sa.func.aggregate_strings(table.c.waits, ""),
+                *(sa.func.sum(sa.cast(table.c[name], sa.Double)) for name in SUMS),
+            )
+            .where(table.c.day >= start.isoformat(), table.c.day < end.isoformat())
+            .where(*(table.c[key] == name for key, name in self.names.items()))
+            .group_by(*keys)
         )
-        .where(table.c.day >= start.isoformat(), table.c.day < end.isoformat())
-        .where(*(table.c[key] == name for key, name in names.items()))
-        .group_by(*keys)
-    )
-    return ((start, row) for row in db.execute(query))
+        return ((start, row) for row in self.db.execute(query))
 
+    def _from_jobs(self, window_ms: tuple[int, int]) -> Iterator[ReportPart]:
+        """The window lies within one day."""
+        query = sa.select(JOB_TABLE).filter_by(**self.names)
+        query = query.where(*running(self.db, self.names["cluster"], *window_ms))
+        for rows in self.db.execute(query.execution_options(yield_per=50_000)).partitions():
+            from pipeline.accounting.usage.tally import tally
+            from streams.store.bulk import frame_of
 
-def _from_jobs(
-    db: sa.Connection,
-    by: Sequence[str],
-    names: dict[str, str],
-    zone: str,
-    window_ms: tuple[int, int],
-) -> Iterator[ReportPart]:
-    """The window lies within one day."""
-    query = sa.select(JOB_TABLE).filter_by(**names)
-    query = query.where(*running(db, names["cluster"], *window_ms))
-    for rows in db.execute(query.execution_options(yield_per=50_000)).partitions():
-        from pipeline.accounting.usage.tally import tally
-        from streams.store.bulk import frame_of
-
-        for totals in tally(frame_of(rows, list(JOB_TABLE.c)), zone, window_ms=window_ms):
-            for row in totals.to_dicts():
-                row["month"] = row["day"][:7]
-                yield (
-                    date.fromisoformat(row["day"]),
-                    [row[name] for name in (*by, "queue", "waits", *SUMS)],
-                )
+            for totals in tally(frame_of(rows, list(JOB_TABLE.c)), self.zone, window_ms=window_ms):
+                for row in totals.to_dicts():
+                    row["month"] = row["day"][:7]
+                    cells = [row[name] for name in (*self.by, "queue", "waits", *SUMS)]
+                    yield date.fromisoformat(row["day"]), cells

@@ -54,14 +54,13 @@ def _merge(versions: pl.DataFrame) -> pl.DataFrame:
         pl.exclude("stored", "extra").last(ignore_nulls=True),
         pl.col("stored").first(),
         pl.col("extra").drop_nulls(),
-        told=pl.when(state != "unknown").then(state).last(ignore_nulls=True),
+        known_state=pl.when(state != "unknown").then(state).last(ignore_nulls=True),
     )
     extras = merged["extra"].list.last()
     if several := (merged["extra"].list.n_unique() > 1).arg_true().to_list():
         extras.scatter(several, [_overlay(texts) for texts in merged["extra"][several].to_list()])
-    return merged.with_columns(state=pl.coalesce("told", state), extra=extras).select(
-        versions.columns
-    )
+    merged = merged.with_columns(state=pl.coalesce("known_state", state), extra=extras)
+    return merged.select(versions.columns)
 
 
 def _overlay(texts: list[str]) -> str:

@@ -31,6 +31,7 @@ CLUSTERS = sa.Table(
 
 GROUP = ("cluster", "day", "account", "user", "queue")
 """An unknown account, user or queue is the empty text here, since a key cannot be null."""
+ACCOUNT_DAY = GROUP[:3]
 
 # Totals are whole thousandths of a second or joule, so a job is taken back without a trace.
 AMOUNTS = ("core", "cpu", "gpu", "energy")

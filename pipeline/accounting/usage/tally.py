@@ -1,19 +1,22 @@
-"""From jobs to what they add to each day's totals."""
+"""The daily and monthly totals: what jobs add to them, and adding it."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+import sqlalchemy as sa
 
 from pipeline.accounting.plausibility import MAX_HELD_S, WALL_S
 from pipeline.accounting.usage import waits
-from pipeline.accounting.usage.tables import AMOUNTS, GROUP, SUMS
+from pipeline.accounting.usage.tables import ACCOUNT_DAY, AMOUNTS, DAILY, GROUP, MONTHLY, SUMS
 from streams.clock import ONE_DAY, day_of, midnight_ms
+from streams.store import bulk
 
 MAX_PARTS = 500_000
 """How many days of runs are worked on at once."""
 ALWAYS = (-(2**62), 2**62)
 
+COUNTED = pl.col("subjob").ne_missing(True)
 STARTED_MS = pl.coalesce(
     "started_ms", pl.col("ended_ms") - (pl.col("wall_s") * 1000).round().cast(pl.Int64), "ended_ms"
 )
@@ -30,9 +33,7 @@ def tally(
     jobs: pl.DataFrame, zone: str, sign: int = 1, window_ms: tuple[int, int] = ALWAYS
 ) -> Iterator[pl.DataFrame]:
     """Yield what the jobs add to, or with `sign` -1 take from, each group's day."""
-    runs = _measure(jobs.lazy().filter(pl.col("subjob").ne_missing(True)), sign).collect(
-        engine="in-memory"
-    )
+    runs = _measure(jobs.lazy().filter(COUNTED), sign).collect(engine="in-memory")
     if runs.is_empty():
         return
     starts, ends = (np.clip(runs[name].to_numpy(), *window_ms) for name in ("start", "end"))
@@ -50,9 +51,8 @@ def tally(
         parts = runs[run].with_columns(day=day, opens=edges[day], closes=edges[day + 1])
         totals = _add_up(parts.lazy(), sign).collect(engine="in-memory")
         names = runs.select(_NAMES)[totals["peer"]].fill_null("")
-        yield totals.with_columns(*names, day=labels.gather(totals["day"])).select(
-            *GROUP, *SUMS, "waits"
-        )
+        totals = totals.with_columns(*names, day=labels.gather(totals["day"]))
+        yield totals.select(*GROUP, *SUMS, "waits")
 
 
 def _milli(amount: pl.Expr) -> pl.Expr:
@@ -120,3 +120,30 @@ def _add_up(parts: pl.LazyFrame, sign: int) -> pl.LazyFrame:
         .agg(pl.col(SUMS).cast(pl.Int128).sum(), "waits")
         .with_columns(pl.col(SUMS) * sign, pl.col("waits").list.join(""))
     )
+
+
+def add_to_totals(db: sa.Connection, changes: pl.DataFrame) -> pl.DataFrame:
+    """Add tallies. Return the days' rows of the accounts concerned, with `changed` marked."""
+    monthly = changes.with_columns(pl.col("day").str.head(8) + "01")
+    _merge(db, MONTHLY, monthly, bulk.fetch(db, MONTHLY, monthly.select(GROUP).unique()))
+    stored = bulk.fetch(db, DAILY, changes.select(ACCOUNT_DAY).unique())
+    merged = _merge(db, DAILY, changes, stored.join(changes, GROUP, "semi"))
+    untouched = stored.join(changes, GROUP, "anti")
+    return pl.concat([merged.with_columns(changed=True), untouched.with_columns(changed=False)])
+
+
+def _merge(
+    db: sa.Connection, table: sa.Table, changes: pl.DataFrame, stored: pl.DataFrame
+) -> pl.DataFrame:
+    # Summed in 128 bits, since polars would let 64 wrap in silence.
+    merged = (
+        pl.concat([changes, stored], how="vertical_relaxed")
+        .group_by(GROUP)
+        .agg(pl.col(SUMS).sum(), "waits")
+        .with_columns(pl.col(SUMS).cast(pl.Int64), pl.col("waits").list.join(""))
+        .sort(GROUP)
+    )
+    merged = merged.with_columns(waits=pl.Series(waits.compact(merged["waits"].to_list())))
+    bulk.delete(db, table, stored)
+    bulk.insert(db, table, merged.filter(pl.col("runs") > 0))
+    return merged
