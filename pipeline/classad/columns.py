@@ -25,9 +25,8 @@ from pipeline.classad.values import (
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 
-UNDEFINED, FAULT, BOOLEAN, INTEGER, REAL, STRING, LIST, RECORD, ABSTIME, RELTIME, PENDING = range(
-    11
-)
+UNDEFINED, FAULT, BOOLEAN, INTEGER, REAL = range(5)
+STRING, LIST, RECORD, ABSTIME, RELTIME, PENDING = range(5, 11)
 NUMERIC = (BOOLEAN, INTEGER, REAL)
 KINDS: dict[type, int] = {
     type(None): UNDEFINED,

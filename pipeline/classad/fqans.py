@@ -1,6 +1,5 @@
 """VOMS's fully qualified attribute names, such as /cms/Role=production."""
 
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from pipeline.classad.values import fold
@@ -20,7 +19,3 @@ def covers(pattern: str, fqan: str) -> bool:
         else text == wanted
         for text, wanted in pairs
     )
-
-
-def fqan_member(fqan: str, rules: Iterable[object]) -> bool:
-    return any(isinstance(rule, str) and covers(rule, fqan) for rule in rules)

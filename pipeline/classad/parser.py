@@ -1,7 +1,6 @@
 """Text to syntax trees, with errors that point at the place."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
@@ -141,12 +140,11 @@ def _fold(operands: list[Expression], symbols: list[str]) -> Expression:
         return operands[0]
     loosest = min(tree.PRECEDENCE[symbol] for symbol in symbols)
     cuts = [at for at, symbol in enumerate(symbols) if tree.PRECEDENCE[symbol] == loosest]
-
-    def pieces() -> Iterator[Expression]:
-        for after, until in pairwise([-1, *cuts, len(symbols)]):
-            yield _fold(operands[after + 1 : until + 1], symbols[after + 1 : until])
-
-    return tree.Chain(tuple(pieces()), tuple(symbols[at] for at in cuts))
+    pieces = (
+        _fold(operands[after + 1 : until + 1], symbols[after + 1 : until])
+        for after, until in pairwise([-1, *cuts, len(symbols)])
+    )
+    return tree.Chain(tuple(pieces), tuple(symbols[at] for at in cuts))
 
 
 def _name(token: Token) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.classad.columns import ALL_UNDEFINED, Column, MutableColumn, to_floats
-from pipeline.classad.values import Value, from_plain, is_all_strings
+from pipeline.classad.values import from_plain, is_all_strings
 
 _MAX_COLUMNS = 512
 _MAX_SPELLINGS = 100_000
@@ -43,9 +43,6 @@ class AdTable:
     def __len__(self) -> int:
         return len(self._ads)
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._rows
-
     def rows_of(self, key: str) -> list[int]:
         """In the order in which the ads were put."""
         return self._rows.get(key, [])
@@ -76,9 +73,6 @@ class AdTable:
 
     def remove(self, key: str) -> None:
         self.put(key, [])
-
-    def value(self, row: int, name: str) -> Value:
-        return from_plain(self._ads[row].get(name.lower()))
 
     def ad(self, row: int) -> Mapping[str, Any]:
         """As it was put, by lower-case name."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import lru_cache, partial, reduce
 
-from pipeline.classad.fqans import fqan_member
+from pipeline.classad.fqans import covers
 from pipeline.classad.functions.numbers import number_in
 from pipeline.classad.functions.signature import function
 from pipeline.classad.values import ERROR, AbsTime, Record, RelTime, Value, fold, wrap
@@ -49,7 +49,9 @@ def _identical_member(wanted: Value, items: tuple[Value, ...] | None) -> Value:
     return any(type(item) is type(wanted) and item == wanted for item in items)
 
 
-function("fqanMember", "string list", test=True)(fqan_member)
+@function("fqanMember", "string list", test=True)
+def _fqan_member(fqan: str, rules: tuple[Value, ...]) -> bool:
+    return any(isinstance(rule, str) and covers(rule, fqan) for rule in rules)
 
 
 def _summary(summarise: Callable[[list[Value]], Value], items: tuple[Value, ...]) -> Value:

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from pipeline.classad.values import ERROR, Value
 
 F = TypeVar("F", bound=Callable[..., Value])
+OnUndefined = Literal["wins", "yields", "error", "passed"]
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -23,7 +24,7 @@ class Function:
     accepts: tuple[tuple[type, ...] | None, ...]
     least: int
     repeats: bool
-    undefined: Literal["wins", "yields", "error", "passed"]
+    undefined: OnUndefined
     test: bool
 
     def __call__(self, *arguments: Value) -> Value:
@@ -46,10 +47,7 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def function(
-    name: str,
-    parameters: str,
-    undefined: Literal["wins", "yields", "error", "passed"] = "wins",
-    test: bool = False,
+    name: str, parameters: str, undefined: OnUndefined = "wins", test: bool = False
 ) -> Callable[[F], F]:
     """Register a function. A ValueError, TypeError or OverflowError from it is the value error.
 
