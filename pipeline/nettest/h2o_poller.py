@@ -15,7 +15,7 @@ from streams.sources.runner import SourceContext
 
 PATH = "/3/NetworkTest"
 MAX_REPLY_BYTES = 16 * 2**20
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 async def poll(h2o: H2oCluster, cluster: str, context: SourceContext) -> None:
@@ -24,7 +24,7 @@ async def poll(h2o: H2oCluster, cluster: str, context: SourceContext) -> None:
     async with httpx.AsyncClient(
         auth=(h2o.username, password) if h2o.username else None,
         verify=h2o.tls.context("nettest.h2o.tls"),
-        timeout=httpx.Timeout(PATIENCE_S, connect=10),
+        timeout=httpx.Timeout(TIMEOUT_S, connect=10),
         trust_env=False,
     ) as client:
         await _fetch(client, url)  # H2O has no warm-up, and its first test is many times slower
@@ -41,11 +41,11 @@ async def poll(h2o: H2oCluster, cluster: str, context: SourceContext) -> None:
 async def _fetch(client: httpx.AsyncClient, url: str) -> bytearray:
     reply = bytearray()
     try:
-        async with asyncio.timeout(PATIENCE_S), client.stream("GET", url) as response:
+        async with asyncio.timeout(TIMEOUT_S), client.stream("GET", url) as response:
             if not response.is_success:
                 raise Unreachable(f"{url} answered {response.status_code} {response.reason_phrase}")
-            async for records in response.aiter_bytes():
-                reply += records
+            async for chunk in response.aiter_bytes():
+                reply += chunk
                 if len(reply) > MAX_REPLY_BYTES:
                     raise BadInput(f"{url} sent more than {MAX_REPLY_BYTES // 2**20} MiB")
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:

@@ -31,7 +31,7 @@ from pipeline.nettest.series import fold
 from pipeline.nettest.tables import SERIES
 from pipeline.site.aliases import Host
 from pipeline.site.clusters import SiteConfig
-from streams.clock import DAY_MS, HOUR_MS
+from streams.clock import DAY_MS, HOUR_MS, Deadlines
 from streams.consumer import Batch
 
 NEAREST = 8
@@ -70,22 +70,21 @@ class NetworkWatch:
         self._unnamed = None if self._default_cluster in site.clusters else self._default_cluster
         self._resolve, self._switches, self._factor = resolve, switches, factor
         self._oldest_ms: int | None = None
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._hosts: list[Host] = []
         self._numbers: dict[Host, int] = {}
         self._endpoints: dict[tuple[str, str], int] = {}
         self._matrices: dict[Kind, dict[str, Cell]] = defaultdict(dict)
         self._cells_of: dict[int, dict[Kind, dict[str, Cell]]] = defaultdict(dict)
         self._verdicts: dict[Kind, list[Verdict]] = {}
-        self._hours: dict[int, set[str]] = defaultdict(set)
-        self._hour_of: dict[str, int] = {}
+        self._expiries: Deadlines[str] = Deadlines()
 
     @property
     def deadline_ms(self) -> int | None:
         """When the next samples become too old to count."""
-        return min(self._hours) * HOUR_MS + DAY_MS if self._hours else None
+        return self._expiries.next_ms
 
     def apply(self, batch: Batch, db: sa.Connection, *, moved: bool = False) -> set[Host] | None:
         """Take in a batch's samples. `moved` says that `switches` now answers differently.
@@ -93,11 +92,11 @@ class NetworkWatch:
         Return the hosts whose verdicts or measurements may have changed; None means any.
         """
         changed = fold(db, batch.events(SAMPLES), self._default_cluster, batch.at_ms)
-        afresh = self._oldest_ms is None or (self.deadline_ms or batch.at_ms + 1) <= batch.at_ms
+        reload = self._oldest_ms is None or (self.deadline_ms or batch.at_ms + 1) <= batch.at_ms
         self._oldest_ms = oldest_ms = (batch.at_ms // HOUR_MS + 1) * HOUR_MS - DAY_MS
         rows: Any = changed
-        if afresh:
-            self._forget()
+        if reload:
+            self._reset()
             columns = (column for column in SERIES.c if column.name != "recent")
             rows = db.execute(sa.select(*columns).where(SERIES.c.at_ms >= oldest_ms)).mappings()
         kinds: set[Kind] = set(self._matrices) if moved else set()
@@ -106,16 +105,16 @@ class NetworkWatch:
             if series["at_ms"] >= oldest_ms:
                 self._place(series, kinds, touched)
         before = self.slow_hosts
-        if kinds or afresh:
+        if kinds or reload:
             self._judge(kinds)
-        if afresh:
+        if reload:
             return None
-        reblamed = (
+        new_verdicts = (
             host
             for host in before.keys() | self.slow_hosts.keys()
             if before.get(host) != self.slow_hosts.get(host)
         )
-        return {*reblamed, *(self._hosts[number] for number in touched)}
+        return {*new_verdicts, *(self._hosts[number] for number in touched)}
 
     def measured(self) -> list[Host]:
         return sorted(self._hosts)
@@ -154,7 +153,7 @@ class NetworkWatch:
         source = self._number(series["cluster"], series["source"])
         target = self._number(series["cluster"], series["target"])
         id_, at_ms = series["id"], series["at_ms"]
-        self._date(id_, at_ms // HOUR_MS)
+        self._expiries.set(id_, at_ms // HOUR_MS * HOUR_MS + DAY_MS)
         if source == target:
             return
         touched.update((source, target))
@@ -174,14 +173,6 @@ class NetworkWatch:
                     cells[id_] = cell
                 else:
                     del cells[id_]
-
-    def _date(self, id_: str, hour: int) -> None:
-        if (old := self._hour_of.get(id_, hour)) != hour:
-            self._hours[old].remove(id_)
-            if not self._hours[old]:
-                del self._hours[old]
-        self._hour_of[id_] = hour
-        self._hours[hour].add(id_)
 
     def _number(self, cluster: str, endpoint: str) -> int:
         if (number := self._endpoints.get((cluster, endpoint))) is None:

@@ -11,7 +11,7 @@ from pytest import approx
 
 from pipeline.nettest.probes.agent import peer_guard
 from pipeline.nettest.probes.sweep import Sweep
-from pipeline.nettest.probes.wire import HEADER, ProbeRequest, Refused, Seal, address_of, ask
+from pipeline.nettest.probes.wire import HEADER, FrameSigner, ProbeRequest, Refused, address_of, ask
 from pipeline.nettest.settings import NettestSettings
 from testbed.services.namespaces import Network
 from testbed.services.rdma_guest import run_in_guest
@@ -133,15 +133,17 @@ async def test_an_agent_answers_only_those_who_have_its_key(site, agents):
 
 
 def test_a_frame_is_good_once_and_on_its_own_connection_only():
-    caller, agent, later = (Seal(b"key", calling=calling) for calling in (True, False, False))
+    caller, agent, later = (
+        FrameSigner(b"key", calling=calling) for calling in (True, False, False)
+    )
     for one, other in ((caller, agent), (agent, caller), (later, caller)):
-        one.meet(other.greeting)
+        one.handshake(other.greeting)
     frame = caller.frame(GREET)
     parts = frame[: HEADER.size], frame[HEADER.size :], ProbeRequest
-    assert agent.open(*parts) == GREET
-    for seal in (agent, later, caller):
+    assert agent.verify(*parts) == GREET
+    for signer in (agent, later, caller):
         with pytest.raises(Refused):
-            seal.open(*parts)
+            signer.verify(*parts)
 
 
 @pytest.mark.parametrize("field", ["size_bytes", "duration_s", "timeout_s"])

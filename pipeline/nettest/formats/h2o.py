@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pipeline.nettest.events import Sample
 from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG
-from pipeline.nettest.formats.results import json_samples, result_format
+from pipeline.nettest.formats.results import json_format
 
 
 class _Column(BaseModel, defer_build=True):
@@ -76,17 +76,14 @@ def _sizes(reply: _Reply, table: _Table) -> list[int | None]:
     sizes: list[int | None] = [int(match[1]) for match in named if match]
     if len(sizes) == len(reply.microseconds):
         return sizes
-    return [
-        next(
-            (
-                round(us * rate / 2e6)
-                for us, rate in zip(times, rates, strict=True)
-                if us and rate and isfinite(us * rate)
-            ),
-            None,
-        )
-        for times, rates in zip(reply.microseconds, reply.bandwidths, strict=True)
-    ]
+    return list(map(_size, reply.microseconds, reply.bandwidths))
+
+
+def _size(times_us: list[float | None], rates: list[float | None]) -> int | None:
+    for us, rate in zip(times_us, rates, strict=True):
+        if us and rate and isfinite(us * rate):
+            return round(us * rate / 2e6)
+    return None
 
 
 def _endpoint(node: str) -> str:
@@ -95,8 +92,8 @@ def _endpoint(node: str) -> str:
     return address if name in ("", "localhost") else f"{name}:{address.rpartition(':')[2]}"
 
 
-H2O = result_format(
+H2O = json_format(
     "h2o",
     r'"schema_name"\s*:\s*"NetworkTestV3"|"(microseconds|bandwidths)(_collective)?"\s*:\s*\[',
-    lambda file: json_samples(file, h2o_samples),
+    h2o_samples,
 )

@@ -7,11 +7,11 @@ from pydantic import AliasPath, BaseModel, Field
 from pipeline.nettest.endpoints import join_endpoint
 from pipeline.nettest.events import Sample
 from pipeline.nettest.figures import STREAM
-from pipeline.nettest.formats.results import json_samples, result_format
+from pipeline.nettest.formats.results import json_format
 
 
-def _at(*path: str | int, default: Any = ...) -> Any:
-    return Field(default, validation_alias=AliasPath(*map(str, path[:1]), *path[1:]))
+def _at(section: str, *path: str | int, default: Any = ...) -> Any:
+    return Field(default, validation_alias=AliasPath(section, *path))
 
 
 class _Total(BaseModel, defer_build=True):
@@ -78,8 +78,4 @@ def _bits_per_s(received: _Total | None, sent: _Total | None) -> float:
     return received.bits_per_second or sent.bits_per_second
 
 
-IPERF3 = result_format(
-    "iperf3",
-    r'"start":\s*\{\s*"connected":\s*\[|"version":\s*"iperf 3',
-    lambda file: json_samples(file, _samples),
-)
+IPERF3 = json_format("iperf3", r'"start":\s*\{\s*"connected":\s*\[|"version":\s*"iperf 3', _samples)

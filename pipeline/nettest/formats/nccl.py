@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.nettest.events import Sample
-from pipeline.nettest.formats.results import number, result_format, size, table_samples
+from pipeline.nettest.formats.results import Table, number, size, table_format
 
 _PROGRAM = re.compile(
     r"\b(all_reduce|all_gather|reduce_scatter|reduce|broadcast|alltoallv?|scatter|gather"
@@ -13,9 +13,8 @@ _PROGRAM = re.compile(
 _HEADER = re.compile(r"#\s*(?:size|bytes)\s.*\salgbw\s+busbw")
 
 
-class NcclTable:
+class NcclTable(Table):
     def __init__(self) -> None:
-        self.columns: Sequence[str] = ()
         self._names: list[str] = []
         self._test = "collective"
         self._ranks: set[str] = set()
@@ -31,9 +30,8 @@ class NcclTable:
         elif _HEADER.match(line):
             self._names = line[1:].split()
             # Some releases leave `redop` blank, and a log line may break into the in-place half.
-            self.columns = [name for name in self._names if name != "redop"][
-                : self._names.index("busbw") + 1
-            ]
+            names = [name for name in self._names if name != "redop"]
+            self.columns = names[: self._names.index("busbw") + 1]
 
     def sample(self, cells: Sequence[str]) -> Sample:
         if "cputime" in self._names:
@@ -62,9 +60,9 @@ class NcclTable:
         )
 
 
-NCCL = result_format(
+NCCL = table_format(
     "nccl",
     r"(?mi)^[^{\n]{0,40}#\s*(nThread\s+\d+\s+nGpus|(size|bytes)\s.{0,200}\salgbw\s+busbw)"
     r"|^\S{1,100} \[\d+\] NCCL INFO ",
-    lambda file: table_samples(file, NcclTable()),
+    NcclTable,
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pipeline.nettest.events import Sample, pingpong_bandwidth
 from pipeline.nettest.figures import PINGPONG, STREAM
-from pipeline.nettest.formats.results import number, result_format, size, table_samples
+from pipeline.nettest.formats.results import Table, number, size, table_format
 
 _TITLE = re.compile(r"# *OSU (MPI\S*|\S+) +(.{0,200}?) *Test\b")
 _COLUMN = re.compile(r"size|iterations|validation|messages/s|mb/s|[a-z][\w. -]{0,40}\([^)]{1,9}\)")
@@ -21,9 +21,8 @@ _TESTS = {
 }
 
 
-class OsuTable:
+class OsuTable(Table):
     def __init__(self) -> None:
-        self.columns: Sequence[str] = ()
         self._test: str | None = None
         self._transport = "mpi"
 
@@ -60,6 +59,4 @@ class OsuTable:
         )
 
 
-OSU = result_format(
-    "osu", r"(?m)^[^{\n]{0,40}#\s*OSU\s.{0,200}Test\b", lambda file: table_samples(file, OsuTable())
-)
+OSU = table_format("osu", r"(?m)^[^{\n]{0,40}#\s*OSU\s.{0,200}Test\b", OsuTable)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.nettest.events import Sample, pingpong_bandwidth
-from pipeline.nettest.formats.results import number, result_format, size, table_samples
+from pipeline.nettest.formats.results import Table, number, size, table_format
 
 _VERB = re.compile(
     r"\bib_(read|write|send|atomic)_(?:bw|lat)\b"
@@ -18,9 +18,8 @@ _COLUMN = re.compile(r"#bytes|#iterations|tps average|[a-z\d][\w.% ]{0,30}\[[^\]
 _BYTES_PER_S = {"mb/sec": 2**20, "mib/sec": 2**20, "gb/sec": 1e9 / 8}
 
 
-class PerftestTable:
+class PerftestTable(Table):
     def __init__(self) -> None:
-        self.columns: Sequence[str] = ()
         self._verb: str | None = None
         self._both_ways = False
 
@@ -69,8 +68,4 @@ class PerftestTable:
         )
 
 
-PERFTEST = result_format(
-    "perftest",
-    r"(?mi)^[^{\n]{0,40}#bytes\s+#iterations",
-    lambda file: table_samples(file, PerftestTable()),
-)
+PERFTEST = table_format("perftest", r"(?mi)^[^{\n]{0,40}#bytes\s+#iterations", PerftestTable)

@@ -1,11 +1,12 @@
 """What the readers of result files share: printed tables, JSON documents, and publishing."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -24,24 +25,36 @@ _HOSTS = re.compile(r"#\s*hosts:\s*([^\s,]+)[\s,]+([^\s,]+)", re.IGNORECASE)
 _DECORATION = re.compile(r"^\s*(?:\d+: |\[\d+,\d+\]<stdout>:)|\x1b\[[\d;]*[mK]")
 
 
-class Table(Protocol):
+class Table(ABC):
     """The state of reading one tool's printout."""
 
-    columns: Sequence[str]
+    columns: Sequence[str] = ()
     """Those of the table that is being read; empty outside one."""
 
+    @abstractmethod
     def note(self, line: str) -> None:
         """Take in a line that is not a row: a title, a header, or something else's chatter."""
 
+    @abstractmethod
     def sample(self, cells: Sequence[str]) -> Sample:
         """Turn a row into a sample, or raise ValueError."""
 
 
-def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample]]) -> Format:
+def table_format(name: str, mark: str, table: Callable[[], Table]) -> Format:
     """`mark` is a regular expression that only this format's files contain."""
+    return _format(name, mark, lambda upload: _table_samples(upload, table()))
 
+
+def json_format(name: str, mark: str, convert: Callable[[Any], list[Sample]]) -> Format:
+    return _format(name, mark, lambda upload: _json_samples(upload, convert))
+
+
+def _format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample]]) -> Format:
     async def batches(upload: Upload) -> AsyncIterator[ProducerBatch]:
-        samples = list(islice(read(upload), MAX_SAMPLES + 1))
+        samples = []
+        with upload.until_refused():
+            for sample in islice(read(upload), MAX_SAMPLES + 1):
+                samples.append(sample)
         if len(samples) > MAX_SAMPLES:
             raise BadInput(f"it holds more than {MAX_SAMPLES:,} results; split it")
         if not samples and not upload.rejected:
@@ -61,11 +74,11 @@ def result_format(name: str, mark: str, read: Callable[[Upload], Iterable[Sample
     return Format(name, lambda head: bool(re.search(mark, head)), batches)
 
 
-def table_samples(upload: Upload, table: Table) -> Iterator[Sample]:
+def _table_samples(upload: Upload, table: Table) -> Iterator[Sample]:
     """These tools do not name their endpoints, so a line `# hosts: A B` may."""
     ends: dict[str, str] = {}
     decimals = 2
-    for number, raw in _lines(upload):
+    for number, raw in upload.lines():
         line = _DECORATION.sub("", raw).strip()
         try:
             if hosts := _HOSTS.fullmatch(line):
@@ -82,13 +95,6 @@ def table_samples(upload: Upload, table: Table) -> Iterator[Sample]:
                 yield Sample(**sample.model_dump() | ends) if ends else sample
         except ValueError as error:
             upload.reject(number, reason_of(error), raw)
-
-
-def _lines(upload: Upload) -> Iterator[tuple[int, str]]:
-    try:
-        yield from upload.lines()
-    except BadInput as error:
-        upload.reject(error.line, str(error))
 
 
 def _is_row(cells: Sequence[str], columns: Sequence[str]) -> bool:
@@ -119,16 +125,13 @@ def size(cell: str) -> int:
     return int(cell)
 
 
-def json_samples(upload: Upload, convert: Callable[[Any], list[Sample]]) -> Iterator[Sample]:
+def _json_samples(upload: Upload, convert: Callable[[Any], list[Sample]]) -> Iterator[Sample]:
     """Runs that are appended to one file follow each other as JSON documents."""
-    try:
-        for line, document, raw in json_items(text_pieces(upload), r"(?=\{)", amid_text=True):
-            try:
-                yield from convert(document)
-            except ValueError as error:
-                upload.reject(line, reason_of(error), raw)
-    except BadInput as error:
-        upload.reject(error.line, str(error))
+    for line, document, raw in json_items(text_pieces(upload), r"(?=\{)", amid_text=True):
+        try:
+            yield from convert(document)
+        except ValueError as error:
+            upload.reject(line, reason_of(error), raw)
 
 
 def reason_of(error: ValueError) -> str:

@@ -55,7 +55,7 @@ class Agent(socketserver.ForkingTCPServer):
         self, on_ready: Callable[[], None] = lambda: None, beside: Callable[[], None] | None = None
     ) -> None:
         """Until SIGTERM or Ctrl-C. `beside` runs meanwhile, in a process of its own."""
-        companion = beside and (os.fork() or self._live_as_child(beside))
+        companion = beside and (os.fork() or self._run_as_child(beside))
         stops = []
         for number in STOP_SIGNALS:  # an exception raised here could be swallowed by a fork's hooks
             signal.signal(number, lambda number, frame: stops.append(number))
@@ -72,7 +72,7 @@ class Agent(socketserver.ForkingTCPServer):
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
 
-    def _live_as_child(self, work: Callable[[], None]) -> NoReturn:
+    def _run_as_child(self, work: Callable[[], None]) -> NoReturn:
         self._become_child()
         work()
         os._exit(0)

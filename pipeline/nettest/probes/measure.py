@@ -10,21 +10,24 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean, median
 from time import perf_counter_ns
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG, STREAM
-from pipeline.nettest.probes.links import ProbeLink, open_link
 from pipeline.nettest.probes.wire import (
     FAILURES,
     ProbeReply,
     ProbeRequest,
+    RdmaAddress,
     Refused,
     Wire,
     address_of,
     describe,
+    fill,
 )
 from pipeline.nettest.settings import RdmaSettings
 
@@ -46,6 +49,50 @@ def deadline(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+class ProbeLink(Protocol):
+    """What a test sends its messages over, once the two ends have agreed on it."""
+
+    buffer: memoryview
+    """One message: what is sent, and where what is received lands."""
+    address: RdmaAddress | None
+
+    def connect(self, address: RdmaAddress | None) -> None: ...
+
+    def send(self) -> None: ...
+
+    def receive(self) -> None:
+        """Raises EOFError once the other end has finished."""
+
+    def finish(self) -> None:
+        """Tell the other end that nothing follows what was sent."""
+
+    def close(self) -> None: ...
+
+
+class TcpLink:
+    address: RdmaAddress | None = None
+
+    def __init__(self, sock: socket.socket, size_bytes: int) -> None:
+        self.buffer = memoryview(bytearray(size_bytes))
+        self.send = partial(sock.sendall, self.buffer)
+        self.receive = partial(fill, sock, self.buffer)
+        self.finish = partial(sock.shutdown, socket.SHUT_WR)
+
+    def connect(self, address: RdmaAddress | None) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def _open_link(sock: socket.socket, request: ProbeRequest, settings: RdmaSettings) -> ProbeLink:
+    if request.transport == "tcp":
+        return TcpLink(sock, request.size_bytes)
+    from pipeline.nettest.probes.rdma import RdmaLink
+
+    return RdmaLink(sock, request.size_bytes, settings)
 
 
 @dataclass(frozen=True)
@@ -80,7 +127,7 @@ class Prober:
     def follow(self, wire: Wire, request: ProbeRequest) -> None:
         with deadline(request.duration_s + request.timeout_s), ExitStack() as stack:
             below = self._branches(request, stack) if request.test == BCAST_REDUCE else []
-            link = stack.enter_context(closing(open_link(wire.sock, request, self.rdma)))
+            link = stack.enter_context(closing(_open_link(wire.sock, request, self.rdma)))
             link.connect(request.rdma)
             wire.send(ProbeReply(rdma=link.address))
             if request.test == STREAM:
@@ -112,7 +159,7 @@ class Prober:
         try:
             sock = stack.enter_context(socket.create_connection(address_of(endpoint)))
             wire = Wire(sock, self.key, calling=True)
-            link = stack.enter_context(closing(open_link(sock, request, self.rdma)))
+            link = stack.enter_context(closing(_open_link(sock, request, self.rdma)))
             changes = {"part": "follow", "others": below, "rdma": link.address}
             wire.send(request.model_copy(update=changes))
             if (reply := wire.receive(ProbeReply)).error:

@@ -17,7 +17,7 @@ from streams.errors import BadArgument
 HERE = "here"
 """As an origin: this process, which then must have nothing else to do."""
 STREAM_BYTES = 2**20
-AT_ONCE = 256
+MAX_CONNECTIONS = 256
 REPLY_WITHIN_S = 1
 
 
@@ -29,7 +29,7 @@ class Sweep:
         on_progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
         self._settings, self._cluster, self._on_progress = settings, cluster, on_progress
-        self._slots = asyncio.Semaphore(AT_ONCE)
+        self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
         self._absent: dict[str, Sample] = {}
 
     async def run(self, agents: Sequence[str], origin: str | None = None) -> list[Sample]:
@@ -116,19 +116,18 @@ class Sweep:
             await asyncio.sleep(0)  # where a signal can stop the sweep
             reply = Prober(key, self._settings.rdma, lambda endpoint: True).lead(request)
         else:
-            async with self._slots:
-                patience_s = request.duration_s + request.timeout_s + REPLY_WITHIN_S
-                reply = await ask(source, request, key, patience_s)
+            async with self._connections:
+                timeout_s = request.duration_s + request.timeout_s + REPLY_WITHIN_S
+                reply = await ask(source, request, key, timeout_s)
         if reply.error:
             ends = [agent for agent in (source, *request.others) if agent != HERE]
             if not all(await asyncio.gather(*map(self._greet, ends))):
-                return ProbeReply(
-                    error=reply.error
-                )  # an agent stopped, which says nothing of the path
+                # An agent stopped, which says nothing of the path.
+                return ProbeReply(error=reply.error)
         return reply
 
     async def _greet(self, agent: str) -> bool:
-        async with self._slots:
+        async with self._connections:
             key, timeout_s = self._settings.secret(), self._settings.timeout
             reply = await ask(agent, ProbeRequest(part="greet"), key, timeout_s)
         if reply.error:

@@ -68,7 +68,7 @@ class ProbeReply(Event):
     bandwidth_bytes_per_s: BytesPerSecond | None = None
 
 
-class Seal:
+class FrameSigner:
     """One side's signing and checking, without any I/O."""
 
     def __init__(self, key: bytes, *, calling: bool) -> None:
@@ -76,7 +76,7 @@ class Seal:
         self._key, self._calling = key, calling
         self._sent, self._received = count(), count()
 
-    def meet(self, greeting: bytes) -> None:
+    def handshake(self, greeting: bytes) -> None:
         if not greeting.startswith(PROTOCOL):
             raise Refused("it is not a gridtide agent of this version")
         both = self.greeting + greeting if self._calling else greeting + self.greeting
@@ -86,13 +86,7 @@ class Seal:
         body = message.model_dump_json(exclude_defaults=True).encode()
         return HEADER.pack(len(body), self._sign(self._calling, next(self._sent), body)) + body
 
-    @staticmethod
-    def length(header: bytes) -> int:
-        if (length := int(HEADER.unpack(header)[0])) > MAX_FRAME_BYTES:
-            raise Refused(f"a message of {length:,} bytes is over the limit")
-        return length
-
-    def open(self, header: bytes, body: bytes, kind: type[M]) -> M:
+    def verify(self, header: bytes, body: bytes, kind: type[M]) -> M:
         expected = self._sign(not self._calling, next(self._received), body)
         if not hmac.compare_digest(HEADER.unpack(header)[1], expected):
             raise Refused("the two sides do not have the same nettest.key")
@@ -105,22 +99,28 @@ class Seal:
         return hmac.digest(self._key, struct.pack("!?I", calling, number) + body, "sha256")
 
 
+def _body_length(header: bytes) -> int:
+    if (length := int(HEADER.unpack(header)[0])) > MAX_FRAME_BYTES:
+        raise Refused(f"a message of {length:,} bytes is over the limit")
+    return length
+
+
 class Wire:
     """A blocking connection. Its process's alarm is what limits a wait."""
 
     def __init__(self, sock: socket.socket, key: bytes, *, calling: bool) -> None:
         self.sock = sock
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._seal = Seal(key, calling=calling)
-        sock.sendall(self._seal.greeting)
-        self._seal.meet(self._read(GREETING_BYTES))
+        self._signer = FrameSigner(key, calling=calling)
+        sock.sendall(self._signer.greeting)
+        self._signer.handshake(self._read(GREETING_BYTES))
 
     def send(self, message: Event) -> None:
-        self.sock.sendall(self._seal.frame(message))
+        self.sock.sendall(self._signer.frame(message))
 
     def receive(self, kind: type[M]) -> M:
         header = self._read(HEADER.size)
-        return self._seal.open(header, self._read(Seal.length(header)), kind)
+        return self._signer.verify(header, self._read(_body_length(header)), kind)
 
     def _read(self, size: int) -> bytes:
         data = bytearray(size)
@@ -142,16 +142,18 @@ def address_of(endpoint: str) -> tuple[str, int]:
 
 async def ask(endpoint: str, request: ProbeRequest, key: bytes, timeout_s: float) -> ProbeReply:
     """An agent's reply, or one that says why there is none."""
-    seal = Seal(key, calling=True)
+    signer = FrameSigner(key, calling=True)
     try:
         async with asyncio.timeout(timeout_s):
             reader, writer = await asyncio.open_connection(*address_of(endpoint))
             with closing(writer):
-                writer.write(seal.greeting)
-                seal.meet(await reader.readexactly(GREETING_BYTES))
-                writer.write(seal.frame(request))
+                writer.write(signer.greeting)
+                signer.handshake(await reader.readexactly(GREETING_BYTES))
+                writer.write(signer.frame(request))
                 header = await reader.readexactly(HEADER.size)
-                return seal.open(header, await reader.readexactly(Seal.length(header)), ProbeReply)
+                return signer.verify(
+                    header, await reader.readexactly(_body_length(header)), ProbeReply
+                )
     except TimeoutError:
         return ProbeReply(error=f"{endpoint}: no answer within {timeout_s:g} s")
     except FAILURES as error:
