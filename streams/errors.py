@@ -55,7 +55,7 @@ class BadConfig(GridtideError):
 
 
 class BadArgument(BadConfig):
-    """One argument of a command is wrong. The command line names it by its option."""
+    """One argument of a command is wrong. The command line names it, and any `other`, by option."""
 
     def __init__(self, argument: str, reason: str) -> None:
         super().__init__(f"{argument}: {reason}")

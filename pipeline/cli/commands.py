@@ -1,6 +1,7 @@
 """A command for each operation: its options as it declares them, and a view of its answer."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -133,7 +134,8 @@ def command_of(operation: type[Operation]) -> Callable[..., None]:
                 present(Invocation(connection, operation, arguments, output), **options)
             except BadArgument as error:
                 hint = _spelling(operation, error.argument)
-                raise typer.BadParameter(printable(error.reason), param_hint=hint) from None
+                reason = re.sub(r"`(\w+)`", lambda m: _spelling(operation, m[1]), error.reason)
+                raise typer.BadParameter(printable(reason), param_hint=hint) from None
 
     parameters = [
         _parameter("context", typer.Context),

@@ -110,8 +110,9 @@ class _Text:
                 value, end = _DECODER.raw_decode(self._window, self._at)
             except json.JSONDecodeError as error:
                 line = self.line + self._window.count("\n", self._at, error.pos)
-                at_end = error.pos > len(self._window) - 10 or "Unterminated" in error.msg
-                if not at_end:
+                rest = self._window[error.pos : error.pos + 10]
+                # Only a number or a word that a piece's end cuts is wrong before that end.
+                if "Unterminated" not in error.msg and (len(rest) == 10 or "}" in rest):
                     raise BadInput(f"it is not JSON ({error.msg}); reading stops", line) from None
                 if len(self._window) - self._at > MAX_ITEM_CHARS:
                     raise BadInput(f"it is over {MAX_ITEM_CHARS // 2**20} MiB", line) from None

@@ -81,7 +81,7 @@ async def test_a_reader_that_stops_early_causes_no_complaint(site):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("usage", "--by", "week"), "the keys are cluster"),
+        (("usage", "--by", "week"), "week is none of cluster"),
         (("jobs", "--since", "2026-03", "--until", "2026-02"), "later than --since"),
         (("export", "apel"), "usage.apel.site"),
     ],

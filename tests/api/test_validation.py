@@ -1,5 +1,7 @@
 """The command line, `--server`, Python and HTTP understand and refuse the same."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,8 +15,8 @@ REFUSED = [
     ("hosts", {"status": "donw"}, "donw is none of healthy"),
     ("allocations", {"status": "plaecd"}, "plaecd is none of placed"),
     ("usage", {"by": "acount"}, "acount is none of cluster"),
-    ("jobs", {"since": "2026-03", "until": "2026-02"}, "later than since"),
-    ("fabric changes", {"since": "2026-03", "until": "2026-03"}, "later than since"),
+    ("jobs", {"since": "2026-03", "until": "2026-02"}, "later than `since`"),
+    ("fabric changes", {"since": "2026-03", "until": "2026-03"}, "later than `since`"),
     ("fabric impact", {"since": "yesterday"}, "is not a time"),
     ("fabric changes", {"kind": "link"}, "link is none of link_up"),
     ("jobs", {"user": ""}, "at least 1 character"),
@@ -41,7 +43,7 @@ def test_what_one_way_refuses_all_do(lived, login, command, arguments, reason):
     for python in (gridtide.open(lived.folder / "config.yaml"), gridtide.connect(lived.web.url)):
         with python, pytest.raises(gridtide.BadArgument, match=reason) as refusal:
             getattr(python, command.replace(" ", "_"))(**arguments)
-        assert all(refusal.value.reason in text for text in said)
+        assert all(re.sub(r"`(\w+)`", r"--\1", refusal.value.reason) in text for text in said)
     reply = over_http(lived.web, command, arguments)
     assert (reply.status_code, reply.json()["reason"]) == (422, refusal.value.reason)
     assert "t" not in [row["id"] for row in lived.json("allocations")]

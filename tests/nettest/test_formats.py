@@ -217,3 +217,9 @@ def test_a_file_cut_anywhere_never_gives_a_wrong_value(text):
 def test_a_damaged_file_gives_samples_or_a_reason(text, at, length, filling):
     samples, reasons = read(text[:at] + filling + text[at + length :])
     assert samples or reasons
+
+
+def test_a_fault_just_before_a_documents_end_is_named_by_its_line():
+    samples, (reason,) = read(H2O + "\n" + H2O.removesuffix("}") + ",\n}\n")
+    assert samples
+    assert "not JSON" in reason

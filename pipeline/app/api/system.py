@@ -94,7 +94,7 @@ class DeadLetterCommand(Command):
 
     async def chosen(self, app: App) -> list[DeadLetter]:
         if bool(self.ids) == self.all:
-            raise BadArgument("ids", "give either ids or --all")
+            raise BadArgument("ids", "give either ids or `all`")
         await app.catch_up()
         return (await app.dead_letters.letters(self.ids))[::-1]
 
@@ -150,7 +150,7 @@ class ReplayCommand(Command, command="replay"):
         from pipeline.app.config.loading import load_config
 
         if self.verify and self.what_if:
-            raise BadArgument("what_if", "it does not go with --verify")
+            raise BadArgument("what_if", "it does not go with `verify`")
         if self.what_if:
             return await replay.what_if(app, load_config(self.what_if), self.into, self.until)
         if self.verify:

@@ -82,7 +82,7 @@ def validated(
         raise BadArgument(str(fault["loc"][0])[:80], _reason(operation, fault)) from None
     asked = operation(**values, file=file)
     if isinstance(asked, Period) and asked.until is not None and asked.until <= (asked.since or -1):
-        raise BadArgument("until", "it must be later than since")
+        raise BadArgument("until", "it must be later than `since`")
     return asked
 
 
@@ -111,5 +111,5 @@ def _reason(operation: type[Operation], fault: ErrorDetails) -> str:
         hint = (
             f"did you mean {nearest[0]}?" if nearest else f"it takes {', '.join(known) or 'none'}"
         )
-        return f"`{operation.command}` has no such argument; {hint}"
+        return f"{operation.command} has no such argument; {hint}"
     return fault["msg"].removeprefix("Value error, ")[:300]

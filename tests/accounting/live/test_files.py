@@ -63,7 +63,10 @@ def test_a_file_of_no_known_format_does_not_stop_its_folder(site):
     ("section", "complaint"),
     [
         ({"sacct": [{}, {}]}, "two sources are both sacct"),
-        ({"follow": [{"path": "x", "format": "torque"}]}, "'pbs'"),
+        (
+            {"follow": [{"path": "x", "format": "torque"}]},
+            "format: no format is called torque; the known formats are csv,",
+        ),
         ({"jobcomp": [{"topic": "slurm"}]}, "kafka.bootstrap_servers"),
     ],
 )
