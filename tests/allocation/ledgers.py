@@ -35,7 +35,7 @@ class Allocator(Driver):
         return self
 
     def loads(self):
-        cache = ReadCache("allocate", HostLoads, {})
+        cache = ReadCache("allocate", HostLoads, self._settings)
         return as_json(self.query(cache.read, lambda hosts: hosts.loads(None, slice(None))))
 
     def ask(self, id_, action="allocate", *, after_s=0, **fields):
