@@ -40,7 +40,7 @@ class Observation:
     unknown: Collection[Port] = ()
     silent: Collection[Port] = ()
     """Ports that are up, whose far side does not answer."""
-    mute: Collection[str] = ()
+    silent_nodes: Collection[str] = ()
     """Nodes that do not answer."""
     falls: Mapping[Port, int] = field(default_factory=dict)
     """How often ports went down since they were last asked, by their own counters."""
@@ -70,7 +70,7 @@ class _Comparison:
         known = self.known
         up = {link[:2]: link for link in self.seen.links if self._has_nodes(link)}
         new = [up[ends] for ends in sorted(up.keys() - known.links.keys())]
-        changed = [up[e] for e in sorted(e for e in up if self._differs(up[e], known.links.get(e)))]
+        changed = sorted(k for e, k in up.items() if self._link_differs(k, known.links.get(e)))
         gone = self._gone(up, new + changed)
         moves = self._moves(new, gone)
         replaced = [] if self.seen.cut_short else self._replaced(new, gone)
@@ -78,9 +78,8 @@ class _Comparison:
 
         self._nodes()
         for link in new:
-            self._link(
-                "link_moved" if link.ends in moves else "link_up", link, moves.get(link.ends)
-            )
+            was = moves.get(link.ends)
+            self._link("link_moved" if was else "link_up", link, was)
         for link in changed:
             self._link_again(link)
         for guid in replaced:
@@ -91,7 +90,8 @@ class _Comparison:
 
         changes = [r for r in self.records if isinstance(r, LinkChange)]
         recabled = any(self._switches(c.a.guid, c.b.guid) for c in changes)
-        outages = outages_after(known, self.answered, self._mute(), recabled, self.seen.cut_short)
+        silent = self._silent_nodes()
+        outages = outages_after(known, self.answered, silent, recabled, self.seen.cut_short)
         lost, regained = region_changes(known, outages, self.stamp)
         for region in (*lost, *regained):
             known.apply(region)
@@ -110,7 +110,7 @@ class _Comparison:
         return all(node and node.kind == "switch" for node in nodes)
 
     @staticmethod
-    def _differs(link: Link, was: Link | None) -> bool:
+    def _link_differs(link: Link, was: Link | None) -> bool:
         return was is not None and (not was.up or link.rate not in (None, was.rate))
 
     def _gone(self, up: dict[Ends, Link], fresh: list[Link]) -> dict[Ends, Link]:
@@ -158,14 +158,14 @@ class _Comparison:
         if names := {n.description for n in self.added.values() if host_in(n.description)}:
             replaced |= {
                 guid
-                for guid in {port.guid for ends in (*gone, *known.ailing) for port in ends}
+                for guid in {port.guid for ends in (*gone, *known.faulty) for port in ends}
                 if known.nodes[guid].description in names
                 and known.nodes[guid].host
                 and all(k.ends in gone or not k.up for k in known.links_of(guid))
             }
         replaced -= self.answered
         # An aggregation node is a part of its switch.
-        inside = {link.far(guid).guid for guid in replaced for link in known.links_of(guid)}
+        inside = {peer for guid in replaced for peer in known.peers_of(guid)}
         replaced |= {
             guid
             for guid in inside - self.answered
@@ -175,20 +175,20 @@ class _Comparison:
 
     def _nodes(self) -> None:
         updated = []
-        for node in sorted(n for n in self.seen.nodes if self._is_news(n)):
+        for node in sorted(n for n in self.seen.nodes if self._node_differs(n)):
             old = self.known.nodes.get(node.guid)
             if not old:
                 self._add(node_change("node_added", node, self.stamp))
             elif node.description not in ("", old.description):
                 self._add(node_change("node_renamed", node, self.stamp | {"was": old.description}))
             old = self.known.nodes[node.guid]
-            facts = {name: getattr(node, name) or getattr(old, name) for name in _FACTS}
-            if (merged := old._replace(**facts)) != old:
+            details = {name: getattr(node, name) or getattr(old, name) for name in _DETAILS}
+            if (merged := old._replace(**details)) != old:
                 updated.append(merged)
         for start in range(0, len(updated), PART_SIZE):
             self._add(Details(**self.stamp, nodes=updated[start : start + PART_SIZE]))
 
-    def _is_news(self, node: Node) -> bool:
+    def _node_differs(self, node: Node) -> bool:
         old = self.known.nodes.get(node.guid)
         return not old or old[:-1] != node[:-1]
 
@@ -216,7 +216,7 @@ class _Comparison:
         known, at_ms = self.known, self.seen.at_ms
         fallen = (known.link_at(port) for port, count in self.seen.falls.items() if count > 0)
         falls = {link.ends for link in fallen if link and link.up}
-        for ends in sorted(falls | {ends for ends in known.ailing if known.links[ends].flapping}):
+        for ends in sorted(falls | {ends for ends in known.faulty if known.links[ends].flapping}):
             link = known.links[ends]
             calm_ms = at_ms - max(link.falls_ms, default=0)
             if ends in falls:
@@ -225,13 +225,13 @@ class _Comparison:
             elif calm_ms >= FLAP_MS:
                 self._link("link_steady", link)
 
-    def _mute(self) -> set[str]:
+    def _silent_nodes(self) -> set[str]:
         links = ((port, self.known.link_at(port)) for port in self.seen.silent)
         far = {link.far(port.guid).guid for port, link in links if link and link.up}
-        return (far.union(self.seen.mute) & self.known.nodes.keys()) - self.answered
+        return (far.union(self.seen.silent_nodes) & self.known.nodes.keys()) - self.answered
 
 
-_FACTS = ("ports", "lid", "vendor_id", "device_id")
+_DETAILS = ("ports", "lid", "vendor_id", "device_id")
 
 
 def node_change(kind: Any, node: Node, stamp: Mapping[str, Any]) -> NodeChange:
@@ -267,7 +267,6 @@ def with_hosts(known: Topology, record: FabricRecord) -> FabricRecord:
         hosts = sorted(known.tree.behind(ends))[:MAX_NAMED]
         return record.model_copy(update={"a": a, "b": b, "hosts": hosts})
     if isinstance(record, NodeChange) and record.kind != "node_removed":
-        return record.model_copy(
-            update={"hosts": sorted(known.tree.under(record.guid))[:MAX_NAMED]}
-        )
+        hosts = sorted(known.tree.under(record.guid))[:MAX_NAMED]
+        return record.model_copy(update={"hosts": hosts})
     return record

@@ -239,10 +239,10 @@ def _take_cable(dump: Dump, match: re.Match[str], *, ended: bool) -> None:
     port, kind, guid, far_port, lid, description, rate = match.groups()
     if dump.last is None:
         raise ValueError("this port has no node above it")
-    if not ended and Port(guid.lower(), int(far_port)) not in dump.listed:
+    far = Port(guid.lower(), int(far_port))
+    if not ended and far not in dump.listed:
         dump.unfinished = True
         return
-    far = Port(guid.lower(), int(far_port))
     dump.join(Port(dump.last, int(port)), far, (kind, description), rate)
     if lid and not (node := dump.nodes[dump.last]).lid:
         dump.nodes[dump.last] = node._replace(lid=_lid(lid))

@@ -90,8 +90,8 @@ def graphviz(topology: Topology, fabric: str) -> str:
         vertices[vertex(guid)] = f"label={_quoted(node.host or node.name)}, shape={shape}{alarm}"
     edges: Counter[tuple[str, str, str, str]] = Counter()
     for ends, link in topology.links.items():
-        low, high = sorted(ends, key=lambda port: (topology.tree.levels.get(port.guid, -1), port))
-        style = ", color=orange" if ends in topology.ailing else ""
+        low, high = topology.tree.lower_first(ends)
+        style = ", color=orange" if ends in topology.faulty else ""
         if not topology.works(link):
             style = ", color=red, style=dashed"
         edges[vertex(high.guid), vertex(low.guid), link.rate or "", style] += 1

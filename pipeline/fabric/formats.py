@@ -9,8 +9,8 @@ import orjson
 
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
-from pipeline.fabric.events import MAX_DIGESTS, Details, FabricRecord, announced
-from pipeline.fabric.tracker import Tracker, batches
+from pipeline.fabric.events import CHANGES, MAX_DIGESTS, Details, FabricRecord, announced
+from pipeline.fabric.tracker import Tracker
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.aliases import fabric_of
 from pipeline.site.units import format_moment
@@ -47,8 +47,8 @@ async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:
             upload.notes["a cable that only one of its ends lists is taken to be up"] += 1
         upload.notes.update(f"the fabric changed: {change.kind}" for change in announced(records))
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
-        for batch in batches(records):
-            yield batch
+        if records:
+            yield CHANGES.encode(records)
 
 
 def _time_of(written: datetime | None, zone: str, now_ms: int) -> int:

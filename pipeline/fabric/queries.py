@@ -9,7 +9,7 @@ from pipeline.fabric.events import CHANGES, announced, describe
 from pipeline.fabric.history import fabric_names, rebuild
 from pipeline.fabric.results import AcceptedChange, FabricState, FabricTotals
 from pipeline.fabric.topology import Topology
-from pipeline.fabric.tracker import Tracker, batches
+from pipeline.fabric.tracker import Tracker
 from pipeline.site.aliases import Aliases, fabric_of
 from pipeline.site.clusters import SiteConfig
 from streams.clock import now_ms
@@ -79,7 +79,7 @@ class Fabrics:
         names = set(self._names_of(fabric, topology, hosts)) if hosts else None
         records = Tracker(fabric, topology).accept(max(now_ms(), topology.at_ms or 0), names)
         if publish:
-            await self._log.publish(*batches(records))
+            await self._log.publish(CHANGES.encode(records))
         return [AcceptedChange(kind=one.kind, summary=describe(one)) for one in announced(records)]
 
     def topology_conf(self, fabric: str, topology: Topology, hosts: Collection[str]) -> str:
@@ -92,9 +92,8 @@ class Fabrics:
             if not aliases.hosts_of(owner) and (owner in self._site.clusters or not listed)
         ]
         path_of = topology.tree.path_of
-        if not (
-            paths := {host: path for name, host in reversed(listed) if (path := path_of(name))}
-        ):
+        paths = {host: path for name, host in reversed(listed) if (path := path_of(name))}
+        if not paths:
             raise BadInput(
                 f"fabric {fabric} names no configured host; `gridtide status` lists both"
             )

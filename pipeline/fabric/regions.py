@@ -1,6 +1,6 @@
 """The parts of a fabric that cannot be reached."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pipeline.fabric.events import MAX_NAMED, RegionChange
@@ -12,7 +12,7 @@ _SILENT: Outage = "silent"
 
 
 def outages_after(
-    known: Topology, answered: set[str], mute: set[str], recabled: bool, cut_short: bool
+    known: Topology, answered: set[str], unanswered: set[str], recabled: bool, cut_short: bool
 ) -> dict[str, Outage]:
     """What is unreachable, given who answered and who did not.
 
@@ -24,10 +24,10 @@ def outages_after(
     if cut_short:
         return before
     switches = known.tree.switches.keys()
-    quiet = mute | {guid for guid, why in before.items() if why == "silent"}
+    silent = unanswered | {guid for guid, why in before.items() if why == "silent"}
     roots = {guid for guid in answered & switches if any(k.up for k in known.links_of(guid))}
-    if not roots or not (recabled or (mute | known.unreachable.keys()) & switches):
-        outages = dict.fromkeys(quiet, _SILENT) | before
+    if not roots or not (recabled or (unanswered | known.unreachable.keys()) & switches):
+        outages = dict.fromkeys(silent, _SILENT) | before
     else:
 
         def linked(near: str) -> set[str]:
@@ -35,12 +35,12 @@ def outages_after(
             return {link.far(near).guid for link in ups if link.up}
 
         onward = {guid: linked(guid) for guid in switches}
-        heard = reach(roots, lambda near: onward[near] - quiet)
-        joined = reach(heard, onward.__getitem__)
+        reached = reach(roots, lambda near: onward[near] - silent)
+        joined = reach(reached, onward.__getitem__)
         parts = components(switches - joined, onward.__getitem__)
         joined = joined.union(*(part for part in parts if len(part) > len(joined)))
-        outages = dict.fromkeys(quiet - switches, _SILENT)
-        outages |= {guid: "silent" if guid in joined else "cut_off" for guid in switches - heard}
+        outages = dict.fromkeys(silent - switches, _SILENT)
+        outages |= {guid: "silent" if guid in joined else "cut_off" for guid in switches - reached}
 
     def stands_alone(adapter: str) -> bool:
         links = known.links_of(adapter)
@@ -49,25 +49,20 @@ def outages_after(
     return {guid: why for guid, why in outages.items() if guid in switches or stands_alone(guid)}
 
 
-def regions(known: Topology, guids: Iterable[str]) -> list[set[str]]:
-    """These nodes, grouped by the cables between them."""
-    return components(guids, lambda near: (k.far(near).guid for k in known.links_of(near)))
-
-
 def region_changes(
     known: Topology, outages: Mapping[str, Outage], stamp: Mapping[str, Any]
 ) -> tuple[list[RegionChange], list[RegionChange]]:
     """The regions that were lost, and those that were regained."""
-    news = {guid: why for guid, why in outages.items() if known.unreachable.get(guid) != why}
+    changed = {guid: why for guid, why in outages.items() if known.unreachable.get(guid) != why}
     lost = [
         change
-        for cause in sorted(set(news.values()))
-        for region in regions(known, (guid for guid, why in news.items() if why == cause))
+        for cause in sorted(set(changed.values()))
+        for region in known.regions(guid for guid, why in changed.items() if why == cause)
         for change in _announce(known, region, {**stamp, "cause": cause}, "region_unreachable")
     ]
     regained = [
         change
-        for region in regions(known, known.unreachable.keys() - outages.keys())
+        for region in known.regions(known.unreachable.keys() - outages.keys())
         for change in _announce(known, region, stamp, "region_reachable")
     ]
     return lost, regained

@@ -20,7 +20,7 @@ from pipeline.fabric.events import (
     ends_of,
 )
 from pipeline.fabric.parts import Ends, Link, Node, Outage, Port, host_in
-from pipeline.fabric.tree import Tree
+from pipeline.fabric.tree import Tree, components
 
 FALLS_KEPT = 2
 
@@ -40,7 +40,7 @@ class Topology:
         self.nodes = {node.guid: node for node in nodes}
         self.links: dict[Ends, Link] = {}
         """Those that are down too: they are how the fabric should be."""
-        self.ailing: set[Ends] = set()
+        self.faulty: set[Ends] = set()
         """The links that are down, slow or flapping."""
         self.unreachable: dict[str, Outage] = {}
         self._of: dict[str, dict[Ends, Link]] = defaultdict(dict)
@@ -56,6 +56,14 @@ class Topology:
     def links_of(self, guid: str) -> Iterable[Link]:
         return self._of[guid].values() if guid in self._of else ()
 
+    def peers_of(self, guid: str) -> list[str]:
+        """The node at the far end of each of its cables."""
+        return [link.far(guid).guid for link in self.links_of(guid)]
+
+    def regions(self, guids: Iterable[str]) -> list[set[str]]:
+        """These nodes, grouped by the cables between them."""
+        return components(guids, self.peers_of)
+
     def link_at(self, port: Port) -> Link | None:
         """The link that is up at a port, else one that should be."""
         there = (link for link in self.links_of(port.guid) if port in link.ends)
@@ -69,7 +77,7 @@ class Topology:
 
     def cable(self, ends: Ends) -> tuple[End, End]:
         """Both ends, the one nearer the hosts first."""
-        a, b = sorted(ends, key=lambda port: (self.tree.levels.get(port.guid, -1), port))
+        a, b = self.tree.lower_first(ends)
         return self.end(a), self.end(b)
 
     def works(self, link: Link) -> bool:
@@ -87,7 +95,7 @@ class Topology:
             "hosts": len({node.host for node in self.nodes.values()} - {None}),
             "links": working,
             "links_down": len(self.links) - working,
-            "links_degraded": sum(self.links[ends].up for ends in self.ailing),
+            "links_degraded": sum(self.links[ends].up for ends in self.faulty),
             "unreachable": len(self.unreachable),
         }
 
@@ -198,13 +206,13 @@ class Topology:
         if a.guid in self.nodes and b.guid in self.nodes:
             self.links[ends] = self._of[a.guid][ends] = self._of[b.guid][ends] = link
             if not link.up or link.flapping or (link.rate != link.usual_rate and link.share < 1):
-                self.ailing.add(ends)
+                self.faulty.add(ends)
             else:
-                self.ailing.discard(ends)
+                self.faulty.discard(ends)
 
     def _drop(self, ends: Ends) -> None:
         del self.links[ends]
-        self.ailing.discard(ends)
+        self.faulty.discard(ends)
         for port in ends:
             self._of[port.guid].pop(ends, None)
         self._reshaped()

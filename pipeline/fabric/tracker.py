@@ -1,7 +1,7 @@
 """A producer's side of `fabric.changes`: what the topic says, and what to add to it."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 from typing import Self
@@ -13,7 +13,6 @@ from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology, described
 from streams.errors import BadInput
 from streams.log.protocols import Log, scan_events
-from streams.topic import ProducerBatch
 
 FEWEST_BETWEEN_CHECKPOINTS = 500
 
@@ -71,10 +70,33 @@ class Tracker:
         return records
 
     def accept(self, at_ms: int, hosts: Collection[str] | None = None) -> list[FabricRecord]:
-        """Make the present state the usual one, for some hosts' own cables or for everything."""
-        records = accept(self.fabric, self.topology, at_ms, hosts)
-        self._own += records
-        return records
+        """Make the present state the usual one, for some hosts' own cables or for everything.
+
+        Remove the cables that are down and the nodes that they leave unconnected, and take slow
+        links' rates as usual. Silent nodes stay: nothing says that they are gone.
+        """
+        known, stamp = self.topology, {"fabric": self.fabric, "at_ms": at_ms}
+        links = [
+            link
+            for ends, link in sorted(known.links.items())
+            if hosts is None or any(known.nodes[port.guid].host in hosts for port in ends)
+        ]
+        dead = {link.ends for link in links if not known.works(link)}
+        records: list[FabricRecord] = [
+            link_change("link_removed", known, known.links[e], stamp) for e in sorted(dead)
+        ]
+        records += [
+            link_change("link_restored", known, link._replace(usual_rate=link.rate), stamp)
+            for link in links
+            if link.share < 1 and link.ends not in dead
+        ]
+        records = [with_hosts(known, record) for record in records]
+        for guid in sorted({port.guid for ends in dead for port in ends}):
+            node = known.nodes[guid]
+            unconnected = all(link.ends in dead for link in known.links_of(guid))
+            if unconnected and (hosts is None or node.host in hosts):
+                records.append(node_change("node_removed", node, stamp))
+        return self.add(records)
 
     def check_related(self, seen: Observation) -> None:
         known = self.topology.nodes
@@ -100,38 +122,3 @@ class Tracker:
 
 def _mark(record: FabricRecord) -> tuple[str, int]:
     return record.kind, record.at_ms
-
-
-def batches(records: Sequence[FabricRecord]) -> list[ProducerBatch]:
-    return [CHANGES.encode(records)] if records else []
-
-
-def accept(
-    fabric: str, known: Topology, at_ms: int, hosts: Collection[str] | None
-) -> list[FabricRecord]:
-    """Remove the cables that are down and the nodes that they leave unconnected, and take slow
-    links' rates as usual. Silent nodes stay: nothing says that they are gone."""
-    stamp = {"fabric": fabric, "at_ms": at_ms}
-    links = [
-        link
-        for ends, link in sorted(known.links.items())
-        if hosts is None or any(known.nodes[port.guid].host in hosts for port in ends)
-    ]
-    dead = {link.ends for link in links if not known.works(link)}
-    records: list[FabricRecord] = [
-        link_change("link_removed", known, known.links[e], stamp) for e in sorted(dead)
-    ]
-    records += [
-        link_change("link_restored", known, link._replace(usual_rate=link.rate), stamp)
-        for link in links
-        if link.share < 1 and link.ends not in dead
-    ]
-    records = [with_hosts(known, record) for record in records]
-    for guid in sorted({port.guid for ends in dead for port in ends}):
-        node = known.nodes[guid]
-        unconnected = all(link.ends in dead for link in known.links_of(guid))
-        if unconnected and (hosts is None or node.host in hosts):
-            records.append(node_change("node_removed", node, stamp))
-    for record in records:
-        known.apply(record)
-    return records

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from operator import or_
 
-from pipeline.fabric.parts import Ends, Node
+from pipeline.fabric.parts import Ends, Node, Port
 
 MAX_LEVELS = 8
 
@@ -87,6 +87,9 @@ class Tree:
         """The nodes whose uplink a cable is: its lower end, or both if they are level."""
         levels = {port.guid: self.levels.get(port.guid, -1) for port in ends}
         return [guid for guid, level in levels.items() if level == min(levels.values())]
+
+    def lower_first(self, ends: Ends) -> list[Port]:
+        return sorted(ends, key=lambda port: (self.levels.get(port.guid, -1), port))
 
     def behind(self, ends: Ends) -> frozenset[str]:
         return frozenset().union(*map(self.under, self.lower(ends)))

@@ -18,7 +18,7 @@ from pipeline.fabric.tree import Tree
 from pipeline.health.events import HostStatus
 from pipeline.health.fabrics import StoredFabric
 from pipeline.health.faults import Condition, Fault, FaultInterval, few, overall
-from pipeline.health.trunks import SOUND, UplinkState, ailment, assess_trunks, cable_text
+from pipeline.health.trunks import FULL_UPLINK, UplinkState, assess_trunks, cable_text, link_fault
 from pipeline.site.aliases import Host
 
 _KINDS = {"down": "host_down", "degraded": "host_degraded"}
@@ -30,10 +30,13 @@ class PortState(NamedTuple):
     status: HostStatus
     usual_gbps: float | None
     share: float
-    complaint: str | None = None
+    problem: str | None = None
     """What is wrong with the port itself, or its cable."""
-    uplink: UplinkState = SOUND
+    uplink: UplinkState = FULL_UPLINK
     switch: str | None = None
+
+
+_UP_WITHOUT_LINK = PortState("healthy", None, 1)
 
 
 class Conditions:
@@ -47,8 +50,8 @@ class Conditions:
         self.hosts: dict[str, Condition] = {}
         self.faults: dict[str, Fault] = {}
         self.tree: Tree | None = None
-        self._least_sound = 1 - uplink_loss + 1e-9
-        self._felt_by: dict[str, set[str]] = defaultdict(set)
+        self._degraded_at = 1 - uplink_loss + 1e-9
+        self._affected: dict[str, set[str]] = defaultdict(set)
         self._uplinks: dict[str, UplinkState] = {}
         self._trunk_faults: list[Fault] = []
         self._reported: dict[str, set[Port]] = defaultdict(set)
@@ -76,8 +79,7 @@ class Conditions:
             case LinkChange():
                 guids = [record.a.guid, record.b.guid]
             case NodeChange():
-                links = self.stored.topology.links_of(record.guid)
-                guids = [record.guid, *(link.far(record.guid).guid for link in links)]
+                guids = [record.guid, *self.stored.topology.peers_of(record.guid)]
             case RegionChange():
                 guids = record.nodes
                 self._trunks_stale = True
@@ -87,9 +89,9 @@ class Conditions:
         ends = [guid for guid in guids if guid in nodes and nodes[guid].kind != "switch"]
         self._trunks_stale |= not ends
         for guid in ends:
-            self._doubt(guid)
+            self._mark_stale(guid)
 
-    def _doubt(self, guid: str) -> None:
+    def _mark_stale(self, guid: str) -> None:
         self._stale.add(self.stored.topology.nodes[guid].host or guid)
         self._stale.update(filter(None, map(self._reporters.get, self.stored.local_ports(guid))))
 
@@ -130,16 +132,16 @@ class Conditions:
                 changed.add(name)
                 before, after = (set(c.faults if c else ()) for c in (old, new))
                 for fault in before ^ after:
-                    self._felt_by[fault] ^= {name}
+                    self._affected[fault] ^= {name}
                     touched.add(fault)
         self._stale, self._trunks_stale = set(), False
-        return changed, {id_: self._spell(id_) for id_ in touched}
+        return changed, {id_: self._interval(id_) for id_ in touched}
 
-    def _spell(self, id_: str) -> FaultInterval | None:
+    def _interval(self, id_: str) -> FaultInterval | None:
         if id_ not in self.faults:
-            self._felt_by.pop(id_, None)
+            self._affected.pop(id_, None)
             return None
-        return self.faults[id_], [host for n in self._felt_by[id_] for host in self.owners(n)]
+        return self.faults[id_], [host for n in self._affected[id_] for host in self.owners(n)]
 
     def _start_over(self) -> None:
         topology = self.stored.topology
@@ -156,9 +158,9 @@ class Conditions:
         faults, uplinks = assess_trunks(self.stored.name, topology)
         for guid in uplinks.keys() | self._uplinks.keys():
             if uplinks.get(guid) != self._uplinks.get(guid):
-                for link in topology.links_of(guid):
-                    if (far := link.far(guid).guid) not in topology.tree.switches:
-                        self._doubt(far)
+                for far in topology.peers_of(guid):
+                    if far not in topology.tree.switches:
+                        self._mark_stale(far)
         touched = {fault.id for fault in set(faults) ^ set(self._trunk_faults)}
         for fault in self._trunk_faults:
             del self.faults[fault.id]
@@ -179,76 +181,62 @@ class Conditions:
             guids = [name]
         ports = {link.near(guid) for guid in guids for link in topology.links_of(guid)}
         ports.update(self._reported.get(name, ()))
-        port_states = [self._way(port, topology.link_at(port)) for port in sorted(ports)]
+        states = [self._port_state(port, topology.link_at(port)) for port in sorted(ports)]
         path = tree.path_of(name)
-        if not port_states:
+        if not states:
             return Condition("unknown", path, 1.0, ("it has no cable",)) if is_host else None, None
-        if all(
-            port_state.uplink is SOUND and not port_state.complaint for port_state in port_states
-        ):
+        if all(p.uplink is FULL_UPLINK and not p.problem for p in states):
             return Condition("healthy", path) if is_host else None, None
 
-        status = overall(port_state.status for port_state in port_states)
-        weights = [
-            port_state.usual_gbps or max(w.usual_gbps or 1 for w in port_states)
-            for port_state in port_states
-        ]
-        left = (
-            w * port_state.share * port_state.uplink.capacity
-            for w, port_state in zip(weights, port_states, strict=True)
-        )
+        status = overall(p.status for p in states)
+        fastest = max(p.usual_gbps or 1 for p in states)
+        weights = [p.usual_gbps or fastest for p in states]
+        left = (w * p.share * p.uplink.capacity for w, p in zip(weights, states, strict=True))
         exact = fsum(left) / fsum(weights)
         capacity = min(round(exact, 2), 0.99 if exact < 1 and status != "healthy" else 1.0)
-        felt = [w for w in port_states if capacity < 1 or w.uplink.outage]
-        above = sorted({fault for port_state in felt for fault in port_state.uplink.faults})
-        own = self._own_fault(name, is_host, port_states)
-        reasons = [
-            *(port_state.complaint for port_state in port_states if port_state.complaint),
-            *(f.summary for f in above),
-        ]
+        affected = [p for p in states if capacity < 1 or p.uplink.outage]
+        above = sorted({fault for p in affected for fault in p.uplink.faults})
+        own = self._own_fault(name, is_host, states)
+        reasons = [p.problem for p in states if p.problem] + [f.summary for f in above]
         faults = tuple(fault.id for fault in (*above, own) if fault)
         return Condition(status, path, capacity, few(reasons), faults) if is_host else None, own
 
-    def _own_fault(self, name: str, is_host: bool, port_states: list[PortState]) -> Fault | None:
-        if not (ailing := [port_state for port_state in port_states if port_state.complaint]):
+    def _own_fault(self, name: str, is_host: bool, states: list[PortState]) -> Fault | None:
+        if not (faulty := [p for p in states if p.problem]):
             return None
-        status = overall(
-            port_state.status if port_state.complaint else "healthy" for port_state in port_states
-        )
+        status = overall(p.status if p.problem else "healthy" for p in states)
         kind = _KINDS.get(status, "host_silent")
-        summary = str(ailing[0].complaint)
-        if len(ailing) > 1:
-            summary += f", and {len(ailing) - 1} more of its {len(port_states)} ports have faults"
+        summary = str(faulty[0].problem)
+        if len(faulty) > 1:
+            summary += f", and {len(faulty) - 1} more of its {len(states)} ports have faults"
         if is_host:
             state = f"is {status}" if status in _KINDS else "is silent"
             summary = f"{self.owners(name)[0][1]} {state}: {summary}"
         else:
             kind = kind.replace("host", "link")
-        switches = tuple(sorted({port_state.switch for port_state in ailing if port_state.switch}))
+        switches = tuple(sorted({p.switch for p in faulty if p.switch}))
         return Fault(f"host/{self.stored.name}/{name}", kind, summary, self.stored.name, switches)
 
-    def _way(self, port: Port, link: Link | None) -> PortState:
+    def _port_state(self, port: Port, link: Link | None) -> PortState:
         topology = self.stored.topology
         local = self.stored.local.get(port)
         reported = None
         if local and not local.up:
             reported = f"port {local.device or port.guid}[{port.number}] is down, says the host"
         if not link:
-            return (
-                PortState("down", None, 0, reported) if reported else PortState("healthy", None, 1)
-            )
+            return PortState("down", None, 0, reported) if reported else _UP_WITHOUT_LINK
         switch = link.far(port.guid).guid
-        uplink = self._uplinks.get(switch, SOUND)
-        status: HostStatus = "degraded" if uplink.capacity <= self._least_sound else "healthy"
-        share, complaint = link.share, None
-        if link[:2] in topology.ailing:
-            status, complaint = "degraded", f"{cable_text(topology, link.ends)} {ailment(link)[1]}"
+        uplink = self._uplinks.get(switch, FULL_UPLINK)
+        status: HostStatus = "degraded" if uplink.capacity <= self._degraded_at else "healthy"
+        share, problem = link.share, None
+        if link[:2] in topology.faulty:
+            status, problem = "degraded", f"{cable_text(topology, link.ends)} {link_fault(link)[1]}"
         if uplink.outage == "cut_off":
-            status, share, complaint = "down", 0, None  # the switch is the cause
+            status, share, problem = "down", 0, None  # the switch is the cause
         elif reported or not link.up:
-            status, share, complaint = "down", 0, complaint or reported
+            status, share, problem = "down", 0, problem or reported
         elif uplink.outage:
             status = "unknown"
         elif port.guid in topology.unreachable:
-            status, complaint = "unknown", f"{topology.name(port.guid)} does not answer"
-        return PortState(status, gbps(link.usual_rate), share, complaint, uplink, switch)
+            status, problem = "unknown", f"{topology.name(port.guid)} does not answer"
+        return PortState(status, gbps(link.usual_rate), share, problem, uplink, switch)

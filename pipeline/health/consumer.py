@@ -60,7 +60,7 @@ class HealthConsumer:
         self._conditions: dict[Host, dict[tuple[str, str], Condition]] = defaultdict(dict)
         self._loaded = False
         self._review_all = True
-        self._doubted: set[Host] = set()
+        self._stale: set[Host] = set()
         self._reshaped: set[str] = set()
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
@@ -71,21 +71,19 @@ class HealthConsumer:
         blamed = self._watch.slow_hosts, self._watch.slow_paths
         tested = self._watch.apply(batch, db, moved=bool(self._reshaped))
         self._review_all |= tested is None
-        self._doubted.update(tested or ())
+        self._stale.update(tested or ())
         reblamed = blamed != (self._watch.slow_hosts, self._watch.slow_paths)
         if faults_moved := self._review_all or recabled or errors or reblamed:
             self._weigh_evidence(batch, db)
         self._save_layouts(db)
 
         recorded = batch.recorded(HOST_HEALTH)
-        self._health.publish(self._news(batch) if recorded is None else recorded, batch, db)
+        self._health.publish(self._updates(batch) if recorded is None else recorded, batch, db)
         if faults_moved or recorded is not None:
-            faults = [
-                fault for fabric in self._fabrics.values() for fault in fabric.faults.values()
-            ]
+            faults = [f for fabric in self._fabrics.values() for f in fabric.faults.values()]
             faults += [fault for fault, _ in self._evidence.intervals.values()]
             self._alerts.update((fault.cause for fault in faults), batch, db)
-        self._doubted, self._review_all = set(), recorded is not None
+        self._stale, self._review_all = set(), recorded is not None
         return min(filter(None, (self._counters.due_ms, self._watch.deadline_ms)), default=None)
 
     def _load(self, batch: Batch, db: sa.Connection) -> None:
@@ -131,7 +129,7 @@ class HealthConsumer:
         self._intervals.note(intervals, at_ms)
         for name in changed:
             for host in fabric.owners(name):
-                self._doubted.add(host)
+                self._stale.add(host)
                 self._conditions[host].pop((fabric.stored.name, name), None)
                 if name in fabric.hosts:
                     self._conditions[host][fabric.stored.name, name] = fabric.hosts[name]
@@ -143,15 +141,15 @@ class HealthConsumer:
         return next((c.switches for c in self._conditions_of((cluster, host)) if c.switches), ())
 
     def _weigh_evidence(self, batch: Batch, db: sa.Connection) -> None:
-        def ailing(host: Host) -> bool:
+        def faulty(host: Host) -> bool:
             return any(c.faults and c.status != "healthy" for c in self._conditions_of(host))
 
-        old, new = self._evidence, weigh(self._counters.faults, self._watch, self._fabrics, ailing)
+        old, new = self._evidence, weigh(self._counters.faults, self._watch, self._fabrics, faulty)
         self._evidence = new
-        self._doubted.update(old.reasons, new.reasons)
-        book = self._measured_intervals
-        book.note({**dict.fromkeys(book.open), **new.intervals}, batch.at_ms)
-        book.save(db)
+        self._stale.update(old.reasons, new.reasons)
+        history = self._measured_intervals
+        history.note({**dict.fromkeys(history.open), **new.intervals}, batch.at_ms)
+        history.save(db)
 
     def _save_layouts(self, db: sa.Connection) -> None:
         fabrics = (self._fabrics[name] for name in sorted(self._reshaped))
@@ -163,12 +161,13 @@ class HealthConsumer:
         upsert(db, LAYOUTS, rows)
         self._reshaped = set()
 
-    def _news(self, batch: Batch) -> Iterable[HostHealth]:
-        hosts = self._doubted
+    def _updates(self, batch: Batch) -> Iterable[HostHealth]:
+        hosts = self._stale
         if self._review_all:
             hosts = {*hosts, *self._conditions, *self._health.published, *self._watch.measured()}
         for host in sorted(hosts):
             symptoms = self._evidence.reasons.get(host, ())
             measurement = self._watch.measurement(host)
-            if news := self._health.news(host, self._conditions_of(host), symptoms, measurement):
-                yield HostHealth(**news, version=batch.version)
+            conditions = self._conditions_of(host)
+            if update := self._health.update_for(host, conditions, symptoms, measurement):
+                yield HostHealth(**update, version=batch.version)

@@ -30,7 +30,7 @@ def weigh(
     errors: Mapping[PortKey, str],
     watch: NetworkWatch,
     fabrics: Mapping[str, Conditions],
-    ailing: Callable[[Host], bool],
+    faulty: Callable[[Host], bool],
 ) -> Evidence:
     """A symptom is no fault of its own where a cause is known.
 
@@ -42,12 +42,12 @@ def weigh(
     explained = {host for _, hosts in evidence.intervals.values() for host in hosts}
     for host, verdicts in watch.slow_hosts.items():
         evidence.reasons[host] += [verdict.summary for verdict in verdicts]
-        if host not in explained and not ailing(host):
+        if host not in explained and not faulty(host):
             summary = f"{host[1]} is degraded: {verdicts[0].summary}"
             evidence.add(Fault("slow/{}/{}".format(*host), "slow_host", summary), [host])
     for verdict in watch.slow_paths:
         ends = sorted(filter(None, (verdict.host, verdict.target)))
-        if not any(host in explained or ailing(host) for host in ends):
+        if not any(host in explained or faulty(host) for host in ends):
             id_ = "/".join(("path", *(part for host in ends for part in host)))[:MAX_ID_CHARS]
             evidence.add(Fault(id_, "slow_path", verdict.summary), ends)
     return evidence
@@ -71,6 +71,6 @@ def _port_errors(
     if len(switches) < 2:
         for host in hosts:
             evidence.reasons[host].append(summary)
-    if link.ends not in topology.ailing:
+    if link.ends not in topology.faulty:
         id_ = link_id(fabric, link.ends).replace("link", "errors", 1)
         evidence.add(Fault(id_, "link_errors", summary, fabric, switches), hosts)

@@ -31,7 +31,7 @@ class HealthTable:
         self.published = KeyedState(HOSTS, (((c, h), (orjson.loads(e), e)) for c, h, e in rows))
         """Each host's last event: its fields, and as it was encoded."""
 
-    def news(
+    def update_for(
         self,
         host: Host,
         conditions: Sequence[Condition],

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pipeline.health.events import AffectedJob
@@ -50,34 +50,28 @@ class FaultImpact:
                 spans = affected[host]
                 for _, end, number in spans[: bisect_left(spans, (ended,))]:
                     if started < end:
-                        key = (
-                            self._intervals[number]["id"],
-                            job["cluster"],
-                            job["job_id"],
-                            started,
-                        )
+                        fault = self._intervals[number]["id"]
+                        key = fault, job["cluster"], job["job_id"], started
                         _, intervals, hosts = self._met.setdefault(key, (job, set(), set()))
                         intervals.add(number)
                         hosts.add(host)
 
     def affected(self) -> list[AffectedJob]:
-        rows: list[Row] = []
-        fold = lru_cache(maxsize=None)(fold_hosts)
+        found = []
+        fold = cache(fold_hosts)
         for job, numbers, hosts in self._met.values():
             first, last = self._intervals[min(numbers)], self._intervals[max(numbers)]
-            rows.append(
-                {name: job[name] for name in _JOB}
-                | {
-                    "hosts": fold(frozenset(hosts)) if len(hosts) > 1 else min(hosts),
-                    "fault": first["id"],
-                    "kind": last["kind"],
-                    "summary": last["summary"],
-                    "since_ms": first["since_ms"],
-                    "until_ms": last["until_ms"],
-                }
+            affected = AffectedJob(
+                **{name: job[name] for name in _JOB},
+                hosts=fold(frozenset(hosts)) if len(hosts) > 1 else min(hosts),
+                fault=first["id"],
+                kind=last["kind"],
+                summary=last["summary"],
+                since_ms=first["since_ms"],
+                until_ms=last["until_ms"],
             )
-        rows.sort(key=lambda r: (-r["since_ms"], r["fault"], r["started_ms"] or 0, r["job_id"]))
-        return list(map(AffectedJob.model_validate, rows))
+            found.append(affected)
+        return sorted(found, key=lambda a: (-a.since_ms, a.fault, a.started_ms or 0, a.job_id))
 
 
 @lru_cache(maxsize=4096)

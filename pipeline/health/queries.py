@@ -143,9 +143,8 @@ def unmatched_hosts(db: sa.Connection, site: SiteConfig) -> dict[tuple[str, str]
     odd = defaultdict(set)
     for fabric, named in on_fabrics.items():
         for cluster, host in named:
-            if (cluster in listing or cluster not in site.clusters) and not aliases.lists(
-                cluster, host
-            ):
+            checked = cluster in listing or cluster not in site.clusters
+            if checked and not aliases.lists(cluster, host):
                 odd[f"fabric {fabric}", "no cluster on that fabric lists them"].add(host)
     for cluster in listing:
         if (fabric := fabric_of(site, cluster)) in on_fabrics:

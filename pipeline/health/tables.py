@@ -2,15 +2,14 @@
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.tables import add_counter_tables
+from pipeline.fabric.counters import tables as counters
 from pipeline.nettest import tables as nettest
 from pipeline.site.alerts import alert_table
 
 METADATA = sa.MetaData()
 
-add_counter_tables(METADATA)
-for _table in nettest.METADATA.tables.values():
-    _table.to_metadata(METADATA).info.update(_table.info)
+for _table in (*counters.METADATA.tables.values(), *nettest.METADATA.tables.values()):
+    _table.to_metadata(METADATA)
 
 ALERT_ROWS = alert_table("health_alerts", METADATA)
 

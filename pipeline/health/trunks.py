@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pipeline.fabric.events import some
 from pipeline.fabric.parts import Ends, Link, Outage, gbps
-from pipeline.fabric.regions import regions
 from pipeline.fabric.topology import Topology
 from pipeline.health.faults import Fault
 
@@ -19,7 +18,7 @@ class UplinkState(NamedTuple):
     outage: Outage | None = None
 
 
-SOUND = UplinkState()
+FULL_UPLINK = UplinkState()
 
 
 def link_id(fabric: str, ends: Ends) -> str:
@@ -30,8 +29,8 @@ def cable_text(topology: Topology, ends: Ends) -> str:
     return "link {} – {}".format(*topology.cable(ends))
 
 
-def ailment(link: Link) -> tuple[str, str]:
-    """The kind of an ailing link's fault, and the words for it."""
+def link_fault(link: Link) -> tuple[str, str]:
+    """The kind of a link's fault, and the words for it."""
     if link.flapping:
         return "link_flapping", "is flapping"
     if not link.up:
@@ -46,19 +45,19 @@ def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[st
     of_switch = {
         guid: fault
         for why in set(lost.values())
-        for region in regions(topology, (guid for guid in lost if lost[guid] == why))
+        for region in topology.regions(guid for guid in lost if lost[guid] == why)
         for fault in [_region_fault(fabric, topology, region, why)]
         for guid in region
     }
     of_link = {}
-    for ends in topology.ailing:
+    for ends in topology.faulty:
         guids = ends[0].guid, ends[1].guid
         if not all(guid in tree.switches for guid in guids):
             continue
         if gone := [guid for guid in guids if guid in lost]:
             of_link[ends] = of_switch[gone[0]]
         else:
-            kind, words = ailment(topology.links[ends])
+            kind, words = link_fault(topology.links[ends])
             summary = f"{cable_text(topology, ends)} {words}"
             of_link[ends] = Fault(link_id(fabric, ends), kind, summary, fabric, guids)
 
@@ -69,12 +68,12 @@ def assess_trunks(fabric: str, topology: Topology) -> tuple[list[Fault], dict[st
     hit = {guid for ends in of_link for guid in tree.lower(ends) if guid not in lost}
     hit.update(guid for guid, why in lost.items() if why == "cut_off")
     for guid in sorted(tree.downwards(hit) - lost.keys(), key=lambda guid: -tree.levels[guid]):
-        if (uplink := _footing(topology, guid, uplinks, of_link)) != SOUND:
+        if (uplink := _uplink_state(topology, guid, uplinks, of_link)) != FULL_UPLINK:
             uplinks[guid] = uplink
     return sorted({*of_switch.values(), *of_link.values()}), uplinks
 
 
-def _footing(
+def _uplink_state(
     topology: Topology, guid: str, uplinks: dict[str, UplinkState], of_link: dict[Ends, Fault]
 ) -> UplinkState:
     """Each uplink carries its share of what the switch above it has left.
@@ -82,24 +81,24 @@ def _footing(
     A leaf with nothing above it depends on its cables to the other leaves.
     """
     tree = topology.tree
-    port_states = defaultdict(list)
+    cables = defaultdict(list)
     for ends in tree.trunks[guid]:
         far = topology.links[ends].far(guid).guid
-        uplink = uplinks.get(far, SOUND)
+        uplink = uplinks.get(far, FULL_UPLINK)
         if tree.levels[far] > tree.levels[guid]:
-            port_states["up"].append((ends, SOUND if uplink.outage == "silent" else uplink))
+            cables["up"].append((ends, FULL_UPLINK if uplink.outage == "silent" else uplink))
         elif tree.levels[far] == 0 == tree.levels[guid] and uplink.outage != "cut_off":
-            port_states["across"].append((ends, SOUND))
+            cables["across"].append((ends, FULL_UPLINK))
     usual, left = [], []
     faults: set[Fault] = set()
-    for ends, above in port_states["up"] or port_states["across"]:
+    for ends, above in cables["up"] or cables["across"]:
         link = topology.links[ends]
         usual.append(gbps(link.usual_rate) or 1.0)
         left.append(usual[-1] * link.share * above.capacity * (link.up and not link.flapping))
         faults |= above.faults
         if ends in of_link:
             faults.add(of_link[ends])
-    return UplinkState(fsum(left) / fsum(usual), frozenset(faults)) if faults else SOUND
+    return UplinkState(fsum(left) / fsum(usual), frozenset(faults)) if faults else FULL_UPLINK
 
 
 def _region_fault(fabric: str, topology: Topology, region: set[str], why: Outage) -> Fault:

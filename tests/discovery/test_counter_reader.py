@@ -6,7 +6,7 @@ from pipeline.fabric.counters.events import ERRORS
 from pipeline.fabric.live.counter_reader import CounterReader
 from pipeline.fabric.live.discovery import discover
 from pipeline.fabric.live.fabric_map import FabricMap
-from pipeline.fabric.live.mads import converse
+from pipeline.fabric.live.mads import run_exchange
 from pipeline.fabric.live.mkeys import MKeys
 from testbed.cabling import two_level
 from tests.discovery.fake import FakeFabric
@@ -20,7 +20,7 @@ class Bench:
         self.fake = FakeFabric(two_level())
         self.fake.wide_data, self.fake.wide_errors = widths
         self.fabric_map = FabricMap(63)
-        converse(discover(self.fabric_map, MKeys()), self.fake)
+        run_exchange(discover(self.fabric_map, MKeys()), self.fake)
         self.counter_reader = CounterReader(self.fabric_map, quiet_bytes_per_s=10_000)
         self.first = self.read(**start)
 
@@ -28,7 +28,9 @@ class Bench:
         """Set the counters of one port, sweep ten seconds on, and return its event, if any."""
         self.fake.now_s += 10
         dict.update(self.fake.counters["leaf2", 1], counters)
-        found = dict(converse(self.counter_reader.read(list(self.fabric_map.cables)), self.fake))
+        found = dict(
+            run_exchange(self.counter_reader.read(list(self.fabric_map.cables)), self.fake)
+        )
         event = found.pop((self.fake.cabling.guids["leaf2"], 1), None)
         assert not found
         return event

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pipeline.fabric.live.discovery import Discovery, discover
 from pipeline.fabric.live.fabric_map import FabricMap
-from pipeline.fabric.live.mads import converse
+from pipeline.fabric.live.mads import run_exchange
 from pipeline.fabric.live.mkeys import MKeys, load_keys
 from pipeline.fabric.live.watcher import StateChangePoller
 from pipeline.fabric.settings import Collector
@@ -19,7 +19,7 @@ NO_KEYS = MKeys()
 
 def charted(fake, keys=NO_KEYS, max_hops=63):
     fabric_map = FabricMap(max_hops)
-    converse(discover(fabric_map, keys), fake)
+    run_exchange(discover(fabric_map, keys), fake)
     return fabric_map
 
 
@@ -67,7 +67,7 @@ def test_every_speed_is_told_apart(speed):
 def test_discovery_stops_at_max_hops_without_calling_the_rest_silent():
     fabric_map = charted(FakeFabric(two_level()), max_hops=2)
     assert names(fabric_map) == {"n01 HCA-1", "leaf1", "n02 HCA-1", "spine1", "spine2"}
-    assert not fabric_map.mute
+    assert not fabric_map.silent
 
 
 def test_silence_takes_nothing_off_the_chart_and_costs_few_time_outs():
@@ -75,12 +75,12 @@ def test_silence_takes_nothing_off_the_chart_and_costs_few_time_outs():
     fabric_map = charted(fake)
     cables, hints = dict(fabric_map.cables), StateChangePoller(fabric_map)
     fake.silent = {"spine1"}
-    converse(hints.poll(NO_KEYS), fake)
+    run_exchange(hints.poll(NO_KEYS), fake)
     assert fabric_map.cables == cables
     assert believed(fabric_map) == truth(fake)
     assert fake.timeouts <= 5
     fake.timeouts = 0
-    converse(hints.poll(NO_KEYS), fake)
+    run_exchange(hints.poll(NO_KEYS), fake)
     assert fake.timeouts == 0
 
 
@@ -88,7 +88,7 @@ def test_a_quiet_poll_costs_one_question_a_switch():
     fake = FakeFabric(fat_tree(40))
     fabric_map = charted(fake)
     fake.asked, fabric_map.changed = 0, set()
-    converse(StateChangePoller(fabric_map).poll(NO_KEYS), fake)
+    run_exchange(StateChangePoller(fabric_map).poll(NO_KEYS), fake)
     assert fake.asked == (3 + 18 + 18) + 2
     assert not fabric_map.changed
 
@@ -98,9 +98,9 @@ def test_a_change_under_a_hint_that_nobody_clears_is_found():
     fake.hinted = {"leaf2"}
     fabric_map = charted(fake)
     hints = StateChangePoller(fabric_map)
-    converse(hints.poll(NO_KEYS), fake)
+    run_exchange(hints.poll(NO_KEYS), fake)
     fake.unplug("leaf2", 1)
-    converse(hints.revisit(NO_KEYS), fake)
+    run_exchange(hints.revisit(NO_KEYS), fake)
     assert believed(fabric_map) == truth(fake)
 
 
@@ -112,7 +112,7 @@ def test_a_sweep_never_takes_one_switch_for_another_after_an_unseen_swap():
     fake.plug(("spine1", 2), third)
     fake.plug(("spine1", 3), second)
     ports = [port for guid in fabric_map.routes() for port in fabric_map.exits(guid)]
-    converse(Discovery(fabric_map, NO_KEYS, thorough=False).read(ports), fake)
+    run_exchange(Discovery(fabric_map, NO_KEYS, thorough=False).read(ports), fake)
     assert believed(fabric_map) == truth(fake)
 
 
@@ -137,8 +137,8 @@ def test_polling_alone_keeps_the_chart_true_through_any_recabling(random):
             else:
                 fake.silent ^= {random.choice(switches)}
         for _ in range(8):
-            converse(hints.poll(NO_KEYS), fake)
-            converse(hints.revisit(NO_KEYS), fake)
+            run_exchange(hints.poll(NO_KEYS), fake)
+            run_exchange(hints.revisit(NO_KEYS), fake)
             fake.hinted.clear()
         assert believed(fabric_map) == truth(fake)
 

@@ -8,7 +8,7 @@ from pipeline.fabric.events import CHANGES, announced, describe
 from pipeline.fabric.history import rebuild
 from pipeline.fabric.parts import Port, host_in
 from pipeline.fabric.topology import Topology
-from pipeline.fabric.tracker import Tracker, batches
+from pipeline.fabric.tracker import Tracker
 from streams.topic import MAX_EVENT_BYTES
 from testbed.fat_tree import FatTree
 
@@ -39,7 +39,7 @@ def fabric():
 
 
 def state(topology):
-    return topology.nodes, topology.links, topology.unreachable, topology.ailing
+    return topology.nodes, topology.links, topology.unreachable, topology.faulty
 
 
 def test_a_first_look_announces_nothing_and_a_quiet_fabric_gives_no_record(fabric):
@@ -179,7 +179,7 @@ async def test_the_topic_gives_the_fabric_of_any_moment_across_checkpoints(log, 
     for _ in range(40):
         records = tracker.observe(fabric.observation())
         others = [record.model_copy(update={"fabric": "other"}) for record in other.first]
-        await log.publish(*batches(records + others))
+        await log.publish(CHANGES.encode(records + others))
         moments[fabric.at_s * 1000] = [part.copy() for part in state(tracker.topology)]
         fabric.disturb(rng)
     held = (await log.bounds(CHANGES))[0]
@@ -191,10 +191,10 @@ async def test_the_topic_gives_the_fabric_of_any_moment_across_checkpoints(log, 
 async def test_a_producer_repeats_neither_itself_after_a_restart_nor_another(log):
     await log.prepare([CHANGES])
     fabric = Watched(12, radix=8)
-    await log.publish(*batches(fabric.first))
+    await log.publish(CHANGES.encode(fabric.first))
     second = await Tracker.load(log, "ib")
     fabric.power_off("leaf2")
-    await log.publish(*batches(fabric.tracker.observe(fabric.observation())))
+    await log.publish(CHANGES.encode(fabric.tracker.observe(fabric.observation())))
     await second.refresh(log)
     assert second.observe(fabric.observation()) == []
     assert (await Tracker.load(log, "ib")).observe(fabric.observation()) == []
@@ -205,9 +205,9 @@ async def test_a_checkpoint_is_split_and_counts_only_when_whole(log):
     fabric = Watched(1100)
     assert len(fabric.first) > 1
     assert max(map(len, CHANGES.encode(fabric.first).values)) < MAX_EVENT_BYTES / 8
-    await log.publish(*batches(fabric.first[:-1]))
+    await log.publish(CHANGES.encode(fabric.first[:-1]))
     assert not (await Tracker.load(log, "ib")).topology.nodes
-    await log.publish(*batches(fabric.first + fabric.first[:1]))
+    await log.publish(CHANGES.encode(fabric.first + fabric.first[:1]))
     assert state((await Tracker.load(log, "ib")).topology) == state(fabric.tracker.topology)
 
 

@@ -165,7 +165,7 @@ def test_a_dead_switch_without_hosts_affects_nobody(store):
 
 def test_hosts_behind_a_silent_switch_are_unknown(store):
     rig = Rig(store)
-    seen = Observation(rig.at_s * 1000 + 1, mute={rig.guids["leaf3"]})
+    seen = Observation(rig.at_s * 1000 + 1, silent_nodes={rig.guids["leaf3"]})
     rig.driver.send({CHANGES: rig.tracker.observe(seen)})
     assert list(rig.unwell.values()) == [("unknown", 1)] * 4
     assert rig.alerts == [("switch_silent", "switch leaf3 does not answer")]

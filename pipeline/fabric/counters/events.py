@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from pipeline.fabric.parts import Guid
+from pipeline.fabric.parts import Guid, PortNumber
 from streams.topic import NO_NUL, Event, Name, TimeMs, Topic
 
 MAX_COUNT = 2**63 - 1
@@ -39,7 +39,7 @@ class PortRates(Event):
     fabric: Name
     guid: Guid
     """The node's."""
-    port: int = Field(ge=0, le=255)
+    port: PortNumber
     at_ms: TimeMs
     node: str | None = Field(None, max_length=255, pattern=NO_NUL)
     interval_s: float | None = Field(None, ge=0.001, le=MAX_INTERVAL_S)

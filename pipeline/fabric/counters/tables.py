@@ -4,13 +4,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-_METADATA = sa.MetaData()
+METADATA = sa.MetaData()
 
 
 def _port_table(name: str, *columns: sa.Column[Any], first: tuple[str, ...] = ()) -> sa.Table:
     return sa.Table(
         name,
-        _METADATA,
+        METADATA,
         sa.Column("fabric", sa.Text),
         sa.Column("guid", sa.Text),
         sa.Column("port", sa.BigInteger),
@@ -41,7 +41,7 @@ PORT_COUNTERS = _port_table(
     sa.Column("excess", sa.JSON, nullable=False),
     *_hour_columns(),
 )
-"""Each port's latest event, the errors that it has yet to live down, and its open hour."""
+"""Each port's latest event, the errors that still count against its limits, and its open hour."""
 
 PORT_FAULTS = _port_table(
     "port_faults",
@@ -49,8 +49,3 @@ PORT_FAULTS = _port_table(
     sa.Column("stuck", sa.Boolean, nullable=False),
     sa.Column("until_ms", sa.BigInteger, nullable=False),
 )
-
-
-def add_counter_tables(metadata: sa.MetaData) -> None:
-    for table in _METADATA.tables.values():
-        table.to_metadata(metadata)

@@ -32,8 +32,8 @@ def framed(message: object) -> bytes:
     return LENGTH.pack(len(body)) + body
 
 
-def _work(order: CollectorRequest) -> Iterator[CollectorOutput | Idle | None]:
-    settings, fabric, watch, count_for_s = order
+def _work(request: CollectorRequest) -> Iterator[CollectorOutput | Idle | None]:
+    settings, fabric, watch, count_for_s = request
     with closing(UmadPort(settings)) as port:
         watcher = Watcher(settings, fabric, port, port.guids())
         yield None  # the port is open
@@ -48,11 +48,11 @@ def _work(order: CollectorRequest) -> Iterator[CollectorOutput | Idle | None]:
 
 def _serve() -> None:
     (size,) = LENGTH.unpack(sys.stdin.buffer.read(LENGTH.size))
-    order = pickle.loads(sys.stdin.buffer.read(size))
+    request = pickle.loads(sys.stdin.buffer.read(size))
     with os.fdopen(os.dup(1), "wb") as parent:
         os.dup2(2, 1)  # whatever a library prints is no report
         try:
-            for report in _work(order):
+            for report in _work(request):
                 if not isinstance(report, Idle):
                     parent.write(framed(report))
                     parent.flush()

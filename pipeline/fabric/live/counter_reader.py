@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pipeline.fabric.counters.events import ERRORS, MAX_COUNT, MAX_INTERVAL_S
 from pipeline.fabric.live import mads
 from pipeline.fabric.live.fabric_map import FabricMap, PortId
-from pipeline.fabric.live.mads import Talk, pma
+from pipeline.fabric.live.mads import Exchange, pma
 
 WORD_BYTES = 4
 MAD_ON_WIRE_BYTES = 300
@@ -72,7 +72,7 @@ class CounterReader:
         self._readings: dict[PortId, CounterReading] = {}
         self._active: set[PortId] = set()
 
-    def read(self, ports: list[PortId]) -> Talk[list[tuple[PortId, dict[str, Any]]]]:
+    def read(self, ports: list[PortId]) -> Exchange[list[tuple[PortId, dict[str, Any]]]]:
         """Return the measured fields of an event for each of these ports that is not quiet."""
         devices, layouts = self._map.devices, self._layouts
         lids = {port: lid for port in ports if (lid := devices[port[0]].lid_of(port[1]))}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pipeline.fabric.live import mads
 from pipeline.fabric.live.fabric_map import Device, FabricMap, PortId, WidthAndSpeed
-from pipeline.fabric.live.mads import NodeInfo, Talk, smp
+from pipeline.fabric.live.mads import Exchange, NodeInfo, smp
 from pipeline.fabric.live.mkeys import MKeys
 from streams.errors import Unreachable
 
@@ -24,10 +24,10 @@ class FoundNode(NamedTuple):
     info: NodeInfo
 
 
-def discover(fabric_map: FabricMap, keys: MKeys) -> Talk[None]:
+def discover(fabric_map: FabricMap, keys: MKeys) -> Exchange[None]:
     """Walk the whole fabric."""
     survey = Discovery(fabric_map, keys, thorough=True)
-    yield from survey.meet_root()
+    yield from survey.identify_root()
     yield from survey.read(port for guid in fabric_map.routes() for port in fabric_map.exits(guid))
 
 
@@ -43,24 +43,24 @@ class Discovery:
         """The port GUIDs of the nodes that have given their descriptions."""
         self._pending: dict[int, set[int]] = defaultdict(set)
 
-    def meet_root(self) -> Talk[None]:
+    def identify_root(self) -> Exchange[None]:
         tries = {self._map.root: (b"", self._keys.for_local_port())}
-        met = yield from self._meet(tries)
-        if not met:
+        found = yield from self._identify(tries)
+        if not found:
             raise Unreachable(
                 "the local InfiniBand port does not answer; if the subnet has an M_Key, "
                 "set m_key or guid2mkey"
             )
-        info = met[self._map.root].info
+        info = found[self._map.root].info
         self._map.put_root((info.guid, info.port))
 
-    def read(self, ports: Iterable[PortId]) -> Talk[None]:
+    def read(self, ports: Iterable[PortId]) -> Exchange[None]:
         fabric_map, pending = self._map, self._pending
         for guid, number in ports:
             if (guid, number) not in self._done:
                 pending[guid].add(number)
         reached = fabric_map.routes()
-        doubted: set[int] = set()
+        distrusted: set[int] = set()
         regained: set[int] = set()
         while True:
             if (routes := fabric_map.routes()) is not reached:
@@ -73,15 +73,15 @@ class Discovery:
             numbers = {guid: sorted(pending.pop(guid)) for guid in level}
             for guid in (yield from self._absent(level)):
                 del numbers[guid]
-                self._doubt(guid, again=guid in doubted)
-                doubted.add(guid)
+                self._distrust(guid, again=guid in distrusted)
+                distrusted.add(guid)
             wanted = ((guid, number) for guid in numbers for number in numbers[guid])
             unread = [port for port in wanted if port not in self._done]
             up = yield from self._read_rates(unread, level)
             yield from self._follow(up, level, regained)
         pending.clear()
 
-    def _absent(self, level: dict[int, bytes]) -> Talk[list[int]]:
+    def _absent(self, level: dict[int, bytes]) -> Exchange[list[int]]:
         """The nodes whose routes now lead nowhere, or to another node."""
         devices = self._map.devices
         answers = yield [smp(route, devices[g].key, mads.NODE_INFO) for g, route in level.items()]
@@ -91,25 +91,25 @@ class Discovery:
             if not data or mads.node_info(data).guid != guid
         ]
 
-    def _doubt(self, guid: int, *, again: bool) -> None:
+    def _distrust(self, guid: int, *, again: bool) -> None:
         """Use no cable into this switch until it has carried an answer again."""
         if guid == self._map.root[0]:
             raise Unreachable("the local InfiniBand port stopped answering")
         for port in self._map.exits(guid):
             far = self._map.cables.get(port)
-            if far and (far == self._map.root or self._map.is_switch(far[0])):
-                self._map.put_mute(far)
+            if far and self._map.is_exit(far):
+                self._map.put_silent(far)
                 if not again:
                     self._read_again(far)
 
     def _read_again(self, port: PortId) -> None:
-        if port == self._map.root or self._map.is_switch(port[0]):
+        if self._map.is_exit(port):
             self._done.discard(port)
             self._pending[port[0]].add(port[1])
 
     def _read_rates(
         self, ports: list[PortId], routes: dict[int, bytes]
-    ) -> Talk[dict[PortId, WidthAndSpeed]]:
+    ) -> Exchange[dict[PortId, WidthAndSpeed]]:
         """Record the ports that are down, and return those that are up."""
         fabric_map, devices = self._map, self._map.devices
         answers = yield [smp(routes[g], devices[g].key, mads.PORT_INFO, n) for g, n in ports]
@@ -118,7 +118,7 @@ class Discovery:
         for port, data in zip(ports, answers.data, strict=True):
             if not data:
                 if data is None and port not in fabric_map.cables and port not in fabric_map.down:
-                    fabric_map.put_mute(port)
+                    fabric_map.put_silent(port)
             elif mads.is_up(data):
                 up[port] = mads.width(data), mads.speed(data, devices[port[0]].extended_speeds)
             elif (peer := fabric_map.put_down(port)) and peer not in self._done:
@@ -136,7 +136,7 @@ class Discovery:
 
     def _follow(
         self, up: dict[PortId, WidthAndSpeed], routes: dict[int, bytes], regained: set[int]
-    ) -> Talk[None]:
+    ) -> Exchange[None]:
         fabric_map = self._map
         tries = {}
         for port, rate in up.items():
@@ -149,15 +149,15 @@ class Discovery:
                 last_key = fabric_map.devices[far[0]].key if far else None
                 keys = self._keys.beyond(fabric_map.devices[guid].info.port_guid, number, last_key)
                 tries[port] = routes[guid] + bytes([number]), keys
-        met = yield from self._meet(tries)
+        found = yield from self._identify(tries)
         orphans = []
         for port in tries:
-            if peer := met.get(port):
+            if peer := found.get(port):
                 far = peer.info.guid, peer.info.port
                 orphans += fabric_map.connect(port, far, up[port])
                 self._done.add(far)
             else:
-                fabric_map.put_mute(port)
+                fabric_map.put_silent(port)
         for port in orphans:
             if port not in self._done:
                 self._read_again(port)
@@ -165,31 +165,31 @@ class Discovery:
     def _is_unsure(self, port: PortId, far: PortId) -> bool:
         fabric_map = self._map
         return (
-            port in fabric_map.mute
-            or far in fabric_map.mute
+            port in fabric_map.silent
+            or far in fabric_map.silent
             or not fabric_map.devices[far[0]].lid_of(far[1])
         )
 
-    def _meet(
+    def _identify(
         self, tries: dict[PortId, tuple[bytes, tuple[int, ...]]]
-    ) -> Talk[dict[PortId, FoundNode]]:
+    ) -> Exchange[dict[PortId, FoundNode]]:
         """Ask who is at the end of each route, with each of its keys in turn, and record them."""
-        met = {}
+        found = {}
         turn = 0
         while tries:
-            answers = yield [smp(way, keys[turn], mads.NODE_INFO) for way, keys in tries.values()]
+            answers = yield [smp(path, keys[turn], mads.NODE_INFO) for path, keys in tries.values()]
             unanswered = {}
             for (port, (route, keys)), data in zip(tries.items(), answers.data, strict=True):
                 if data:
-                    met[port] = FoundNode(route, keys[turn], mads.node_info(data))
+                    found[port] = FoundNode(route, keys[turn], mads.node_info(data))
                 elif turn + 1 < len(keys):
                     unanswered[port] = route, keys
             tries, turn = unanswered, turn + 1
-        yield from self._describe(met.values())
-        return {port: one for port, one in met.items() if one.info.guid in self._map.devices}
+        yield from self._describe(found.values())
+        return {port: one for port, one in found.items() if one.info.guid in self._map.devices}
 
-    def _describe(self, met: Iterable[FoundNode]) -> Talk[None]:
-        new = {one.info.port_guid: one for one in met if one.info.port_guid not in self._described}
+    def _describe(self, found: Iterable[FoundNode]) -> Exchange[None]:
+        new = {n.info.port_guid: n for n in found if n.info.port_guid not in self._described}
         questions = []
         for route, key, info in new.values():
             questions.append(smp(route, key, mads.NODE_DESCRIPTION))

@@ -25,7 +25,7 @@ class Device:
 
 
 class FabricMap:
-    """Only an answer takes a cable off the map. Silence marks a port as mute."""
+    """Only an answer takes a cable off the map. A time-out marks a port as silent."""
 
     def __init__(self, max_hops: int) -> None:
         self.max_hops = max_hops
@@ -35,7 +35,7 @@ class FabricMap:
         """Each cable, from both of its ends."""
         self.rates: dict[PortId, WidthAndSpeed] = {}
         self.down: set[PortId] = set()
-        self.mute: dict[PortId, None] = {}
+        self.silent: dict[PortId, None] = {}
         """Ports beyond which nothing answers, the one that was tried longest ago first."""
         self.changed: set[int] = set()
         """The nodes of which there is news, until whoever reports it empties this."""
@@ -57,7 +57,11 @@ class FabricMap:
         return self._routes
 
     def _leaves_by(self, port: PortId) -> bool:
-        return port not in self.mute and (port == self.root or self.is_switch(port[0]))
+        return port not in self.silent and self.is_exit(port)
+
+    def is_exit(self, port: PortId) -> bool:
+        """Whether a directed route may leave by it."""
+        return port == self.root or self.devices[port[0]].info.kind == SWITCH
 
     def is_switch(self, guid: int) -> bool:
         return self.devices[guid].info.kind == SWITCH
@@ -71,7 +75,7 @@ class FabricMap:
     def working(self, guid: int) -> list[tuple[PortId, PortId]]:
         """A node's cables that are known to carry answers."""
         ends = ((port, self.cables.get(port)) for port in self.exits(guid))
-        return [(port, far) for port, far in ends if far and port not in self.mute]
+        return [(port, far) for port, far in ends if far and port not in self.silent]
 
     def put_root(self, root: PortId) -> None:
         if root != self.root:
@@ -97,9 +101,9 @@ class FabricMap:
                     self._trunks.setdefault(end[0], {})[end[1]] = other[0]
                     self._routes = None
             self.changed.update((near[0], far[0]))
-        if self.mute:
-            self._unmute(near)
-            self._unmute(far)
+        if self.silent:
+            self._clear_silent(near)
+            self._clear_silent(far)
         self.put_rate(near, rate)
         return orphans
 
@@ -114,20 +118,20 @@ class FabricMap:
             return None
         self.down.add(port)
         self.changed.add(port[0])
-        self._unmute(port)
+        self._clear_silent(port)
         return self._unplug(port)
 
-    def put_mute(self, port: PortId) -> None:
-        if port not in self.mute:
+    def put_silent(self, port: PortId) -> None:
+        if port not in self.silent:
             self._routes = None
             self.changed.add(port[0])
         self.down.discard(port)
-        self.mute.pop(port, None)
-        self.mute[port] = None
+        self.silent.pop(port, None)
+        self.silent[port] = None
 
-    def _unmute(self, port: PortId) -> None:
-        if port in self.mute:
-            del self.mute[port]
+    def _clear_silent(self, port: PortId) -> None:
+        if port in self.silent:
+            del self.silent[port]
             self._routes = None
             self.changed.add(port[0])
 

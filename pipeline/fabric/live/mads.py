@@ -1,6 +1,6 @@
 """The management datagrams that gridtide sends, all of them Gets, and the fields that it reads.
 
-Protocol logic is written as a `Talk`: a generator that yields questions and is sent the answers.
+Protocol logic is an `Exchange`: a generator that yields questions and is sent the answers.
 So it does no I/O, and runs the same on libibumad and in a test.
 """
 
@@ -36,18 +36,18 @@ class Answers(NamedTuple):
     """How many questions the transport has sent so far."""
 
 
-Talk = Generator[list[Question], Answers, T]
+Exchange = Generator[list[Question], Answers, T]
 
 
 class MadTransport(Protocol):
     def ask(self, questions: list[Question]) -> Answers: ...
 
 
-def converse(talk: Talk[T], transport: MadTransport) -> T:
+def run_exchange(exchange: Exchange[T], transport: MadTransport) -> T:
     try:
-        questions = next(talk)
+        questions = next(exchange)
         while True:
-            questions = talk.send(transport.ask(questions))
+            questions = exchange.send(transport.ask(questions))
     except StopIteration as end:
         result: T = end.value
         return result

@@ -74,10 +74,10 @@ class Observer:
         answered = news & routes.keys()
         for guid in tuple(answered):
             for port in fabric_map.exits(guid):
-                if (far := fabric_map.cables.get(port)) is None or port in fabric_map.mute:
+                if (far := fabric_map.cables.get(port)) is None or port in fabric_map.silent:
                     if port in fabric_map.down:
                         seen.down.append(port)
-                    elif port in fabric_map.mute and not (far and far[0] in routes):
+                    elif port in fabric_map.silent and not (far and far[0] in routes):
                         seen.silent.append(port)
                 elif far not in seen.links and (
                     far[0] in routes or not fabric_map.is_switch(far[0])
@@ -94,5 +94,5 @@ class Observer:
         fabric_map = self._map
         fars = (fabric_map.cables.get((adapter, port)) for port in fabric_map.devices[adapter].lids)
         return any(
-            far and far[0] in fabric_map.routes() and far not in fabric_map.mute for far in fars
+            far and far[0] in fabric_map.routes() and far not in fabric_map.silent for far in fars
         )

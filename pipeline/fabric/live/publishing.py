@@ -9,12 +9,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 
 from pipeline.fabric.counters.events import COUNTERS
-from pipeline.fabric.events import Change, announced, describe
+from pipeline.fabric.events import CHANGES, Change, announced, describe
 from pipeline.fabric.live.collector import LENGTH, CollectorRequest, framed
 from pipeline.fabric.live.watcher import CollectorOutput, CounterEvents
 from pipeline.fabric.results import DiscoveredChange, DiscoveredFabric
 from pipeline.fabric.settings import Collector
-from pipeline.fabric.tracker import Tracker, batches
+from pipeline.fabric.tracker import Tracker
 from streams.errors import BadInput, GridtideError, Unreachable
 from streams.log.protocols import Log
 from streams.sources.runner import SourceContext
@@ -60,23 +60,23 @@ async def _publish(
         records = await asyncio.to_thread(lambda: tracker.observe(report.observation()))
     except BadInput as error:
         raise BadInput(f"the live fabric was not published: {error}") from None
-    await deliver(*batches(records))
+    await deliver(CHANGES.encode(records))
     return announced(records)
 
 
-async def _reports(order: CollectorRequest) -> AsyncGenerator[CollectorOutput, None]:
-    with tempfile.TemporaryFile() as complaints:
+async def _reports(request: CollectorRequest) -> AsyncGenerator[CollectorOutput, None]:
+    with tempfile.TemporaryFile() as stderr:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "pipeline.fabric.live.collector"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            stderr=complaints,
+            stderr=stderr,
             env={k: v for k, v in os.environ.items() if not k.startswith("GRIDTIDE_")},
             process_group=0,
         )
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(framed(order))
+            process.stdin.write(framed(request))
             await asyncio.wait_for(_receive(process.stdout), OPEN_WITHIN_S)
             while report := await _receive(process.stdout):
                 yield report
@@ -84,8 +84,8 @@ async def _reports(order: CollectorRequest) -> AsyncGenerator[CollectorOutput, N
             raise Unreachable(f"the InfiniBand port did not open in {OPEN_WITHIN_S} s") from None
         except asyncio.IncompleteReadError:
             if status := await process.wait():
-                complaints.seek(0)
-                last = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+                stderr.seek(0)
+                last = stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise Unreachable(f"the collector ended with status {status}: {last}") from None
         finally:
             await _stop(process)

@@ -11,7 +11,7 @@ from pipeline.fabric.live import mads
 from pipeline.fabric.live.counter_reader import CounterReader
 from pipeline.fabric.live.discovery import Discovery, discover, nearest
 from pipeline.fabric.live.fabric_map import FabricMap, PortId
-from pipeline.fabric.live.mads import MadTransport, Talk, converse, smp
+from pipeline.fabric.live.mads import Exchange, MadTransport, run_exchange, smp
 from pipeline.fabric.live.mkeys import MKeys, load_keys
 from pipeline.fabric.live.observations import Observer, RawObservation, load_names
 from pipeline.fabric.settings import Collector
@@ -19,7 +19,7 @@ from streams.clock import now_ms
 from streams.errors import Unreachable
 
 STUCK_PER_POLL = 16
-MUTE_PER_POLL = 4
+SILENT_PER_POLL = 4
 
 
 class StateChangePoller:
@@ -28,7 +28,7 @@ class StateChangePoller:
         self._raised: dict[int, None] = {}
         """The switches whose bit is set, the one that was surveyed longest ago first."""
 
-    def poll(self, keys: MKeys) -> Talk[None]:
+    def poll(self, keys: MKeys) -> Exchange[None]:
         """Survey a switch that is silent, or whose bit rose or fell.
 
         A set bit hides further changes, which is why its fall counts too.
@@ -56,12 +56,13 @@ class StateChangePoller:
                         self._raised[guid] = None
             yield from survey.read(port for guid in suspects for port in fabric_map.exits(guid))
 
-    def revisit(self, keys: MKeys) -> Talk[None]:
-        """Take turns among what no hint can announce: bits that stay set, and mute ports."""
+    def revisit(self, keys: MKeys) -> Exchange[None]:
+        """Take turns among what no hint can announce: bits that stay set, and silent ports."""
         fabric_map, routes = self._map, self._map.routes()
-        ports = list(islice((port for port in fabric_map.mute if port[0] in routes), MUTE_PER_POLL))
+        silent = (port for port in fabric_map.silent if port[0] in routes)
+        ports = list(islice(silent, SILENT_PER_POLL))
         for port in ports:
-            fabric_map.put_mute(port)  # to the back of the queue, whatever comes of this turn
+            fabric_map.put_silent(port)  # to the back of the queue, whatever comes of this turn
         for guid in list(islice(filter(routes.__contains__, self._raised), STUCK_PER_POLL)):
             self._raised[guid] = self._raised.pop(guid)
             ports += fabric_map.exits(guid)
@@ -107,7 +108,7 @@ class Watcher:
         self._observer.names = load_names(self._settings.node_name_map)
 
     def discover(self) -> RawObservation:
-        converse(discover(self._map, self._keys), self._transport)
+        run_exchange(discover(self._map, self._keys), self._transport)
         if not self._map.cables:
             raise Unreachable("the local InfiniBand port is down, or nothing beyond it answers")
         return self._observer.take(now_ms(), everything=True)
@@ -130,7 +131,7 @@ class Watcher:
             now_s = monotonic()
             if now_s >= hint_s:
                 for poll in (self._hints.poll, self._hints.revisit):
-                    converse(poll(self._keys), self._transport)
+                    run_exchange(poll(self._keys), self._transport)
                     yield from self._reports()
                 every_s = settings.hint_every
                 hint_s = max(now_s + every_s, monotonic() + SWEEP_SHARE * every_s)
@@ -154,9 +155,9 @@ class Watcher:
         fabric_map = self._map
         self._load_files()
         survey = Discovery(fabric_map, self._keys, thorough=thorough)
-        converse(survey.meet_root(), self._transport)
+        run_exchange(survey.identify_root(), self._transport)
         for guid in fabric_map.routes():
-            converse(survey.read(fabric_map.exits(guid)), self._transport)
+            run_exchange(survey.read(fabric_map.exits(guid)), self._transport)
             if self._settings.counters and guid in fabric_map.routes():
                 self._count(guid)
             if len(self._events) >= EVENTS_PER_REPORT:
@@ -170,10 +171,8 @@ class Watcher:
         fabric_map = self._map
         cables = fabric_map.working(guid)
         ports = [port for port, _ in cables]
-        ports += [
-            far for _, far in cables if far != fabric_map.root and not fabric_map.is_switch(far[0])
-        ]
-        found = converse(self._counter_reader.read(ports), self._transport)
+        ports += [far for _, far in cables if not fabric_map.is_exit(far)]
+        found = run_exchange(self._counter_reader.read(ports), self._transport)
         at_ms = now_ms()
         for port, fields in found:
             event = {
@@ -194,7 +193,8 @@ class Watcher:
             # A link that fell and stayed down is reported as down first, and so is no flap.
             ends = {end for port in falls for end in (port, fabric_map.cables.get(port, port))}
             exits = [end for end in ends if end in fabric_map.exits(end[0])]
-            converse(Discovery(fabric_map, self._keys, thorough=True).read(exits), self._transport)
+            survey = Discovery(fabric_map, self._keys, thorough=True)
+            run_exchange(survey.read(exits), self._transport)
         if fabric_map.changed:
             yield self._observer.take(now_ms())
         if falls:
