@@ -8,7 +8,7 @@ from pipeline.allocation.handler import RequestHandler
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.placement.planner import Planner
 from pipeline.allocation.settings import AllocateConfig
-from pipeline.allocation.tables import ALERT_ROWS, VIEW_TABLES
+from pipeline.allocation.tables import ALERT_ROWS, VIEW_ROWS
 from pipeline.bank.budgets import Budgets
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.view import CeView
@@ -21,7 +21,7 @@ from streams.consumer import Batch
 class AllocateConsumer:
     def __init__(self, config: AllocateConfig, db: sa.Connection) -> None:
         self._config = config
-        self._view = CeView(config, db, VIEW_TABLES)
+        self._view = CeView(config, db, VIEW_ROWS)
         self._ledger = Ledger(self._view, db)
         self._budgets = Budgets(config.allocation.budgets, config.timezone, db)
         self._alerts = AlertTable(ALERT_ROWS, db)

@@ -11,7 +11,7 @@ from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.results import AllocationState, HostLoad
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
-from pipeline.allocation.tables import VIEW_TABLES
+from pipeline.allocation.tables import VIEW_ROWS
 from pipeline.bank.budgets import standing, to_micro
 from pipeline.bank.grants import Budget, Grant
 from pipeline.ranking.state.view import CeView
@@ -53,7 +53,7 @@ class HostLoads(ReadModel):
     """For each host and resource: its capacity, what is allocated, used by others, and free."""
 
     def __init__(self, settings: Mapping[str, Any], db: sa.Connection, progress: Progress) -> None:
-        self._view = CeView(AllocateConfig.model_validate(settings), db, VIEW_TABLES)
+        self._view = CeView(AllocateConfig.model_validate(settings), db, VIEW_ROWS)
         self._hosts = Ledger(self._view, db).hosts
 
     def loads(self, cluster: str | None, wanted: slice) -> list[HostLoad]:

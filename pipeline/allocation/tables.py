@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from pipeline.bank.budgets import CHARGE_ROWS
-from pipeline.ranking.state.records import view_tables
+from pipeline.ranking.state.records import view_table
 from pipeline.site.alerts import alert_table
 
 METADATA = sa.MetaData()
@@ -22,5 +22,5 @@ ALLOCATION_ROWS = sa.Table(
 )
 
 CHARGE_ROWS.to_metadata(METADATA)
-VIEW_TABLES = view_tables("allocate", METADATA)
+VIEW_ROWS = view_table("allocate", METADATA)
 ALERT_ROWS = alert_table("allocation_alerts", METADATA)

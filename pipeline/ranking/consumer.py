@@ -2,7 +2,6 @@
 
 import logging
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -10,7 +9,7 @@ from pipeline.accounting.events import USAGE
 from pipeline.ranking.events import RANKINGS
 from pipeline.ranking.jdl.job import JdlJob
 from pipeline.ranking.jdl.parser import jobs_of
-from pipeline.ranking.match.matchmaker import Matches
+from pipeline.ranking.match.matchmaker import NO_MATCHES, Matches
 from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.records import PUBLISHED, VIEW
 from pipeline.ranking.state.view import CeView
@@ -22,8 +21,6 @@ from streams.store.state import KeyedState
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch
 
 logger = logging.getLogger(__name__)
-
-NOTHING = Matches([], [], np.empty(0, np.intp))
 
 
 class RankConsumer:
@@ -44,7 +41,7 @@ class RankConsumer:
         keys, values = [], []
         # A profile that has left the configuration ends with an empty ranking.
         for name in sorted(self._jobs.keys() | self._published.keys()):
-            matches = self._matches(name, job) if (job := self._jobs.get(name)) else NOTHING
+            matches = self._matches(name, job) if (job := self._jobs.get(name)) else NO_MATCHES
             listed = self._listed(matches)
             if (mark := digest([listed, b"%d" % len(matches)])) != self._published.get(name):
                 self._published.put(name, mark)
@@ -54,19 +51,18 @@ class RankConsumer:
                 values.append(orjson.dumps({**stamp, "at_ms": batch.at_ms, **ranking}))
         self._published.save(db, lambda mark: {"digest": mark}, version=batch.version)
         batch.emit_encoded(ProducerBatch(RANKINGS, keys, values))
-        return min(filter(None, (view.due_ms, view.fading_ms)), default=None)
+        return min(filter(None, (view.due_ms, view.placement_expiry_ms)), default=None)
 
     def _matches(self, name: str, job: JdlJob) -> Matches:
         try:
             return self._view.matches(job)
         except BadInput as error:
             logger.warning("profile %s cannot be ranked: %s", name, error)
-            return NOTHING
+            return NO_MATCHES
 
     def _listed(self, matches: Matches) -> bytes:
         """The best matches as JSON: as many as are wanted, and fit in an event."""
-        best = zip(matches.ces[: self._max_matches], matches.ranks, strict=False)
-        rows = [{"ce": ce, "rank": rank} for ce, rank in best]
+        rows = matches.best(self._max_matches)
         while len(text := orjson.dumps(rows)) > MAX_EVENT_BYTES - 4096:
             rows = rows[: len(rows) * 3 // 4]
         return text

@@ -70,30 +70,26 @@ class Ranker(ReadModel):
             if on_mistake:
                 _report_mistakes(view, job, on_mistake)
             node = {"node": job.name} if job.name else {}
-            rows += [
-                node | row for row in (_explained if reasons else _plain)(view, job, wanted.stop)
-            ]
+            count = wanted.stop
+            ranked = _explained(view, job, count) if reasons else view.matches(job).best(count)
+            rows += [node | row for row in ranked]
         return list(map(RankedCe.model_validate, rows[wanted]))
 
 
 def _report_mistakes(view: CeView, job: JdlJob, report: Callable[[str], None]) -> None:
-    setting = view.setting(job, JobSize.of(job.cpus, job.wall_s))
-    for mistake in mistakes(job, setting["table"], setting["columns"]) if view.ces else ():
+    arguments = view.match_arguments(job, JobSize.of(job.cpus, job.wall_s))
+    for mistake in mistakes(job, arguments["table"], arguments["columns"]) if view.ces else ():
         report(mistake)
-
-
-def _plain(view: CeView, job: JdlJob, count: int | None) -> list[Row]:
-    return [{"ce": one.ce, "rank": one.rank} for one in view.matches(job)[:count]]
 
 
 def _explained(view: CeView, job: JdlJob, count: int | None) -> list[Row]:
     job_size = JobSize.of(job.cpus, job.wall_s)
-    setting = view.setting(job, job_size)
+    arguments = view.match_arguments(job, job_size)
     figures = view.index(job).figures(job_size, view.now_ms)
     columns = {key: figures[name]().tolist() for key, name in _FIGURES.items()}
     rows = []
-    for one in explain(job, **setting)[:count]:
-        ce, ad = view.ces[one.ce], setting["table"].ad(one.row)
+    for one in explain(job, **arguments)[:count]:
+        ce, ad = view.ces[one.ce], arguments["table"].ad(one.row)
         row: Row = {"ce": one.ce, "rank": one.rank, "reason": one.reason, "clause": one.clause}
         row |= {key: _known(column[one.row], key) for key, column in columns.items()}
         row |= _of_hosts(ce) | {
@@ -111,7 +107,7 @@ def _known(value: float, key: str) -> float | None:
 
 
 def _of_hosts(ce: Ce) -> Row:
-    hosts, down, degraded, *_ = ce.pool.tally if ce.pool else (0, 0, 0)
+    hosts, down, degraded, *_ = ce.host_counts
     counts = {"hosts": hosts, "hosts_down": down, "hosts_degraded": degraded}
     return {"cluster": ce.cluster, "queue": ce.queue} | (counts if hosts else dict.fromkeys(counts))
 

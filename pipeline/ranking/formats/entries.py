@@ -10,7 +10,7 @@ from typing import Any
 from pipeline.ingest.uploads import Upload
 
 MAX_ENTRY_CHARS = 3 * 2**20
-FELLOWS = 3
+ENOUGH_TO_COMPARE = 3
 CUT_SHORT = "the file ends in the middle of this entry; if it is whole, end its last line"
 
 _CLASS = re.compile(r"(?im)^objectclass: *(\w+)")
@@ -53,6 +53,10 @@ class LdifEntry:
         found = re.findall(rf"(?i)(?:^|(?<!\\),) *{name} *= *((?:\\.|[^,\\])*)", self.dn)
         return [re.sub(r"\\(.)", r"\1", text).strip() for text in found]
 
+    def id(self, name: str) -> str:
+        """The attribute that names it, which only its DN may give."""
+        return self.first(name) or next(iter(self.under(name)), "")
+
     def attributes(self) -> dict[str, Any]:
         """As in gLite, what looks like a number is one, and GLUE says which are lists."""
         typed = {}
@@ -89,8 +93,8 @@ def entries(upload: Upload, kinds: Container[str]) -> Iterator[LdifEntry]:
             else:
                 upload.reject(line, CUT_SHORT, text)
         elif entry := _parsed(upload, line, kind, lines):
-            # Only what its fellows all have can show that a last entry without an end is cut.
-            needed = usual[kind] if seen[kind] >= FELLOWS else _essential(kind)
+            # An unended last entry shows that it is cut only by lacking what all of its class have.
+            needed = usual[kind] if seen[kind] >= ENOUGH_TO_COMPARE else _essential(kind)
             if text.endswith("\n") or needed <= entry.texts.keys():
                 seen[kind] += 1
                 usual[kind] = usual.get(kind, set(entry.texts)) & entry.texts.keys()

@@ -22,24 +22,20 @@ def _by_parent(children: list[LdifEntry], parent: str, own: str) -> dict[str, li
     """Of two entries with one id, the later counts."""
     found: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
     for entry in children:
-        attributes = {k: v for k, v in entry.attributes().items() if not _is_plumbing(k)}
+        attributes = {k: v for k, v in entry.attributes().items() if not _is_bookkeeping(k)}
         for key in _named(entry, parent):
             found[key][entry.first(own) or entry.dn] = attributes
     return {key: [parts[id_] for id_ in sorted(parts)] for key, parts in found.items()}
 
 
-def _is_plumbing(name: str) -> bool:
+def _is_bookkeeping(name: str) -> bool:
     return name.lower().startswith(("gluechunkkey", "glueschemaversion", "glueinformationservice"))
 
 
 def orphans(found: Mapping[str, list[LdifEntry]]) -> int:
     """How many VO views belong to a CE that is not there."""
-    known = {link(_id(entry)) for entry in found["gluece"]}
+    known = {link(entry.id(_CE)) for entry in found["gluece"]}
     return sum(known.isdisjoint(_named(view, _CE)) for view in found["gluevoview"])
-
-
-def _id(ce: LdifEntry) -> str:
-    return ce.first(_CE) or next(iter(ce.under(_CE)), "")
 
 
 def ces(found: Mapping[str, list[LdifEntry]]) -> Iterator[tuple[LdifEntry, dict[str, Any]]]:
@@ -56,7 +52,7 @@ def ces(found: Mapping[str, list[LdifEntry]]) -> Iterator[tuple[LdifEntry, dict[
             ce = link(bind.first("GlueCESEBindCEUniqueID") or "")
             storage[ce][name] = bind.first("GlueCESEBindCEAccesspoint")
     for entry in found["gluece"]:
-        id_ = _id(entry)
+        id_ = entry.id(_CE)
         key = link(id_)
         clusters = _named(entry, _CLUSTER) or claimed.get(key, [])
         fields = {

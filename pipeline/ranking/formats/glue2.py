@@ -63,10 +63,6 @@ def _keys(entry: LdifEntry, target: str, *others: str) -> list[str]:
     return list(dict.fromkeys(link(key) for key in keys or entry.under(f"GLUE2{target}ID")))
 
 
-def _id(entry: LdifEntry, kind: str) -> str:
-    return entry.first(f"GLUE2{kind}ID") or next(iter(entry.under(f"GLUE2{kind}ID")), "")
-
-
 def _pointing_at(entries: list[LdifEntry], *targets: str) -> defaultdict[str, list[LdifEntry]]:
     found = defaultdict(list)
     for entry in entries:
@@ -84,7 +80,7 @@ def _environments(
     everywhere = _pointing_at(unplaced, "Manager")
     environments = {}
     for entry in found["glue2executionenvironment"]:
-        key = link(_id(entry, "Resource"))
+        key = link(entry.id("GLUE2ResourceID"))
         software = installed[key] + [one for m in _keys(entry, "Manager") for one in everywhere[m]]
         names = {
             name for one in software for name in one.every("GLUE2ApplicationEnvironmentAppName")
@@ -117,12 +113,12 @@ def ces(found: Mapping[str, list[LdifEntry]]) -> Iterator[tuple[LdifEntry, dict[
             for id_ in _keys(entry, owner):
                 served[owner, id_].add(key)
     for share in found["glue2computingshare"]:
-        id_, attributes, nearby = _id(share, "Share"), _of_share(share), set()
+        id_, attributes, nearby = share.id("GLUE2ShareID"), _of_share(share), set()
         for service in _keys(share, "Service"):
             nearby |= served["Service", service]
             for manager in managers[service]:
                 attributes |= _renamed(manager, "", _MANAGER)
-                nearby |= served["Manager", link(_id(manager, "Manager"))]
+                nearby |= served["Manager", link(manager.id("GLUE2ManagerID"))]
         if rules := {rule for one in policies[link(id_)] for rule in one.every("GLUE2PolicyRule")}:
             attributes["GlueCEAccessControlBaseRule"] = sorted(rules)
         keys = _keys(share, "Resource", "ExecutionEnvironment") or nearby

@@ -20,7 +20,8 @@ PART_BYTES = 2**20
 BATCH_BYTES = 4 * 2**20
 
 ParsedReport = CeState | HostListing | JobListing
-ReportReader = Callable[[Upload], Iterable[ParsedReport]]
+ReportReader = Callable[[Upload], Iterator[ParsedReport]]
+"""A generator: it reads only as it is iterated, which a live source does in a thread."""
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """A job as the matchmaker sees it: its own clauses, gLite's, and its Rank."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
+from pipeline.classad.fqans import covers
 from pipeline.classad.limits import StepBudget
 from pipeline.classad.tree import Expression, Literal
 from pipeline.classad.unparse import unparse
-from pipeline.classad.values import Record, Value
-from pipeline.ranking.jdl.unquoted import setting_of
-from pipeline.ranking.match.authorisation import admits, vo_of
+from pipeline.classad.values import Record, Value, fold
 from streams.errors import BadInput
 
 
@@ -94,7 +94,7 @@ def job_from(
     fqan = None if vo else text("VOMS_FQAN")
     vo = vo or text("VirtualOrganisation") or text("VirtualOrganization") or fqan or None
     if vo:
-        fqan, vo = "/" + (fqan or vo).lstrip("/"), vo_of(vo)
+        fqan, vo = "/" + (fqan or vo).lstrip("/"), vo.strip("/").partition("/")[0]
     cpus, per_host = count("CpuNumber") or count("NodeNumber"), count("SMPGranularity")
 
     own = list(_conjuncts(ad.attributes.get("requirements")))
@@ -102,7 +102,7 @@ def job_from(
     if vo and fqan:
         operands = (_other("GlueCEAccessControlBaseRule"), Literal(vo), Literal(fqan))
         who = f"VO {vo}" if fqan == f"/{vo}" else fqan
-        clauses.append(Clause(tree.Call(operands, "admits", admits), f"access for {who}"))
+        clauses.append(Clause(tree.Call(operands, "admits", _admits), f"access for {who}"))
     clauses += [Clause(node) for node in own]
     for attribute, least in (
         ("GlueCEInfoTotalCPUs", cpus),
@@ -145,3 +145,32 @@ def _wall_s_asked_of_ce(clauses: list[Expression], ad: Record, work: StepBudget)
                 if type(minutes) in (int, float) and 1 <= minutes * 60 <= _MAX_NUMBER:
                     return int(minutes * 60)
     return None
+
+
+def setting_of(ad: Record, name: str, work: StepBudget) -> Value:
+    """An attribute's value, where a bare word such as `vo.example.org` stands for itself."""
+    node = ad.attributes.get(name.lower())
+    if node is None or isinstance(node, tree.Literal):
+        return node and node.value
+    value = evaluate(tree.AttributeRef(name), ad, work=work)
+    if value is None and re.fullmatch(r"'?[\w./-]+'?", word := unparse(node).replace(" ", "")):
+        return word.strip("'")
+    return value
+
+
+def _admits(rules: Value, vo: str, fqan: str) -> bool:
+    """A rule must name the VO or cover the FQAN, and none deny them. No rules admit everyone."""
+    if rules is None or rules == ():
+        return True
+    admitted = False
+    for rule in rules if isinstance(rules, tuple) else (rules,):
+        if not isinstance(rule, str):
+            continue
+        *prefixes, subject = (word.strip() for word in fold(rule).split(":"))
+        if not set(prefixes) <= {"deny", "vo", "voms", "fqan"}:
+            continue
+        if covers(subject, fqan if subject.startswith("/") else vo) or fold(rule) == "all":
+            if "deny" in prefixes:
+                return False
+            admitted = True
+    return admitted

@@ -11,11 +11,8 @@ from pipeline.classad.limits import MAX_STEPS, StepBudget
 from pipeline.classad.tree import Expression, RecordOf
 from pipeline.classad.unparse import unparse
 from pipeline.classad.values import Record, Value
-from pipeline.ranking.jdl.job import JdlJob, job_from
-from pipeline.ranking.jdl.unquoted import setting_of, with_quotes
+from pipeline.ranking.jdl.job import JdlJob, job_from, setting_of
 from streams.errors import BadInput
-
-__all__ = ["JdlJob", "default_job", "parse_jdl"]
 
 MAX_NODES = 10_000
 MAX_EXPANDED_CHARS = 2**23
@@ -27,6 +24,20 @@ Include = Callable[[str], str | None]
 """Gives the text of a file that a node names, if it is at hand."""
 
 _NOT_INHERITED = ("type", "nodes", "nodename", "file", "dependencies")
+_EXPRESSIONS = ("requirements", "rank", "defaultrank")
+
+_WORD = r"(?:://|[\w.:@%$~=*+-]|/(?![/*])){1,1000}+"
+# A stray operator or a second attribute is a mistake to report, and not more of the string.
+_NOT_A_WORD = r"[=*+:%-]++[\s;]|\w++="
+_WORDS = rf"{_WORD}(?:[ \t]++(?!{_NOT_A_WORD}){_WORD}){{0,100}}+"
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_ITEM = rf"\s*+(?:{_STRING}|{_WORDS})\s*+"
+_FOUND = re.compile(
+    rf"(?P<head>(?<![\w.=])(?P<name>\w++)\s*+=(?![=?!])\s*+)"
+    rf"(?P<value>{_WORDS}|\{{{_ITEM}(?:,{_ITEM})*+\}})(?=\s*+(?:[;\]]|\Z))"
+    rf"|{_STRING}|(?:#|//)[^\r\n]*+|/\*.*?(?:\*/|\Z)",
+    re.DOTALL,
+)
 
 
 def default_job(vo: str | None = None) -> JdlJob:
@@ -53,10 +64,34 @@ def _read(text: str) -> RecordOf:
     try:
         ad = parse_ad(text)
     except BadSyntax:
-        ad = parse_ad(with_quotes(text))
+        ad = parse_ad(_with_quotes(text))
     if not ad.attributes:
         raise BadInput('the JDL is empty; it needs attributes such as Executable = "/bin/true";')
     return ad
+
+
+def _with_quotes(text: str) -> str:
+    """Quote each value that is plain words on one line and is not an expression.
+
+    DIRAC writes strings without quotes: `Executable = /bin/ls;`.
+    """
+    from pipeline.classad.parser import parse_expression
+
+    def item(found: re.Match[str]) -> str:
+        if found[0].startswith('"'):
+            return found[0]
+        try:
+            parse_expression(found[0])
+        except BadInput:
+            return f'"{found[0]}"'
+        return found[0]
+
+    def attribute(found: re.Match[str]) -> str:
+        if not found["value"] or found["name"].lower() in _EXPRESSIONS:
+            return found[0]
+        return found["head"] + re.sub(f"{_STRING}|{_WORDS}", item, found["value"])
+
+    return _FOUND.sub(attribute, text)
 
 
 def _word(ad: RecordOf, name: str, work: StepBudget) -> str:

@@ -1,14 +1,105 @@
-"""The live sources that the `ranking` section asks for."""
+"""The live sources that the `ranking` section asks for.
 
+Each polls commands for reports, and publishes what changed since the round before.
+"""
+
+import asyncio
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from time import monotonic
+from typing import Any
 
+from pipeline.ingest.uploads import Upload
+from pipeline.ranking.events import CeEvent, CeState, HostListing, Unchanged
 from pipeline.ranking.formats import condor, glue, glue1, glue2, sinfo, squeue
-from pipeline.ranking.live.polling import PolledCommand, poll
+from pipeline.ranking.formats.reports import ParsedReport, ReportReader, batches, items_of
 from pipeline.ranking.settings import Bdii, Polled, RankingSettings
 from pipeline.site.clusters import SiteConfig
-from streams.errors import BadConfig
-from streams.sources.runner import Source
+from streams.clock import now_ms
+from streams.deadletters import DEAD_LETTERS
+from streams.errors import BadConfig, BadInput
+from streams.sources.commands import output_of
+from streams.sources.runner import Source, SourceContext
+
+RESEND_S = 3600
+"""Everything is sent again this often, in case a file or a person has overwritten it."""
+NAMES_PER_EVENT = 10_000
+
+
+@dataclass(frozen=True)
+class PolledCommand:
+    argv: Sequence[str]
+    reader: ReportReader
+
+
+class Differ:
+    """Remembers one round's reports, to reduce the next to what is new."""
+
+    def __init__(self) -> None:
+        self._ces: dict[str, CeState] = {}
+        self._lists: dict[tuple[str, str], dict[str, Any]] = {}
+        self._queues: dict[str, Any] = {}
+
+    def changes(self, reports: Iterable[ParsedReport]) -> Iterator[CeEvent]:
+        known, self._ces = self._ces, {}
+        unchanged = []
+        for report in reports:
+            if not isinstance(report, CeState):
+                items, key = items_of(report), (report.cluster, report.kind)
+                before, self._lists[key] = self._lists.get(key), items
+                gone = sorted((before or {}).keys() - items.keys())
+                if self._has_other_queues(report) or before is None or len(gone) > NAMES_PER_EVENT:
+                    yield report
+                else:
+                    changed = [item for name, item in items.items() if item != before.get(name)]
+                    changes = {report.kind: changed, "gone": gone, "changes_only": True}
+                    yield report.model_copy(update=changes)
+                continue
+            self._ces[report.ce] = report
+            if report == known.get(report.ce):
+                unchanged.append(report.ce)
+            else:
+                yield report
+        for start in range(0, len(unchanged), NAMES_PER_EVENT):
+            yield Unchanged(ces=unchanged[start : start + NAMES_PER_EVENT])
+
+    def _has_other_queues(self, report: ParsedReport) -> bool:
+        if not isinstance(report, HostListing):
+            return False
+        before, self._queues[report.cluster] = self._queues.get(report.cluster), report.queues
+        return bool(before != report.queues)
+
+
+async def poll(
+    name: str,
+    queries: Sequence[PolledCommand],
+    how: Polled,
+    site: SiteConfig,
+    cluster: str | None,
+    context: SourceContext,
+) -> None:
+    differ, since = Differ(), monotonic()
+    rejected: set[str] = set()
+    async for _ in context.rounds(how.every):
+        if monotonic() - since > RESEND_S:
+            differ, since = Differ(), monotonic()
+        reports, letters = [], []
+        for query in queries:
+            async with output_of(query.argv, how.timeout) as output:
+                upload = Upload(name, output, site, context.log, cluster)
+                try:
+                    reports += await asyncio.to_thread(list, query.reader(upload))
+                except BadInput as error:
+                    raise BadInput(f"{query.argv[0]}: {error}") from None
+            letters += upload.take_letters()
+        stamp = {"source": name, "at_ms": now_ms(), "silent_after_s": how.silent_after_s}
+        events = (event.model_copy(update=stamp) for event in differ.changes(reports))
+        # A record that stays bad is reported once.
+        fresh = DEAD_LETTERS.encode(letter for letter in letters if letter.reason not in rejected)
+        rejected = {letter.reason for letter in letters}
+        await context.deliver(*await asyncio.to_thread(list, batches(events)), fresh)
 
 
 def sources(settings: RankingSettings, site: SiteConfig) -> list[Source]:
@@ -22,9 +113,8 @@ def sources(settings: RankingSettings, site: SiteConfig) -> list[Source]:
     for bdii in settings.bdii:
         base = bdii.base or ("o=grid" if bdii.glue == 1 else "o=glue")
         where = f"{bdii.url.partition('://')[2].rstrip('/')}/{base}"
-        found.append(
-            source("bdii", where, bdii, None, PolledCommand(_search(bdii, base), glue.reports))
-        )
+        query = PolledCommand(_search(bdii, base), glue.reports)
+        found.append(source("bdii", where, bdii, None, query))
     for slurm in settings.slurm:
         cluster = site.cluster_for(slurm.cluster)
         # Jobs come first: a new one is judged against the hosts as they were before it came.

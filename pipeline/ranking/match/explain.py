@@ -31,11 +31,9 @@ class Explanation:
     """The row that gave the rank, or else the one that met the most clauses before failing."""
     clause: str | None
     """What excluded the CE."""
-    values: dict[str, str]
-    """The CE's attributes that the Rank, or that clause, read."""
     hints: tuple[str, ...]
     reason: str
-    """All of the above on one line."""
+    """All of the above on one line, with the CE's attributes that the Rank or the clause read."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +78,9 @@ def explain(
         ce: str, rank: float | None, row: int, node: Expression, text: str, how: str
     ) -> Explanation:
         found = trace(node)
-        values = {name: _short(column[row]) for name, column in found.read.items()}
-        facts = ", ".join(f"{name} = {value}" for name, value in values.items())
+        facts = ", ".join(f"{name} = {_short(values[row])}" for name, values in found.read.items())
         reason = "; ".join([how + (f" ({facts})" if facts else ""), *found.hints])
-        return Explanation(
-            ce, rank, row, text if rank is None else None, values, found.hints, reason
-        )
+        return Explanation(ce, rank, row, text if rank is None else None, found.hints, reason)
 
     explained = [told(*matched, job.rank, rank_text, rank_text) for matched in matches]
     progress = np.zeros(len(table), np.intp)
@@ -97,7 +92,7 @@ def explain(
     for ce in sorted(set(table.keys) - set(matches.ces)):
         row = max(table.rows_of(ce), key=progress.item)
         if excluded and ce in excluded:
-            explained.append(Explanation(ce, None, row, excluded[ce], {}, (), excluded[ce]))
+            explained.append(Explanation(ce, None, row, excluded[ce], (), excluded[ce]))
         elif progress[row] == len(job.clauses):
             how = f"{rank_text} is {_short(trace(job.rank).results[row])}, not a finite number"
             explained.append(told(ce, None, row, job.rank, rank_text, how))

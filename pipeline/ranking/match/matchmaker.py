@@ -1,11 +1,11 @@
 """gLite's matchmaking: which CEs meet a job's requirements, and in which order to try them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import groupby
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class MatchedCE(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Matches(Sequence[MatchedCE]):
+class Matches:
     """Best first, ties by id, each CE once."""
 
     ces: list[str]
@@ -41,14 +41,13 @@ class Matches(Sequence[MatchedCE]):
     def __iter__(self) -> Iterator[MatchedCE]:
         return map(MatchedCE, self.ces, self.ranks, map(int, self.rows))
 
-    @overload
-    def __getitem__(self, at: int) -> MatchedCE: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[MatchedCE]: ...
-    def __getitem__(self, at: int | slice) -> MatchedCE | list[MatchedCE]:
-        if isinstance(at, slice):
-            return list(map(MatchedCE, self.ces[at], self.ranks[at], self.rows[at].tolist()))
-        return MatchedCE(self.ces[at], self.ranks[at], self.rows.item(at))
+    def best(self, count: int | None) -> list[dict[str, Any]]:
+        """The first few, as a ranking lists them."""
+        pairs = zip(self.ces[:count], self.ranks, strict=False)
+        return [{"ce": ce, "rank": rank} for ce, rank in pairs]
+
+
+NO_MATCHES = Matches([], [], np.empty(0, np.intp))
 
 
 def match(
@@ -72,7 +71,7 @@ def match(
             break
         suits &= truth(evaluation.column(clause.node)).true
     if not np.count_nonzero(suits):
-        return Matches([], [], np.zeros(0, np.intp))
+        return NO_MATCHES
 
     rows, owners, keys = table.order()
     kept = suits.take(rows).nonzero()[0]
@@ -89,7 +88,7 @@ def match(
     return Matches(ces, ranks[: len(best)].tolist(), rows.take(best), unranked)
 
 
-def select(job: JdlJob, matches: Sequence[MatchedCE], seed: str) -> Iterator[MatchedCE]:
+def select(job: JdlJob, matches: Matches, seed: str) -> Iterator[MatchedCE]:
     """The order in which to try the CEs. The first is gLite's choice, with the seed for its dice.
 
     Each CE draws its own number, so that one CE coming or going does not reorder the others.

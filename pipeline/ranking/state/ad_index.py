@@ -17,7 +17,7 @@ DEGRADED_LOSS = 0.5
 """A degraded host counts as this much of one that is down."""
 MAX_LOSS = 1000
 """With every host down, the fault delay counts this many times."""
-MAX_SHAPES = 32
+MAX_JOB_SIZES = 32
 
 FloatArray = NDArray[np.float64]
 
@@ -142,7 +142,7 @@ class AdIndex:
                     derived.figures[: len(figures), row] = figures
         derived.stale.clear()
         self._derived[key] = derived
-        if len(self._derived) > MAX_SHAPES:
+        if len(self._derived) > MAX_JOB_SIZES:
             del self._derived[next(iter(self._derived))]
         return derived.figures
 
@@ -158,8 +158,8 @@ def _measurements(ce: Ce) -> tuple[float | None, float | None]:
 
 
 def _evidence(ce: Ce) -> Ad:
-    pool, model = ce.pool, ce.model
-    hosts, down, degraded, *_ = pool.tally if pool else (0, 0, 0)
+    model = ce.model
+    hosts, down, degraded, *_ = ce.host_counts
     lost = down + DEGRADED_LOSS * degraded
     return {
         "RecentFailureRate": model and model.failure_rate,

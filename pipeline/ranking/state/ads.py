@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.ranking.events import CeState, QueueReport, in_minutes
 from pipeline.ranking.state.cluster_view import WHOLE, ClusterView
-from pipeline.ranking.state.hosts import HostPool
+from pipeline.ranking.state.hosts import HostCounts, HostPool
 from pipeline.ranking.waits.model import WaitModel
 from pipeline.site.clusters import AccessPolicy
 from pipeline.site.slurm import MIB
@@ -42,6 +42,10 @@ class Ce:
         return self.home.model(self.queue or WHOLE) if self.home else None
 
     @property
+    def host_counts(self) -> HostCounts:
+        return pool.tally if (pool := self.pool) else HostCounts()
+
+    @property
     def hosts(self) -> tuple[str, ...]:
         """Those whose capacity is known."""
         return pool.names if (pool := self.pool) else ()
@@ -53,8 +57,7 @@ class Ce:
 
     @property
     def cores(self) -> float:
-        pool = self.pool
-        return (pool and pool.tally.millicores / 1000) or _number(self.own_ad(), TOTAL_CPUS) or 1
+        return self.host_counts.millicores / 1000 or _number(self.own_ad(), TOTAL_CPUS) or 1
 
     def own_ad(self) -> Ad:
         """The configuration overrides what the CE publishes, and that what its scheduler says."""

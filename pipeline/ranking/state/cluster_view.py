@@ -1,6 +1,5 @@
 """One cluster as its scheduler, its health and the configuration describe it."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from pipeline.health.events import HostHealth
@@ -10,7 +9,7 @@ from pipeline.ranking.state.records import ViewRecords
 from pipeline.ranking.waits.model import SubmitFeatures, WaitModel
 from pipeline.ranking.waits.snapshot import CoreCounts, PollState
 from pipeline.site.clusters import Cluster
-from pipeline.site.hostlists import expand_hosts
+from pipeline.site.hostlists import expand_hosts, natural_order
 from streams.topic import Event
 
 WHOLE = ""
@@ -64,10 +63,10 @@ class ClusterView:
 
     def set_report(self, name: str, report: HostReport | None) -> None:
         host = self._host(name)
-        before = host.nature()
+        before = host.layout_key()
         host.report = report
         (self.reported.add if report else self.reported.discard)(name)
-        self._needs_layout |= host.nature() != before
+        self._needs_layout |= host.layout_key() != before
 
     def set_health(self, health: HostHealth) -> None:
         host = self._host(health.host)
@@ -115,7 +114,7 @@ class ClusterView:
                 lambda part, value: self._records.put("waits", self.name, f"{part}/{queue}", value)
             )
             if self.pools:
-                model.set_moment(self._moment(queue))
+                model.set_poll(self._poll(queue))
         return self.models[queue]
 
     def changing(self, queue: str) -> WaitModel:
@@ -150,11 +149,11 @@ class ClusterView:
         if WHOLE in self._unsettled:
             self._unsettled.update(self.models.keys() - self.pools.keys())
         for queue in self._unsettled:
-            self.model(queue).set_moment(self._moment(queue))
+            self.model(queue).set_poll(self._poll(queue))
         self.changed_queues |= self._unsettled
         self._unsettled.clear()
 
-    def _moment(self, queue: str) -> PollState | None:
+    def _poll(self, queue: str) -> PollState | None:
         if (at_ms := self.listed_ms.get("jobs", self.listed_ms.get("hosts"))) is None:
             return None
         tally = self.pool(queue).tally
@@ -192,8 +191,4 @@ class ClusterView:
 
 
 def _in_order(hosts: Iterable[HostState]) -> list[HostState]:
-    """With n2 before n10."""
-    return sorted(hosts, key=lambda h: (_DIGITS.sub(lambda n: n[0].zfill(20), h.name), h.name))
-
-
-_DIGITS = re.compile(r"\d+")
+    return sorted(hosts, key=lambda host: natural_order(host.name))

@@ -80,7 +80,7 @@ class HostState:
         free = max(millicores - self.used.millicores, 0) if self.report or self.jobs else millicores
         return HostCounts(1, 0, int(status == "degraded"), millicores, millicores, free)
 
-    def nature(self) -> tuple[Any, ...]:
+    def layout_key(self) -> tuple[Any, ...]:
         """What decides which CEs it is in, and what they say of their hosts."""
         report = self.report
         return self.capacity, report and (report.queues, report.attributes)
@@ -92,9 +92,9 @@ def _sum(resources: Iterable[Resource]) -> list[int]:
     ]
 
 
-def shares_of(job: QueuedJob | None) -> dict[str, Share]:
+def shares_of(job: QueuedJob) -> dict[str, Share]:
     """A running job's hosts. Memory and GPUs are taken to follow its cores."""
-    if not job or job.state != "running":
+    if job.state != "running":
         return {}
     try:
         names = expand_hosts(job.hosts or "")

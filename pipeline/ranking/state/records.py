@@ -5,7 +5,7 @@ follow the table by reading only what changed.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 import sqlalchemy as sa
@@ -14,9 +14,11 @@ from pydantic import BaseModel
 from streams.consumer import Batch
 from streams.store.state import KeyedState
 
+M = TypeVar("M", bound=BaseModel)
 
-def view_tables(prefix: str, metadata: sa.MetaData) -> sa.Table:
-    """Declare where a consumer keeps its view; see `pipeline.ranking.state.records`."""
+
+def view_table(prefix: str, metadata: sa.MetaData) -> sa.Table:
+    """Declare where a consumer keeps its view."""
     return sa.Table(
         f"{prefix}_view",
         metadata,
@@ -31,7 +33,7 @@ def view_tables(prefix: str, metadata: sa.MetaData) -> sa.Table:
 
 METADATA = sa.MetaData()
 
-VIEW = view_tables("rank", METADATA)
+VIEW = view_table("rank", METADATA)
 
 PUBLISHED = sa.Table(
     "rank_published",
@@ -59,6 +61,10 @@ class ViewRecord(NamedTuple):
     cluster: str
     name: str
     value: str | None
+
+    def parsed(self, model: type[M]) -> M | None:
+        """None for a record that was deleted."""
+        return model.model_validate_json(self.value) if self.value else None
 
 
 RecordValue = BaseModel | Callable[[], BaseModel] | None

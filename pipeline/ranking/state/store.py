@@ -81,12 +81,11 @@ class CeStateStore:
 
     def notice_silence(self, now_ms: int) -> None:
         for subject in self.silences.take_due(now_ms):
-            self._save_last_seen(
-                subject, self._last_seen[subject].model_copy(update={"silent": True})
-            )
+            silent = self._last_seen[subject].model_copy(update={"silent": True})
+            self._save_last_seen(subject, silent)
 
     def settle(self) -> tuple[ViewChanges, set[str]]:
-        """What changed, and the CEs that were heard of again or went silent."""
+        """What changed, and the CEs that were reported again or went silent."""
         seen_again, self._seen_again = self._seen_again, set()
         return self.directory.settle(), seen_again
 
@@ -127,27 +126,22 @@ class CeStateStore:
     def restore(self, record: ViewRecord) -> None:
         kind, cluster, name, value = record
         if kind == "ce":
-            self.directory.set_state(name, CeState.model_validate_json(value) if value else None)
+            self.directory.set_state(name, record.parsed(CeState))
         elif kind == "heard":
-            self._set_last_seen(
-                (cluster, name), LastSeen.model_validate_json(value) if value else None
-            )
+            self._set_last_seen((cluster, name), record.parsed(LastSeen))
         else:
-            self._restore_in_cluster(*record)
-
-    def _restore_in_cluster(self, kind: str, cluster: str, name: str, value: str | None) -> None:
-        view = self.directory.changing(cluster)
-        if kind == "host":
-            view.set_report(name, HostReport.model_validate_json(value) if value else None)
-        elif kind == "job":
-            view.set_job(name, ListedJob.model_validate_json(value) if value else None)
-        elif kind == "health" and value:
-            view.set_health(HostHealth.model_validate_json(value))
-        elif kind == "queues" and value:
-            view.set_queues(Queues.model_validate_json(value).queues)
-        elif kind == "waits" and value:
-            part, _, queue = name.partition("/")
-            view.changing(queue).restore(part, value)
+            view = self.directory.changing(cluster)
+            if kind == "host":
+                view.set_report(name, record.parsed(HostReport))
+            elif kind == "job":
+                view.set_job(name, record.parsed(ListedJob))
+            elif kind == "health" and value:
+                view.set_health(HostHealth.model_validate_json(value))
+            elif kind == "queues" and value:
+                view.set_queues(Queues.model_validate_json(value).queues)
+            elif kind == "waits" and value:
+                part, _, queue = name.partition("/")
+                view.changing(queue).restore(part, value)
 
 
 def _dated(report: Report, now_ms: int) -> int:

@@ -33,7 +33,7 @@ class RecentPlacement(NamedTuple):
     placed_ms: int
 
 
-def sent_by(allocation: Allocation) -> RecentPlacement | None:
+def _placement_of(allocation: Allocation) -> RecentPlacement | None:
     if allocation.status != "placed" or not allocation.ce:
         return None
     count = allocation.count or sum(one.count for one in allocation.placements) or 1
@@ -101,7 +101,7 @@ class CeView:
         self.clusters = self._state.directory.clusters
         self._recent = RecentPlacements(config.ranking.placement_memory)
         self._placed: dict[str, PlacementRecord] = {}
-        self._forgetting: Deadlines[str] = Deadlines()
+        self._record_expiries: Deadlines[str] = Deadlines()
         self._delays_s: dict[str, int] = {}
         self._silent: dict[str, str] = {}
         self._indexes: dict[bool, AdIndex] = {}
@@ -112,10 +112,7 @@ class CeView:
         """Take in what has been stored since the last call."""
         for record in self.records.read(db, stamp):
             if record.kind == "placed":
-                value = record.value
-                self._set_placed(
-                    record.name, PlacementRecord.model_validate_json(value) if value else None
-                )
+                self._set_placed(record.name, record.parsed(PlacementRecord))
             else:
                 self._state.restore(record)
         self._settle()
@@ -149,7 +146,7 @@ class CeView:
             self._state.notice_silence(now_ms)
         for id_ in self._recent.deadlines.take_due(now_ms):
             self._recent.set(id_, None)
-        for id_ in self._forgetting.take_due(now_ms):
+        for id_ in self._record_expiries.take_due(now_ms):
             self._set_placed(id_, None)
             self.records.put("placed", "", id_, None)
         return self._settle()
@@ -160,13 +157,13 @@ class CeView:
         return self._state.silences.next_ms
 
     @property
-    def fading_ms(self) -> int | None:
+    def placement_expiry_ms(self) -> int | None:
         """When a placement will next cease to be recent."""
         return self._recent.deadlines.next_ms
 
     def place(self, allocation: Allocation) -> None:
         """Count a placement, or its end, at once. It is not stored."""
-        self._send(allocation.id, sent_by(allocation))
+        self._set_recent(allocation.id, _placement_of(allocation))
         self._settle_delays()
 
     def ranked(
@@ -181,7 +178,7 @@ class CeView:
         if (found := self._matches.get(key)) is None:
             if len(self._matches) >= MAX_CACHED:
                 self._matches.clear()
-            found = self._matches[key] = match(job, **self.setting(*key))
+            found = self._matches[key] = match(job, **self.match_arguments(*key))
         return found
 
     def index(self, job: JdlJob) -> AdIndex:
@@ -191,7 +188,7 @@ class CeView:
             self._indexes[for_vos] = index
         return self._indexes[for_vos]
 
-    def setting(self, job: JdlJob, job_size: JobSize) -> dict[str, Any]:
+    def match_arguments(self, job: JdlJob, job_size: JobSize) -> dict[str, Any]:
         """The arguments that the matchmaker takes beside the job."""
         index = self.index(job)
         return {
@@ -209,7 +206,7 @@ class CeView:
         }
 
     def _take_allocation(self, allocation: Allocation, now_ms: int) -> None:
-        old, sent = self._placed.get(allocation.id), sent_by(allocation)
+        old, sent = self._placed.get(allocation.id), _placement_of(allocation)
         if allocation.version > old.version if old else sent:
             sent = sent and sent._replace(placed_ms=min(sent.placed_ms, now_ms))
             placed = PlacementRecord(version=allocation.version, at_ms=now_ms, sent=sent)
@@ -220,10 +217,10 @@ class CeView:
         self._placed.pop(id_, None)
         if placed:
             self._placed[id_] = placed
-        self._forgetting.set(id_, placed.at_ms + self._recent.memory_ms if placed else None)
-        self._send(id_, placed.sent if placed else None)
+        self._record_expiries.set(id_, placed.at_ms + self._recent.memory_ms if placed else None)
+        self._set_recent(id_, placed.sent if placed else None)
 
-    def _send(self, id_: str, sent: RecentPlacement | None) -> None:
+    def _set_recent(self, id_: str, sent: RecentPlacement | None) -> None:
         if sent and sent.placed_ms + self._recent.memory_ms <= self.now_ms:
             sent = None
         cluster = self.clusters.get(sent.cluster or "") if sent else None
@@ -232,7 +229,7 @@ class CeView:
     def _settle(self) -> ViewChanges:
         changes, seen_again = self._state.settle()
         for id_ in changes.allocations & self._recent.sent.keys():
-            self._send(id_, self._recent.sent[id_])
+            self._set_recent(id_, self._recent.sent[id_])
         for id_ in changes.ces | seen_again:
             seen = self._state.last_seen_of(ce) if (ce := self.ces.get(id_)) else None
             was_silent = self._silent.pop(id_, None)

@@ -69,10 +69,8 @@ class WaitHistory:
         places = slice(start, start + len(rows))
         if (short := places.stop - len(self._waits)) > 0:
             more = min(max(short, len(self._waits)), CAPACITY - len(self._waits))
-            self._waits, self._norms = (
-                np.pad(self._waits, (0, more)),
-                np.pad(self._norms, (0, more)),
-            )
+            self._waits = np.pad(self._waits, (0, more))
+            self._norms = np.pad(self._norms, (0, more))
             self._points = np.pad(self._points, ((0, more), (0, 0)))
         points = self._points[places] = rows[:, 1:] * self._weights
         self._waits[places], self._norms[places] = rows[:, 0], (points * points).sum(axis=1)

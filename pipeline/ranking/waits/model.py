@@ -1,6 +1,6 @@
 """Predict a job's wait in one queue from the waits of the most similar jobs before it.
 
-Accounting tells only of a job's shape and its wait. Where the scheduler's queue is watched, each
+Accounting tells only of a job's size and its wait. Where the scheduler's queue is watched, each
 job's wait is learned when it starts, together with the state of the queue at its submission.
 """
 
@@ -15,7 +15,7 @@ from pipeline.accounting.events import FinishedJobs
 from pipeline.ranking.events import QueuedJob
 from pipeline.ranking.waits.history import Block, WaitHistory
 from pipeline.ranking.waits.snapshot import (
-    SHAPE_WEIGHTS,
+    SIZE_WEIGHTS,
     WEIGHTS,
     JobArray,
     JobSize,
@@ -78,9 +78,9 @@ class WaitModel:
         self.running = JobArray()
         self.waiting = JobArray()
         self.learned = WaitStats()
-        self._history = {"recorded": WaitHistory(SHAPE_WEIGHTS), "watched": WaitHistory(WEIGHTS)}
+        self._history = {"recorded": WaitHistory(SIZE_WEIGHTS), "watched": WaitHistory(WEIGHTS)}
         self._save = save
-        self._moment: PollState | None = None
+        self._poll: PollState | None = None
         self._snapshot: QueueSnapshot | None = None
         self._predictions: dict[JobSize, Prediction | None] = {}
 
@@ -93,8 +93,8 @@ class WaitModel:
         self._snapshot = None
         self._predictions.clear()
 
-    def set_moment(self, moment: PollState | None) -> None:
-        self._moment = moment
+    def set_poll(self, poll: PollState | None) -> None:
+        self._poll = poll
         self._forget()
 
     def list_job(self, job_id: str, job: QueuedJob | None) -> None:
@@ -181,8 +181,8 @@ class WaitModel:
         return Prediction(median_s, max(bound_s, median_s))
 
     def _now(self) -> QueueSnapshot | None:
-        if self._moment and not self._snapshot:
-            self._snapshot = QueueSnapshot(self.running, self.waiting, self._moment)
+        if self._poll and not self._snapshot:
+            self._snapshot = QueueSnapshot(self.running, self.waiting, self._poll)
         return self._snapshot
 
     def is_new(self, jobs: FinishedJobs) -> bool:

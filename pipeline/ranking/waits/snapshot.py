@@ -18,17 +18,17 @@ STEPS = 16
 
 Features = tuple[int, ...]
 
-SHAPE_WEIGHTS = (20, 10)
+SIZE_WEIGHTS = (20, 10)
 """How much a difference in cores, and in time limit, sets two jobs apart."""
 WEIGHTS = (
-    *SHAPE_WEIGHTS,
+    *SIZE_WEIGHTS,
     10,  # whether it fits now
     3,  # the cores that it would leave free
     4,  # the time until enough cores are free
     10,  # all waiting work
     8,  # the waiting work of jobs that are no larger
-    10,  # the waiting jobs of just its shape
-    2,  # the longest wait so far of a job of about its shape
+    10,  # the waiting jobs of just its size
+    2,  # the longest wait so far of a job of about its size
     3,  # the same of a job that is no larger
     10,  # the time of day, as a point on a circle
     10,
@@ -111,8 +111,8 @@ class PollState(NamedTuple):
 class QueueSnapshot:
     """A queue at one moment. It is good until its jobs change."""
 
-    def __init__(self, running: JobArray, waiting: JobArray, moment: PollState) -> None:
-        room, self._now_s = moment.room, moment.at_ms // 1000
+    def __init__(self, running: JobArray, waiting: JobArray, poll: PollState) -> None:
+        room, self._now_s = poll.room, poll.at_ms // 1000
         self._waiting = waiting.columns()
         if room is None:  # with no hosts known, only a backlog shows that it is full
             room = CoreCounts(running.cpus, 0 if waiting.tasks else 10**9)
@@ -120,7 +120,7 @@ class QueueSnapshot:
             room = CoreCounts(room.total, max(min(room.free, room.total - running.cpus), 0))
         self._total, self._free = max(room.total, 1), room.free
         shared = room.total - room.free > running.cpus  # other queues' jobs are on its hosts
-        cpus, limit_s, started_s, _ = (moment.all_running if shared else running).columns()
+        cpus, limit_s, started_s, _ = (poll.all_running if shared else running).columns()
         # A job that is past its limit is expected to overrun by as much again.
         left_s = np.abs(np.minimum(started_s, self._now_s) + limit_s - self._now_s)
         order = left_s.argsort()
