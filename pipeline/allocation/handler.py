@@ -10,7 +10,7 @@ from pipeline.allocation.settings import AllocationSettings
 from pipeline.site.events import Allocation, AllocationStatus, Answer
 from streams.consumer import Batch
 
-SHAPE = ("count", "cpu", "ram_bytes", "disk_bytes", "gpus", "padding", "wall_s")
+RESIZABLE = ("count", "cpu", "ram_bytes", "disk_bytes", "gpus", "padding", "wall_s")
 
 
 class RequestHandler:
@@ -47,7 +47,7 @@ class RequestHandler:
     def decide(self) -> None:
         if self.freed:
             self.freed = False
-            self._ledger.lines.serve(self._decide)
+            self._ledger.queues.serve(self._decide)
         for asked in self._new.values():
             self._decide(asked)
         self._new.clear()
@@ -88,7 +88,7 @@ class RequestHandler:
         )
 
     def _decide(self, asked: Allocation) -> bool:
-        """Return whether it has changed its status or its line."""
+        """Return whether it has changed its status or its wait queue."""
         known = asked.id in self._ledger.live
         try:
             changes = self._planner.decide(asked)
@@ -96,8 +96,8 @@ class RequestHandler:
                 changes |= {"placed_ms": self._now_ms, "expires_ms": self._expiry(asked.lease_s)}
             elif known and changes["waits_for"] == asked.waits_for:
                 return False
-            elif not known and len(self._ledger.lines) >= self._settings.max_waiting:
-                raise Refusal(f"there is no room, and {len(self._ledger.lines):,} requests wait")
+            elif not known and len(self._ledger.queues) >= self._settings.max_waiting:
+                raise Refusal(f"there is no room, and {len(self._ledger.queues):,} requests wait")
         except Refusal as refusal:
             self._end(asked, "refused", str(refusal))
         else:
@@ -126,7 +126,7 @@ class RequestHandler:
 
     def _amended(self, old: Allocation, request: Request) -> FieldChanges:
         resizing = request.action == "resize"
-        fields = {*SHAPE, "lease_s"} if resizing else {"wall_s", "lease_s"}
+        fields = {*RESIZABLE, "lease_s"} if resizing else {"wall_s", "lease_s"}
         changes = request.model_dump(include=fields, exclude_none=True)
         asked = old.model_copy(update=changes)
         if old.status == "waiting":
@@ -144,13 +144,8 @@ class RequestHandler:
         return self._now_ms + round(lease_s * 1000) if lease_s else None
 
     def _end(self, allocation: Allocation, status: AllocationStatus, reason: str) -> None:
-        over: FieldChanges = {
-            "waits_for": None,
-            "down_hosts": [],
-            "replacement": [],
-            "reserved": None,
-        }
-        self._change(allocation, over | {"status": status, "reason": reason})
+        ended = {"status": status, "reason": reason, "waits_for": None, "reserved": None}
+        self._change(allocation, ended | {"down_hosts": [], "replacement": []})
 
     def _change(self, allocation: Allocation, changes: FieldChanges) -> None:
         self._ledger.put(allocation.model_copy(update=changes | self._stamp))

@@ -62,14 +62,14 @@ class Budgets:
 
     def charge(self, events: Sequence[AccountCharges], db: sa.Connection) -> None:
         """Keep each day's highest version. All accounts are kept: any may get a budget later."""
-        news: dict[ChargeKey, tuple[int, float]] = {}
+        latest: dict[ChargeKey, tuple[int, float]] = {}
         spans = defaultdict(list)
         for event in events:
             for day, charge in event.days.items():
                 if event.account and _is_day(day):
                     key = (event.account, day, event.cluster)
-                    if event.version >= news.get(key, (0,))[0]:
-                        news[key] = event.version, charge
+                    if event.version >= latest.get(key, (0,))[0]:
+                        latest[key] = event.version, charge
                         spans[event.account].append(day)
         held: dict[ChargeKey, tuple[int, float]] = {}
         for account, days in spans.items():
@@ -78,7 +78,7 @@ class Budgets:
             )
             held |= {(account, r.day, r.cluster): (r.version, r.charge) for r in db.execute(query)}
         rows = []
-        for key, (version, charge) in news.items():
+        for key, (version, charge) in latest.items():
             old_version, old_charge = held.get(key, (-1, 0))
             if version > old_version:
                 rows.append(dict(zip(CHARGE_ROWS.c.keys(), (*key, version, charge), strict=True)))
@@ -87,7 +87,7 @@ class Budgets:
         upsert(db, CHARGE_ROWS, rows)
 
     def grant_on(self, account: str | None, day: date) -> Grant | None:
-        return next((g for g in self.grants.get(account, ()) if g.since <= day < g.until), None)
+        return next((g for g in self.grants.get(account, ()) if g.covers(day)), None)
 
     def objection(
         self, account: str | None, cost: float | None, reserved_micro: int, today: date
@@ -107,7 +107,7 @@ class Budgets:
     def causes(self, today: date) -> Iterator[Cause]:
         """Only charges count, and no summary holds a running total, so each alert fires once."""
         for grant, used in self._used.items():
-            for percent in ALERT_PERCENTS if used and grant.since <= today < grant.until else ():
+            for percent in ALERT_PERCENTS if used and grant.covers(today) else ():
                 if used * 100 >= to_micro(grant.granted) * percent:
                     summary = f"{grant.account} has used {percent}% of its budget"
                     id_ = f"budget/{grant.account}/{grant.since}/{percent}"
@@ -130,7 +130,7 @@ def _is_day(text: str) -> bool:
 
 def standing(db: sa.Connection, grant: Grant, reserved_micro: int, today: date) -> Budget:
     days = charged(db, grant.account, grant.since, grant.until)
-    current = grant.since <= today < grant.until
+    current = grant.covers(today)
     used, reserved = sum(days.values()), reserved_micro if current else 0
     left = to_micro(grant.granted) - used - reserved
     runs_out = _runs_out(days, left, today) if current else None

@@ -24,6 +24,9 @@ class Grant(Section):
             raise ValueError("until must be later than since")
         return self
 
+    def covers(self, day: date) -> bool:
+        return self.since <= day < self.until
+
 
 class Budget(Result):
     """How one grant stands, in the unit of charges."""

@@ -4,13 +4,14 @@ An allocation's event holds all that is known of it. Deciding, loading the store
 batch as recorded therefore all come down to `put`.
 """
 
+import heapq
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import sqlalchemy as sa
 
 from pipeline.allocation.ledger.bookings import HostBookings
-from pipeline.allocation.ledger.wait_queues import WaitQueues
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
 from pipeline.bank.budgets import to_micro
 from pipeline.ranking.state.view import CeView
@@ -21,13 +22,56 @@ from streams.store.database import upsert
 from streams.store.state import KeyedState
 
 LIVE = ("placed", "waiting")
+DEPTH = 100
+"""When room is freed, each queue is tried from its front until so many have not fitted."""
+
+
+def sequence_of(allocation: Allocation) -> int:
+    return allocation.sequence or 0
+
+
+class WaitQueues:
+    """The requests that wait: a queue for each CE, in the order of arrival."""
+
+    def __init__(self) -> None:
+        self._queues: dict[str | None, list[Allocation]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def join(self, waiter: Allocation) -> None:
+        insort(self._queues.setdefault(waiter.waits_for, []), waiter, key=sequence_of)
+
+    def leave(self, waiter: Allocation) -> None:
+        queue = self._queues[waiter.waits_for]
+        del queue[bisect_left(queue, sequence_of(waiter), key=sequence_of)]
+        if not queue:
+            del self._queues[waiter.waits_for]
+
+    def heads(self) -> list[Allocation]:
+        """The first in each CE's queue, oldest first."""
+        return sorted((queue[0] for ce, queue in self._queues.items() if ce), key=sequence_of)
+
+    def serve(self, leaves: Callable[[Allocation], bool]) -> None:
+        """Give waiters a turn, oldest first. `leaves` says whether one has left its queue."""
+        stuck = dict.fromkeys(self._queues, 0)
+
+        def front(ce: str | None, queue: list[Allocation]) -> Iterator[Allocation]:
+            for waiter in queue:
+                if stuck[ce] >= DEPTH:
+                    return
+                yield waiter
+
+        fronts = [front(ce, list(queue)) for ce, queue in self._queues.items()]
+        for waiter in heapq.merge(*fronts, key=sequence_of):
+            stuck[waiter.waits_for] += not leaves(waiter)
 
 
 class Ledger:
     def __init__(self, view: CeView, db: sa.Connection) -> None:
         self._view = view
         self.hosts = HostBookings(view)
-        self.lines = WaitQueues()
+        self.queues = WaitQueues()
         self.live = KeyedState[str, Allocation](ROWS, keep=lambda one: one.status in LIVE)
         self.placed: dict[int, Allocation] = {}
         """By sequence."""
@@ -71,7 +115,7 @@ class Ledger:
     def _count(self, allocation: Allocation, sign: int) -> None:
         assert allocation.sequence
         if allocation.status == "waiting":
-            (self.lines.join if sign > 0 else self.lines.leave)(allocation)
+            (self.queues.join if sign > 0 else self.queues.leave)(allocation)
             return
         self.hosts.book(allocation, sign)
         self.reserved[allocation.account] += sign * to_micro(allocation.reserved or 0)

@@ -115,7 +115,7 @@ class HostArrays:
             numbers: dict[tuple[str, ...], int] = {}
             # A switch stands for its whole path to the top, so that each level nests in the next.
             above = (tuple(path[min(level, len(path) - 1) : depth]) for path in paths)
-            tree[level] = [numbers.setdefault(way, len(numbers)) for way in above]
+            tree[level] = [numbers.setdefault(path, len(numbers)) for path in above]
         return tree
 
 

@@ -64,7 +64,7 @@ class Vectors(BaseModel):
     tasks: Annotated[list[Vector], _either(*TASK_KEYS)]
 
 
-class _VbpHeader(BaseModel):
+class _HostOnly(BaseModel):
     host: Annotated[Any, _either(*HOST_KEYS)]
 
 
@@ -77,7 +77,7 @@ def read_problem(data: bytes) -> Problem:
 
 def _from_json(text: str) -> Problem:
     try:
-        if isinstance(_VbpHeader.model_validate_json(text).host, list):
+        if isinstance(_HostOnly.model_validate_json(text).host, list):
             return _from_vectors(Vectors.model_validate_json(text))
         given = Tasks.model_validate_json(text)
     except ValidationError as error:

@@ -23,12 +23,12 @@ def ever_fewer(
     sizes: IntArray, capacity: IntArray, bins: Bins, in_time: Callable[[], bool]
 ) -> Iterator[Bins]:
     """Yield packings, each with fewer bins than the last, until the time is up."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     volumes = (sizes / capacity).sum(axis=1).tolist()
     while len(bins) > 1 and in_time():
         spilt, *kept = sorted(bins, key=lambda items: sum(volumes[item] for item in items))
         search = _Search(sizes, capacity, kept, spilt)
-        if not search.repair(chance, in_time):
+        if not search.repair(rng, in_time):
             return
         yield (bins := [items for items in search.bins if items])
 
@@ -64,7 +64,7 @@ class _Search:
         self._excess[:, source] -= self._sizes[:, item]
         self._put(item, target)
 
-    def repair(self, chance: random.Random, in_time: Callable[[], bool]) -> bool:
+    def repair(self, rng: random.Random, in_time: Callable[[], bool]) -> bool:
         steps = count(1)
         while overloaded := (self._excess.max(axis=0) > 0).nonzero()[0].tolist():
             while True:
@@ -72,17 +72,17 @@ class _Search:
                     return False
                 if next(steps) % FADE_EVERY == 0:
                     self._weights = self._unit * (self._weights / self._unit) ** FADE
-                if self._relieve(bin_ := chance.choice(overloaded), chance):
+                if self._relieve(bin_ := rng.choice(overloaded), rng):
                     break
                 self._weights[:, bin_] *= 1 + (self._excess[:, bin_] > 0)
         return True
 
-    def _relieve(self, bin_: int, chance: random.Random) -> bool:
+    def _relieve(self, bin_: int, rng: random.Random) -> bool:
         """Make the best swap of one of its items, if that lowers the weighted overload."""
         sizes, home, excess, weights = self._sizes, self._home, self._excess, self._weights
         mine = self.bins[bin_]
         if len(mine) > TRIED_ITEMS:
-            mine = chance.sample(mine, TRIED_ITEMS)
+            mine = rng.sample(mine, TRIED_ITEMS)
         shift = sizes.take(mine, 1)[:, :, None] - sizes[:, None, :]
         there = np.maximum(shift + excess.take(home, 1)[:, None, :], 0)
         there *= weights.take(home, 1)[:, None, :]

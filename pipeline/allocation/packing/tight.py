@@ -21,31 +21,28 @@ def tight_packing(
     if len(sizes) > min(3 * bins, MAX_ITEMS):
         return None
     slack = capacity * bins - sizes.sum(axis=0)
-    if (slack >= capacity).all() or (
-        fillings := _fillings(sizes, capacity, slack, in_time)
-    ) is None:
+    if (slack >= capacity).all():
         return None
     padded = np.vstack([sizes, np.zeros_like(capacity)])
+    if (fillings := _fillings(padded, capacity, slack, in_time)) is None:
+        return None
     waste = capacity - padded[fillings].sum(axis=1)
-    chosen = _cover(fillings, waste, slack, len(sizes), in_time)
-    return (
-        [[i for i in fillings[at].tolist() if i < len(sizes)] for at in chosen] if chosen else None
-    )
+    chosen = _cover(fillings, waste, slack, len(sizes), in_time) or ()
+    return [[i for i in fillings[at].tolist() if i < len(sizes)] for at in chosen] or None
 
 
 def _fillings(
-    sizes: IntArray, capacity: IntArray, slack: IntArray, in_time: Callable[[], bool]
+    padded: IntArray, capacity: IntArray, slack: IntArray, in_time: Callable[[], bool]
 ) -> IntArray | None:
-    """The triples that waste no more than the slack. The number after the last item is none."""
-    none = len(sizes)
-    padded = np.vstack([sizes, np.zeros_like(capacity)])
+    """The triples that waste no more than the slack. The last row, of zeros, stands for no item."""
+    none = len(padded) - 1
     second, third = (np.append(items, none) for items in np.triu_indices(none + 1, 1))
     tightest = int((slack / capacity).argmin())
     keys = padded[second, tightest] + padded[third, tightest]
     order = keys.argsort()
     keys, second, third = keys[order], second[order], third[order]
     found, total = [], 0
-    for first, room in enumerate(capacity - sizes):
+    for first, room in enumerate(capacity - padded[:none]):
         start, stop = keys.searchsorted([room[tightest] - slack[tightest], room[tightest] + 1])
         pairs = start + np.flatnonzero(second[start:stop] > first)
         waste = room - padded[second[pairs]] - padded[third[pairs]]

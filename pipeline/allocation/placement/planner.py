@@ -10,13 +10,12 @@ from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import Mask, Plan, slots, take
 from pipeline.allocation.placement.fairness import Fairness
 from pipeline.allocation.placement.policies import Demand, place, place_beside
-from pipeline.allocation.placement.reasons import why_never, why_there
 from pipeline.allocation.placement.sbatch import cpus_per_task, sbatch_options
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.bank.budgets import Budgets, to_micro
 from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.state.view import CeView
-from pipeline.site.events import Allocation, Placement
+from pipeline.site.events import Allocation, Placement, Policy
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.resources import Resource
 from streams.clock import day_of
@@ -24,6 +23,7 @@ from streams.errors import BadInput
 
 MAX_HOSTS = 20_000
 """The most hosts of one allocation, whose event has to fit the log."""
+NAMED_CES = 3
 
 FieldChanges = dict[str, Any]
 """New values for an allocation's fields."""
@@ -64,7 +64,7 @@ class Planner:
         self.today = day_of(at_ms, config.timezone)
 
     def decide(self, asked: Allocation) -> FieldChanges:
-        """Place it on the best-ranked CE that has room, or else find it a line to wait in."""
+        """Place it on the best-ranked CE that has room, or else find it a queue to wait in."""
         need = asked.need()
         demand = demand_of(asked, need)
         passed: list[Target] = []
@@ -73,33 +73,30 @@ class Planner:
             if not self._objection(asked, need, target):
                 plan, behind = self._plan(asked, demand, target)
                 if plan:
-                    reason = why_there(target, rank, passed, plan, demand.policy)
+                    reason = _why_there(target, rank, passed, plan, demand.policy)
                     return self._placed(asked, need, target, plan) | {"reason": reason}
                 blocker = blocker or behind
             passed.append(target)
-        home = self._home(asked, demand, passed)
+        waits_for = self._ce_to_wait_for(asked, demand, passed)
         if blocker:
             reason = f"the free room is kept for {blocker.id}, which has waited longer"
-        elif home:
+        elif waits_for:
             reason = f"no CE has room for {asked.count} × ({need}) now"
         else:
             reason = "the CEs that it fits on are closed, or too many of their hosts are down"
-        return {"status": "waiting", "waits_for": home, "reason": reason}
+        return {"status": "waiting", "waits_for": waits_for, "reason": reason}
 
     def check(self, asked: Allocation) -> None:
-        """Refuse a new shape for a waiting request if it could never be placed."""
+        """Refuse a new size for a waiting request if it could never be placed."""
         need = asked.need()
         targets = [target for target, _ in self._ranked(asked, need)]
-        self._home(asked, demand_of(asked, need), targets)
+        self._ce_to_wait_for(asked, demand_of(asked, need), targets)
 
     def resize(self, old: Allocation, asked: Allocation) -> FieldChanges:
         """Stay on the same CE and, as far as possible, on the same hosts."""
-        if not (target := self._ledger.hosts.targets.get(old.ce or "")):
-            raise Refusal(f"{old.ce} has no hosts any more")
-        need, pool = asked.need(), target.pool
-        if objection := self._objection(asked, need, target, old):
-            raise Refusal(objection)
-        demand = demand_of(asked, need)
+        need = asked.need()
+        target = self._same_target(old, asked, need)
+        pool, demand = target.pool, demand_of(asked, need)
         heads = self._fairness.ahead(old, target)
         free = self._fairness.spare(heads, target)
         lost = set(self._ledger.hosts.lost(old))
@@ -121,12 +118,16 @@ class Planner:
 
     def retime(self, old: Allocation, asked: Allocation) -> FieldChanges:
         """Give a placed allocation another run time, where it is."""
+        need = asked.need()
+        return self._terms(asked, need, self._same_target(old, asked, need), old.placements)
+
+    def _same_target(self, old: Allocation, asked: Allocation, need: Resource) -> Target:
+        """The CE that an allocation is placed on, if it allows the change."""
         if not (target := self._ledger.hosts.targets.get(old.ce or "")):
             raise Refusal(f"{old.ce} has no hosts any more")
-        need = asked.need()
         if objection := self._objection(asked, need, target, old):
             raise Refusal(objection)
-        return self._terms(asked, need, target, old.placements)
+        return target
 
     def _ranked(self, asked: Allocation, need: Resource) -> Iterator[tuple[Target, float]]:
         if not any(need.amounts()):
@@ -199,18 +200,19 @@ class Planner:
         reserved = self._ledger.reserved[asked.account] - to_micro(held or 0)
         return self._budgets.objection(asked.account, cost, reserved, self.today)
 
-    def _home(self, asked: Allocation, demand: Demand, matching: list[Target]) -> str | None:
-        """The CE to wait for. None if it fits only where hosts are down or a CE is closed."""
+    def _ce_to_wait_for(
+        self, asked: Allocation, demand: Demand, matching: list[Target]
+    ) -> str | None:
+        """None if it fits only where hosts are down or a CE is closed."""
         need = asked.need()
         # A new request that no CE matches is refused. Otherwise a CE may just be closed for now.
         strict = asked.jdl and asked.id not in self._ledger.live
         hosts = self._ledger.hosts
         objection = None
-        # It stays in its line while it can: ranks that swing must not cost it its protection.
+        # It stays in its queue while it can: ranks that swing must not cost it its protection.
         for target in sorted(matching, key=lambda target: target.ce != asked.waits_for):
-            if _holds(target, target.pool.open, demand) and not self._objection(
-                asked, need, target
-            ):
+            fits = _holds(target, target.pool.open, demand)
+            if fits and not self._objection(asked, need, target):
                 return target.ce
         targets = matching if strict else [hosts.targets[ce] for ce in sorted(hosts.targets)]
         for target in targets:
@@ -218,4 +220,43 @@ class Planner:
                 if not (against := self._objection(asked, need, target)):
                     return None
                 objection = objection or against
-        raise Refusal(objection or why_never(asked, targets, bool(hosts.targets)))
+        raise Refusal(objection or _why_never(asked, targets, bool(hosts.targets)))
+
+
+def _why_there(
+    target: Target, rank: float, passed: Sequence[Target], plan: Plan, policy: Policy
+) -> str:
+    pool = target.pool
+    reason = f"{target.ce} ranks best ({rank + 0.0:g})"
+    if passed:
+        names = ", ".join(one.ce for one in passed[:NAMED_CES])
+        more = f" and {len(passed) - NAMED_CES} more" if len(passed) > NAMED_CES else ""
+        reason += f" after {names}{more}, which could not take it"
+    reason += f"; the {policy} policy chose {_counted(len(plan), 'host', 'hosts')}"
+    if len(plan) > 1 and all(pool.leaf_of(at) for at in plan):
+        leaves = len({pool.leaf_of(at) for at in plan})
+        reason += f" under {_counted(leaves, 'leaf switch', 'leaf switches')}"
+    if degraded := sum(bool(pool.degraded[at]) for at in plan):
+        reason += f", {degraded} of them degraded, as the others had no room"
+    return reason
+
+
+def _why_never(asked: Allocation, targets: Sequence[Target], any_hosts: bool) -> str:
+    if not any_hosts:
+        return (
+            "no hosts are known: list them under `clusters` in the configuration, or ingest sinfo"
+        )
+    if not targets:
+        return "no CE with hosts matches the JDL; `gridtide rank --explain` says why"
+    need, count = asked.need(), asked.count or 1
+    rooms = (slots(t.pool.capacity, need.amounts(), t.members, count).sum() for t in targets)
+    most, roomiest = max(zip(rooms, targets, strict=True), key=lambda pair: pair[0])
+    if most:
+        return f"it can never fit: {roomiest.ce} holds {most:,} × ({need}) at most, not {count:,}"
+    offers = [target.pool.capacity[:, target.members].max(axis=1).tolist() for target in targets]
+    largest = Resource(*map(max, zip(*offers, strict=True)))
+    return f"it can never fit: no host has {need} (the most of each on any host: {largest})"
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"

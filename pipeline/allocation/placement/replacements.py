@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.allocation.ledger.allocations import Ledger
+from pipeline.allocation.ledger.allocations import Ledger, sequence_of
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import IntArray, take
 from pipeline.allocation.placement.planner import FieldChanges, demand_of
@@ -15,7 +15,7 @@ def review(ledger: Ledger, suspects: set[str]) -> Iterator[tuple[Allocation, Fie
     """Yield what changes for the flagged, and for the suspects, whose hosts have changed."""
     proposals = _Proposals()
     allocations = (ledger.live[id_] for id_ in suspects | ledger.flagged)
-    for allocation in sorted(allocations, key=lambda allocation: allocation.sequence or 0):
+    for allocation in sorted(allocations, key=sequence_of):
         down = ledger.hosts.lost(allocation) if allocation.id in suspects else allocation.down_hosts
         target = ledger.hosts.targets.get(allocation.ce or "")
         replacement = proposals.make(allocation, set(down), target) if down and target else []
