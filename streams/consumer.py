@@ -117,7 +117,7 @@ class Consumer(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ConsumerSpec:
-    """A consumer's declaration. It is cheap to import; `load` imports the logic."""
+    """A consumer's declaration. It is cheap to import, since it only names the logic."""
 
     name: str
     inputs: tuple[Topic[Any], ...]
@@ -127,8 +127,8 @@ class ConsumerSpec:
     """A table with `info={"expires": True}` holds what expiring topics gave."""
     settings: type[BaseModel]
     """Its fields are named as keys of the configuration. They are recorded in the journal."""
-    load: Callable[[Any, sa.Connection], Consumer]
-    """Build the consumer from its settings and its tables."""
+    logic: str
+    """`MODULE:CLASS` of the consumer, which is made from its settings and its tables."""
     decides: tuple[Topic[Any], ...] = ()
     """The outputs that a lost store takes as recorded."""
     max_batch: int = 5000

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from pipeline.app.api import OPERATIONS
-from pipeline.app.api.validation import argument_type, result_type
+from pipeline.app.api.validation import resolved, result_type
 from pipeline.app.client.site import method_name, signature_of
 from streams.topic import value_type
 
@@ -24,13 +24,13 @@ from pipeline.app.client.rows import Rows
 
 def given_as(operation, name):
     """What a caller may pass, which is wider than what validation makes of it."""
-    declared = next(a[name] for a in map(inspect.get_annotations, operation.__mro__) if name in a)
-    kind = value_type(argument_type(operation, name))
+    declared, module = operation.annotation(name)
+    kind, option = value_type(resolved(declared, module)), operation.options[name]
     if kind in (bool, dict):
         return declared
     if re.search("Moment|Month", declared):
         return "str | int | date | None"
-    is_path = re.search("FILE|FOLDER|JOB", operation.options[name].metavar or "")
+    is_path = option.path or re.search("FILE|FOLDER", option.metavar or "")
     text = "str | PathLike[str]" if is_path else "str"
     if kind is tuple:
         return f"{text} | Iterable[{text}{' | int' * ('Size' in declared)}] | None"
@@ -49,7 +49,11 @@ def method(operation, imports):
             continue
         if not option.positional:
             parameters, star = parameters + star, []
-        aliases = {flag[2:] for flag in option.flags} - {"", *keyword.kwlist, *operation.options}
+        aliases = {flag[2:] for flag in option.flags.split()} - {
+            "",
+            *keyword.kwlist,
+            *operation.options,
+        }
         default = "" if option.default is ... else " = ..."
         parameters += [f"{name}: {kind}{default}" for name in (parameter.name, *sorted(aliases))]
 

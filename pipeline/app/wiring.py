@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-import sqlalchemy as sa
-
 from pipeline.accounting.events import JOBS, USAGE
 from pipeline.accounting.usage.settings import UsageConfig
 from pipeline.accounting.usage.tables import METADATA as USAGE_TABLES
@@ -26,18 +24,11 @@ from pipeline.ranking.events import CE_STATE, RANKINGS
 from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.records import METADATA as RANK_TABLES
 from pipeline.site.events import ALERTS, ALLOCATIONS
-from streams.consumer import Consumer, ConsumerSpec
+from streams.consumer import ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.runtime.journal import SINGLE_WORKER_PARTITIONS, journal_of
 from streams.sources.runner import SOURCES, Source
 from streams.topic import Topic
-
-
-def _load_usage(config: UsageConfig, db: sa.Connection) -> Consumer:
-    from pipeline.accounting.usage.consumer import UsageConsumer
-
-    return UsageConsumer(config.timezone, config.usage.rates)
-
 
 USAGE_CONSUMER = ConsumerSpec(
     name="usage",
@@ -46,16 +37,10 @@ USAGE_CONSUMER = ConsumerSpec(
     outputs=(USAGE,),
     tables=USAGE_TABLES,
     settings=UsageConfig,
-    load=_load_usage,
+    logic="pipeline.accounting.usage.consumer:UsageConsumer",
     max_batch=65_536,
     rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled
 )
-
-
-def _load_health(config: HealthConfig, db: sa.Connection) -> Consumer:
-    from pipeline.health.consumer import HealthConsumer
-
-    return HealthConsumer(config, config.health, db)
 
 
 HEALTH_CONSUMER = ConsumerSpec(
@@ -65,15 +50,9 @@ HEALTH_CONSUMER = ConsumerSpec(
     outputs=(HOST_HEALTH, ALERTS),
     tables=HEALTH_TABLES,
     settings=HealthConfig,
-    load=_load_health,
+    logic="pipeline.health.consumer:HealthConsumer",
     decides=(HOST_HEALTH, ALERTS),
 )
-
-
-def _load_allocate(config: AllocateConfig, db: sa.Connection) -> Consumer:
-    from pipeline.allocation.consumer import AllocateConsumer
-
-    return AllocateConsumer(config, db)
 
 
 ALLOCATE_CONSUMER = ConsumerSpec(
@@ -83,15 +62,9 @@ ALLOCATE_CONSUMER = ConsumerSpec(
     outputs=(ALLOCATIONS, ALERTS),
     tables=ALLOCATE_TABLES,
     settings=AllocateConfig,
-    load=_load_allocate,
+    logic="pipeline.allocation.consumer:AllocateConsumer",
     decides=(ALLOCATIONS, ALERTS),
 )
-
-
-def _load_rank(config: RankConfig, db: sa.Connection) -> Consumer:
-    from pipeline.ranking.consumer import RankConsumer
-
-    return RankConsumer(config, db)
 
 
 RANK_CONSUMER = ConsumerSpec(
@@ -101,7 +74,7 @@ RANK_CONSUMER = ConsumerSpec(
     outputs=(RANKINGS,),
     tables=RANK_TABLES,
     settings=RankConfig,
-    load=_load_rank,
+    logic="pipeline.ranking.consumer:RankConsumer",
 )
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from pipeline.app.api.operation import Json, Operation
+from pipeline.app.api.operation import Json, Operation, Option
 from pipeline.app.client.connection import Connection
 from pipeline.cli.output import Output, OutputOption, printable, say, show
 from streams.errors import BadArgument, Unconfirmed
@@ -19,6 +19,9 @@ from streams.errors import BadArgument, Unconfirmed
 View = TypeVar("View", bound=Callable[..., None])
 TableLine = Callable[[Json], Json]
 """Turns a row into what a person wants to see of it."""
+
+METAVARS = {"Listed": "A,B,...", "Moment": "TIME", "Duration": "DURATION", "Size": "SIZE"}
+METAVARS |= {"int|float|Instance|Cores|Limit|Offset": "N", "": "NAME"}
 
 _VIEWS: dict[type[Operation], tuple[Callable[..., None], bool]] = {}
 
@@ -139,7 +142,7 @@ def command_of(operation: type[Operation]) -> Callable[..., None]:
 
     parameters = [
         _parameter("context", typer.Context),
-        *(_declared(operation, n) for n, one in operation.options.items() if one.on_command_line),
+        *(_declared(operation, n) for n, one in operation.options.items() if not one.hidden),
         *(_parameter(one.name, one.annotation, one.default) for one in further),
         *[_parameter("output", OutputOption, Output.table)] * has_output,
     ]
@@ -160,22 +163,32 @@ def _declared(operation: type[Operation], name: str) -> inspect.Parameter:
     """Values stay text, so that the command line understands what Python and HTTP do."""
     option, flag = operation.options[name], _spelling(operation, name)
     if isinstance(option.default, bool):
-        flags = [f"{flag}/--no-{flag[2:]}"] if option.default else option.flags or [flag]
+        flags = [f"{flag}/--no-{flag[2:]}"] if option.default else option.flags.split() or [flag]
         return _parameter(
             name, Annotated[bool, typer.Option(*flags, help=option.help)], option.default
         )
     shown = option.default if isinstance(option.default, str) else False
-    how: Json = {"help": option.help, "metavar": option.metavar, "show_default": shown}
+    how: Json = {"help": option.help, "metavar": _metavar(operation, name), "show_default": shown}
     info = (
-        typer.Argument(**how) if option.positional else typer.Option(*option.flags or [flag], **how)
+        typer.Argument(**how)
+        if option.positional
+        else typer.Option(*option.flags.split() or [flag], **how)
     )
     kind: Any = list[str] if option.default == () else str
     required = option.default is ... or name in operation.required_options
     return _parameter(name, Annotated[kind, info], ... if required else None)
 
 
+def _metavar(operation: type[Operation], name: str) -> str:
+    option, (kind, _) = operation.options[name], operation.annotation(name)
+    usual = next(word for pattern, word in METAVARS.items() if re.search(pattern, kind))
+    return option.metavar or (
+        name.upper() if option.positional else "FILE" if option.path else usual
+    )
+
+
 def _spelling(operation: type[Operation], name: str) -> str:
-    option = operation.options.get(name)
-    if option and option.positional:
-        return str(option.metavar)
-    return option.flags[0] if option and option.flags else f"--{name.replace('_', '-')}"
+    option = operation.options.get(name, Option(""))
+    if option.positional:
+        return _metavar(operation, name)
+    return option.flags.partition(" ")[0] or f"--{name.replace('_', '-')}"

@@ -17,7 +17,7 @@ from pipeline.health.evidence import Evidence, weigh
 from pipeline.health.fabrics import StoredFabric, stored_fabrics
 from pipeline.health.faults import Condition, FaultHistory
 from pipeline.health.host_table import HealthTable
-from pipeline.health.settings import HealthSettings
+from pipeline.health.settings import HealthConfig
 from pipeline.health.tables import (
     ALERT_ROWS,
     CHANGE_ROWS,
@@ -28,7 +28,6 @@ from pipeline.health.tables import (
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.alerts import AlertTable
 from pipeline.site.aliases import Aliases, Host
-from pipeline.site.clusters import SiteConfig
 from streams.consumer import Batch
 from streams.runtime.journal import digest
 from streams.store.database import upsert
@@ -41,8 +40,8 @@ class HealthConsumer:
     decisions it took as recorded.
     """
 
-    def __init__(self, site: SiteConfig, settings: HealthSettings, db: sa.Connection) -> None:
-        self._settings = settings
+    def __init__(self, site: HealthConfig, db: sa.Connection) -> None:
+        self._settings = settings = site.health
         self._aliases = aliases = Aliases(site)
         self._counters = CounterStore(settings.port_errors, db)
         self._watch = NetworkWatch(

@@ -6,6 +6,7 @@ Live workers and replay both drive it. It writes to the store and never to the l
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import Any
 
 import sqlalchemy as sa
@@ -103,7 +104,7 @@ class Task:
             self._claim(db)
             if consumer is None or reconfigured:
                 settings = self.spec.settings.model_validate(work.settings)
-                consumer = self.spec.load(settings, db)
+                consumer = resolve_name(self.spec.logic)(settings, db)
             forwarded = dict(self.progress.forwarded)
             batch = self._batch(work, reconfigured, forwarded)
             deadline_ms = consumer.apply(batch, db)

@@ -137,7 +137,9 @@ async def test_a_site_takes_any_number_of_further_consumers_and_they_move_with_i
     await history.settle(factor=10)
     counts = Topic("counts", Add, ("key",), "")
     further = [
-        replace(ADDER, name=name, inputs=inputs, load=Counter, journal_partition=None)
+        replace(
+            ADDER, name=name, inputs=inputs, logic=f"{__name__}:Counter", journal_partition=None
+        )
         for name, inputs in [("wide", (ADDS,)), *((name, (counts,)) for name in "abcde")]
     ]
     topics = [*TOPICS, counts, *map(journal_of, further)]

@@ -62,7 +62,7 @@ ADDER = ConsumerSpec(
     (TOTALS,),
     METADATA,
     Setup,
-    Adder,
+    f"{__name__}:Adder",
     max_batch=100,
     journal_partition=SINGLE_WORKER_PARTITIONS,
 )

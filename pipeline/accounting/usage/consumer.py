@@ -11,7 +11,7 @@ from pipeline.accounting.events import JOBS, Forget, Job, Rebuild
 from pipeline.accounting.plausibility import IMPOSSIBLE
 from pipeline.accounting.usage.outputs import UsageOutputs
 from pipeline.accounting.usage.runs import pages, store_runs
-from pipeline.accounting.usage.settings import Rate
+from pipeline.accounting.usage.settings import Rate, UsageConfig
 from pipeline.accounting.usage.tables import CLUSTERS, DAILY, JOB_TABLE
 from pipeline.accounting.usage.tally import STARTED_MS, add_to_totals, tally
 from streams.columns import ROW, decode
@@ -29,16 +29,15 @@ class ClusterRow:
     longest_ms: int = 0
 
 
-@dataclass(frozen=True)
 class UsageConsumer:
     """It remembers nothing between batches."""
 
-    timezone: str
-    rates: list[Rate]
+    def __init__(self, config: UsageConfig, db: sa.Connection) -> None:
+        self._config = config
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         jobs, requests = _own_events(batch)
-        writer = UsageWriter(db, self.timezone, self.rates)
+        writer = UsageWriter(db, self._config.timezone, self._config.usage.rates)
         if batch.reconfigured:
             writer.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
         for row, request in requests:

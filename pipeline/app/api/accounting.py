@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 
 class JobFilter(Period):
-    cluster: Name | None = option("Only this cluster.", "NAME")
-    user: Name | None = option("Only this user.", "NAME")
-    account: Name | None = option("Only this account.", "NAME")
+    cluster: Name | None = option("Only this cluster.")
+    user: Name | None = option("Only this user.")
+    account: Name | None = option("Only this account.")
 
     @property
     def selection(self) -> Selection:
@@ -52,9 +52,7 @@ class JobsQuery(Query, JobFilter, Paged, command="jobs"):
 class UsageQuery(Query, JobFilter, Paged, command="usage"):
     """Add up jobs, core time, energy and charges."""
 
-    by: Listed[UsageKey] = option(
-        "Any of cluster, account, user, queue, day, month.", "KEY,...", ()
-    )
+    by: Listed[UsageKey] = option("Any of cluster, account, user, queue, day, month.", ())
 
     async def run(self, app: App) -> list[UsageTotal]:
         from pipeline.accounting.usage.reports import usage_report
@@ -67,8 +65,8 @@ class UsageQuery(Query, JobFilter, Paged, command="usage"):
 class ForgetCommand(Command, Period, command="forget"):
     """Take back runs that were loaded by mistake, chosen by their end."""
 
-    cluster: Name = option("The cluster that the runs were loaded under.", "NAME", ...)
-    yes: bool = option("Do not ask first.", default=False, flags=("--yes", "-y"))
+    cluster: Name = option("The cluster that the runs were loaded under.", ...)
+    yes: bool = option("Do not ask first.", False, flags="--yes -y")
 
     async def run(self, app: App) -> list[JobExtent]:
         from pipeline.accounting.events import JOBS, Forget
@@ -111,9 +109,11 @@ class ApelExport(Command, command="export apel"):
 
     transfer = "download"
 
-    month: Month | None = option("In UTC; by default the last whole one.", "YYYY-MM")
-    to: Text | None = option("Overrides usage.apel.outgoing; needed with --server.", "FOLDER")
-    messages: Listed[ApelKind] = option("Any of job, summary and sync.", "KIND,...", "summary,sync")
+    month: Month | None = option("In UTC; by default the last whole one.", metavar="YYYY-MM")
+    to: Text | None = option(
+        "Overrides usage.apel.outgoing; needed with --server.", metavar="FOLDER"
+    )
+    messages: Listed[ApelKind] = option("Any of job, summary and sync.", "summary,sync")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -153,7 +153,7 @@ class ParquetExport(Command, JobFilter, command="export parquet"):
 
     transfer = "download"
 
-    to: Text = option("Replaced if it exists.", "FILE", "jobs.parquet")
+    to: Text = option("Replaced if it exists.", "jobs.parquet", metavar="FILE")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:

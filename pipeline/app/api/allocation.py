@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pipeline.app.api.files import name_of, reading, text_of
+from pipeline.app.api.files import reading, text_of
 from pipeline.app.api.operation import Command, Json, Paged, Query, Send, option
 from streams.errors import BadArgument, BadInput
 
@@ -28,8 +28,8 @@ class AllocationCommand(Command):
 
     access = "anyone"
 
-    id: Label = option("Your name for the allocation.", "ID", ..., positional=True)
-    token: Name | None = option("Not needed: the answer is your own.", on_command_line=False)
+    id: Label = option("Your name for the allocation.", ..., positional=True)
+    token: Name | None = option("Not needed: the answer is your own.", hidden=True)
 
     async def run(self, app: App) -> Decision:
         from pipeline.allocation.events import Request
@@ -41,24 +41,20 @@ class AllocationCommand(Command):
 
 class WithTimes(AllocationCommand):
     wall_s: Duration | None = option(
-        "The run time, like 90m, 1-12:00:00 or seconds.", "DURATION", flags=("--time",)
+        "The run time, like 90m, 1-12:00:00 or seconds.", flags="--time"
     )
     lease_s: Duration | None = option(
-        "It expires after this, unless it is renewed.", "DURATION", flags=("--lease",)
+        "It expires after this, unless it is renewed.", flags="--lease"
     )
 
 
 class WithAmounts(WithTimes):
-    cpu: Cores | None = option("Cores for each instance.", "N")
-    ram_bytes: BookedSize | None = option(
-        "RAM for each instance, like 8GiB.", "SIZE", flags=("--ram",)
-    )
-    disk_bytes: BookedSize | None = option(
-        "Local disk for each instance.", "SIZE", flags=("--disk",)
-    )
-    gpus: InstanceGpus | None = option("GPUs for each instance.", "N", flags=("--gpu", "--gpus"))
-    count: InstanceCount | None = option("How many task instances.", "N")
-    padding: Padding | None = option("CPU, RAM and disk on top: 0.1 is a tenth.", "SHARE")
+    cpu: Cores | None = option("Cores for each instance.")
+    ram_bytes: BookedSize | None = option("RAM for each instance, like 8GiB.", flags="--ram")
+    disk_bytes: BookedSize | None = option("Local disk for each instance.", flags="--disk")
+    gpus: InstanceGpus | None = option("GPUs for each instance.", flags="--gpu --gpus")
+    count: InstanceCount | None = option("How many task instances.")
+    padding: Padding | None = option("CPU, RAM and disk on top: 0.1 is a tenth.", metavar="SHARE")
 
 
 class AllocateCommand(WithAmounts, command="allocate"):
@@ -67,18 +63,14 @@ class AllocateCommand(WithAmounts, command="allocate"):
     routes = ("POST /allocations",)
     required_options = ("cpu", "ram_bytes")
 
-    jdl_file: str | None = option(
-        "A JDL job that chooses among the CEs.", "FILE", flags=("--jdl",), path=True
-    )
-    jdl: Text | None = option("The text of such a job.", on_command_line=False)
-    account: Label | None = option("Whose budget pays.", "NAME")
+    jdl_file: str | None = option("A JDL job that chooses among the CEs.", flags="--jdl", path=True)
+    jdl: Text | None = option("The text of such a job.", hidden=True)
+    account: Label | None = option("Whose budget pays.")
     policy: Choice[Policy] | None = option(
-        "aligned, best-fit, first-fit, round-robin or data-locality.", "NAME"
+        "aligned, best-fit, first-fit, round-robin or data-locality."
     )
-    near: DataHosts | None = option("The hosts that hold its data.", "HOSTS")
-    data_bytes: Size | None = option(
-        "How much each instance fetches there.", "SIZE", flags=("--data",)
-    )
+    near: DataHosts | None = option("The hosts that hold its data.", metavar="HOSTS")
+    data_bytes: Size | None = option("How much each instance fetches there.", flags="--data")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -108,9 +100,9 @@ class AllocationsQuery(Query, Paged, command="allocations"):
     """List allocations, the newest first."""
 
     status: Listed[AllocationStatus] = option(
-        "Of placed, waiting, refused, released and expired.", "A,B", ()
+        "Of placed, waiting, refused, released and expired.", ()
     )
-    account: Name | None = option("Only this account's.", "NAME")
+    account: Name | None = option("Only this account's.")
 
     async def run(self, app: App) -> list[AllocationState]:
         from pipeline.allocation.queries import allocations
@@ -125,7 +117,7 @@ class HostLoadsQuery(Query, Paged, command="host-loads"):
 
     routes = ("GET /hosts/load",)
 
-    cluster: Name | None = option("Only this cluster.", "NAME")
+    cluster: Name | None = option("Only this cluster.")
 
     async def run(self, app: App) -> list[HostLoad]:
         from pipeline.allocation.queries import HostLoads
@@ -153,10 +145,14 @@ class PackCommand(Command, command="pack"):
     uses_log = False
 
     tasks: str = option(
-        "Tasks as JSON or .vbp; - is standard input.", "FILE", ..., positional=True, path=True
+        "Tasks as JSON or .vbp; - is standard input.",
+        ...,
+        positional=True,
+        path=True,
+        metavar="FILE",
     )
     seconds: Annotated[float, Interval(ge=0, le=86_400)] = option(
-        "The most time to spend searching.", "N", 1
+        "The most time to spend searching.", 1
     )
 
     @classmethod
@@ -165,7 +161,7 @@ class PackCommand(Command, command="pack"):
             try:
                 return send(arguments, file)
             except BadInput as error:
-                raise error.in_file(name_of(path)) from None
+                raise error.in_file(path) from None
 
     async def run(self, app: App) -> Packed:
         from pipeline.allocation.packing.files import MAX_FILE_BYTES, read_problem

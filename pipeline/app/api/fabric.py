@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class OfCluster(Operation):
-    cluster: Name | None = option("Only this cluster, or its fabric.", "NAME")
+    cluster: Name | None = option("Only this cluster, or its fabric.")
 
     def fabrics(self, app: App) -> Fabrics:
         from pipeline.fabric.queries import Fabrics
@@ -38,7 +38,7 @@ class OfCluster(Operation):
 
 
 class OfHosts(OfCluster):
-    hosts: HostNames = option("Only these, like n[01-04].", "HOSTS", (), positional=True)
+    hosts: HostNames = option("Only these, like n[01-04].", (), positional=True)
 
 
 class FabricQuery(Query, OfCluster, command="fabric show"):
@@ -46,7 +46,7 @@ class FabricQuery(Query, OfCluster, command="fabric show"):
 
     routes = ("GET /fabric",)
 
-    at: Moment | None = option("As it was known to be then.", "TIME")
+    at: Moment | None = option("As it was known to be then.")
 
     async def run(self, app: App) -> FabricTotals:
         return await self.fabrics(app).totals(self.at)
@@ -58,8 +58,8 @@ class ChangesQuery(Query, OfCluster, Period, Paged, command="fabric changes"):
     They come in the order in which they happened; on the HTTP route, the newest first.
     """
 
-    kind: Listed[ChangeKind] = option("Like link_down.", "A,B,...", ())
-    host: Name | None = option("Only those that this host is behind.", "NAME")
+    kind: Listed[ChangeKind] = option("Like link_down.", ())
+    host: Name | None = option("Only those that this host is behind.")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -81,10 +81,13 @@ class TopologyExport(Query, OfHosts, command="fabric export"):
     routes = ("POST /fabric/export",)
 
     form: Choice[Literal["xml", "dot", "slurm"]] = option(
-        "Fountain's XML, Graphviz, or Slurm's topology.conf.", "xml|dot|slurm", ..., flags=("--as",)
+        "Fountain's XML, Graphviz, or Slurm's topology.conf.",
+        ...,
+        flags="--as",
+        metavar="xml|dot|slurm",
     )
-    host: HostNames = option("The same as naming it.", "NAME", ())
-    at: Moment | None = option("As it was known to be then.", "TIME")
+    host: HostNames = option("The same as naming it.", ())
+    at: Moment | None = option("As it was known to be then.")
 
     async def run(self, app: App) -> str:
         from pipeline.fabric.counters.queries import latest_counters
@@ -128,7 +131,7 @@ class ImpactQuery(Query, OfCluster, Period, Paged, command="fabric impact"):
 class AcceptCommand(Command, OfHosts, command="fabric accept"):
     """Take what is unplugged or slow now as meant, which resolves its alerts."""
 
-    yes: bool = option("Do it; otherwise only list it.", default=False)
+    yes: bool = option("Do it; otherwise only list it.", False)
 
     async def run(self, app: App) -> list[AcceptedChange]:
         changes = await self.fabrics(app).accept(self.hosts, publish=self.yes)
@@ -142,12 +145,12 @@ class AcceptCommand(Command, OfHosts, command="fabric accept"):
 class DiscoverCommand(Command, command="fabric discover"):
     """Walk the InfiniBand fabric once, read-only, and publish what changed."""
 
-    cluster: Name | None = option("A cluster on the fabric.", "NAME")
-    device: Name | None = option("The local adapter, such as mlx5_0.", "NAME")
-    port: int | None = option("Its port.", "N")
-    max_hops: int | None = option("How far to go; 63 by default.", "N")
+    cluster: Name | None = option("A cluster on the fabric.")
+    device: Name | None = option("The local adapter, such as mlx5_0.")
+    port: int | None = option("Its port.")
+    max_hops: int | None = option("How far to go; 63 by default.")
     counters: Annotated[Duration, Le(3600)] | None = option(
-        "Also measure every port for this long, like 10s.", "DURATION"
+        "Also measure every port for this long, like 10s."
     )
 
     async def run(self, app: App) -> list[DiscoveredFabric]:
@@ -162,8 +165,8 @@ class DiscoverCommand(Command, command="fabric discover"):
 class CountersQuery(Query, OfCluster, Period, Paged, command="fabric counters"):
     """Traffic and errors by port: most errors first, then most traffic."""
 
-    node: Name | None = option("A host, a switch or a GUID.", "NODE", positional=True)
-    hourly: bool = option("Sums and peaks by hour; a time implies it.", default=False)
+    node: Name | None = option("A host, a switch or a GUID.", positional=True)
+    hourly: bool = option("Sums and peaks by hour; a time implies it.", False)
 
     async def run(self, app: App) -> list[PortCounters] | list[PortHour]:
         from pipeline.fabric.counters.queries import port_counters, port_hours
@@ -178,7 +181,7 @@ class CountersQuery(Query, OfCluster, Period, Paged, command="fabric counters"):
 class HostsQuery(Query, OfHosts, Paged, command="hosts"):
     """List each host's health, with the reasons."""
 
-    status: Listed[HostStatus] = option("Like down,degraded.", "A,B,...", ())
+    status: Listed[HostStatus] = option("Like down,degraded.", ())
 
     async def run(self, app: App) -> list[HostHealth]:
         from pipeline.health.queries import host_health
@@ -193,9 +196,9 @@ class AlertsQuery(Query, Paged, command="alerts"):
     http_defaults = {"status": "firing", "since": "1970-01"}
 
     status: Choice[Literal["firing", "resolved", "all"]] = option(
-        "Which to list.", "firing|resolved|all", "all"
+        "Which to list.", "all", metavar="firing|resolved|all"
     )
-    since: Moment | None = option("How far back to list resolved ones.", "TIME", "1d ago")
+    since: Moment | None = option("How far back to list resolved ones.", "1d ago")
 
     async def run(self, app: App) -> list[Alert]:
         from pipeline.app.wiring import ALERT_TABLES

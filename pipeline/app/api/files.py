@@ -28,7 +28,7 @@ def reading(path: str) -> Iterator[BinaryIO]:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             yield file
     except OSError as error:
-        raise Unreadable(f"{name_of(path)}: {error.strerror or error}") from None
+        raise Unreadable(f"cannot read {name_of(path)}: {error.strerror or error}") from None
 
 
 def text_of(path: str, most_chars: int = 2**20) -> str:

@@ -22,18 +22,16 @@ class IngestCommand(Command, command="ingest"):
     required_options = ("files",)
 
     files: Several[str] = option(
-        "Files, plain or gzip; - is standard input.",
-        "FILES",
-        (),
-        positional=True,
-        path=True,
+        "Files, plain or gzip; - is standard input.", (), positional=True, path=True
     )
-    name: Text = option("The file's name, for messages.", None, "upload", on_command_line=False)
-    format: Name | None = option("Needed only if it is not recognised.", "NAME")
-    cluster: Name | None = option("Overrides the file's own.", "NAME")
-    timezone: Zone | None = option("For times without a zone; by default the cluster's.", "ZONE")
-    columns: Several[str] = option("For sacct output without a header.", "A,B,...", ())
-    dry_run: bool = option("Show what would be loaded, and publish nothing.", default=False)
+    name: Text = option("The file's name, for messages.", "upload", hidden=True)
+    format: Name | None = option("Needed only if it is not recognised.")
+    cluster: Name | None = option("Overrides the file's own.")
+    timezone: Zone | None = option(
+        "For times without a zone; by default the cluster's.", metavar="ZONE"
+    )
+    columns: Several[str] = option("For sacct output without a header.", (), metavar="A,B,...")
+    dry_run: bool = option("Show what would be loaded, and publish nothing.", False)
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:

@@ -19,18 +19,18 @@ class NettestCommand(Command, command="nettest run"):
     """Test running agents against each other, and publish the samples."""
 
     agents: Several[str] = option(
-        "Or lists, like n[01-16]; or nettest.peers.", "HOST:PORT", (), positional=True
+        "Or lists, like n[01-16]; or nettest.peers.", (), positional=True, metavar="HOST:PORT"
     )
     origin: Name | None = option(
-        "One agent, or `here`, instead of all pairs.", "AGENT", flags=("--from",)
+        "One agent, or `here`, instead of all pairs.", flags="--from", metavar="AGENT"
     )
-    sizes: Listed[ProbeSize] = option("By default 1,1KiB,1MiB.", "SIZE,...", ())
-    transport: Listed[Transport] = option("tcp, rdma, or tcp,rdma.", "A,B", ())
-    stream: bool = option("Also measure one-way bulk bandwidth.", default=False)
-    duration: Duration | None = option("Of each test; by default 0.1s.", "DURATION")
-    timeout: Duration | None = option("For an answer; by default 5s.", "DURATION")
-    cluster: Name | None = option("That the hosts belong to.", "NAME")
-    mqtt: bool = option("Publish through the MQTT broker, not to the log.", default=False)
+    sizes: Listed[ProbeSize] = option("By default 1,1KiB,1MiB.", ())
+    transport: Listed[Transport] = option("tcp, rdma, or tcp,rdma.", ())
+    stream: bool = option("Also measure one-way bulk bandwidth.", False)
+    duration: Duration | None = option("Of each test; by default 0.1s.")
+    timeout: Duration | None = option("For an answer; by default 5s.")
+    cluster: Name | None = option("That the hosts belong to.")
+    mqtt: bool = option("Publish through the MQTT broker, not to the log.", False)
 
     @property
     def uses_log(self) -> bool:
@@ -65,15 +65,13 @@ class NettestQuery(Query, Paged, command="nettest report"):
 
     routes = ("GET /nettest",)
 
-    cluster: Name | None = option("Only this cluster.", "NAME")
-    host: Name | None = option("Only tests to or from this host.", "NAME")
-    source: Name | None = option("Only tests from this one.", "NAME", flags=("--from",))
-    tool: Name | None = option("Such as gridtide, h2o or osu.", "NAME")
-    transport: Name | None = option("Such as tcp or rdma.", "NAME")
-    test: Name | None = option("Such as pingpong or stream.", "NAME")
-    size_bytes: Size | None = option(
-        "Only this message size, like 1MiB.", "SIZE", flags=("--size",)
-    )
+    cluster: Name | None = option("Only this cluster.")
+    host: Name | None = option("Only tests to or from this host.")
+    source: Name | None = option("Only tests from this one.", flags="--from")
+    tool: Name | None = option("Such as gridtide, h2o or osu.")
+    transport: Name | None = option("Such as tcp or rdma.")
+    test: Name | None = option("Such as pingpong or stream.")
+    size_bytes: Size | None = option("Only this message size, like 1MiB.", flags="--size")
 
     async def run(self, app: App) -> list[LatestSample]:
         from pipeline.nettest.queries import report

@@ -18,19 +18,20 @@ Send = Callable[..., Any]
 
 class Option(NamedTuple):
     help: str
-    metavar: str | None = None
     default: Any = None
     """False makes it a flag, () a list, and ... an argument that must be given."""
-    flags: tuple[str, ...] = ()
+    flags: str = ""
     """Its names on the command line, if not its own. They work in Python and over HTTP too."""
+    metavar: str | None = None
     positional: bool = False
-    on_command_line: bool = True
+    hidden: bool = False
+    """It is for programs, and not on the command line."""
     path: bool = False
     """It names a file of the caller's. `on_client` takes it, and the site refuses it."""
 
 
-def option(help_: str, metavar: str | None = None, default: Any = None, **how: Any) -> Any:
-    return Option(help_, metavar, default, **how)
+def option(help_: str, default: Any = None, **how: Any) -> Any:
+    return Option(help_, default, **how)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -77,6 +78,12 @@ class Operation:
         raise NotImplementedError
 
     @classmethod
+    def annotation(cls, name: str) -> tuple[str, str]:
+        """An argument's type as it is written, and the module in which it is."""
+        owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
+        return owner.__annotations__[name], owner.__module__
+
+    @classmethod
     def streams(cls) -> bool:
         return inspect.isasyncgenfunction(cls.run)
 
@@ -99,8 +106,8 @@ class Command(Operation):
 
 
 class Paged(Operation):
-    limit: Limit | None = option("At most this many rows.", "N")
-    offset: Offset = option("Leave out this many rows at the start.", "N", 0)
+    limit: Limit | None = option("At most this many rows.")
+    offset: Offset = option("Leave out this many rows at the start.", 0)
 
     @property
     def wanted(self) -> slice:
@@ -108,5 +115,5 @@ class Paged(Operation):
 
 
 class Period(Operation):
-    since: Moment | None = option("From 2026-03, 2026-03-01T14:30 or '7d ago' on.", "TIME")
-    until: Moment | None = option("Up to, but without, this.", "TIME")
+    since: Moment | None = option("From 2026-03, 2026-03-01T14:30 or '7d ago' on.")
+    until: Moment | None = option("Up to, but without, this.")

@@ -23,16 +23,18 @@ class RankQuery(Query, Paged, command="rank"):
 
     routes = ("GET /rank", "POST /rank")
 
-    job: str | None = option("The job; - is standard input.", "JOB.jdl", positional=True, path=True)
-    jdl: str | None = option("The job's text.", on_command_line=False)
-    name: Text | None = option("Its file's name, for messages.", on_command_line=False)
-    includes: dict[str, str] | None = option(
-        "The text of each file that a collection's nodes name.", on_command_line=False
+    job: str | None = option(
+        "The job; - is standard input.", positional=True, path=True, metavar="JOB.jdl"
     )
-    vo: Name | None = option("A VO or an FQAN; overrides the JDL's.", "VO")
-    profile: Name | None = option("A standing profile to rank, instead of a JDL.", "NAME")
-    explain: bool = option("Say what made each rank, and what excluded a CE.", default=False)
-    at: Moment | None = option("Answer as of then.", "TIME")
+    jdl: str | None = option("The job's text.", hidden=True)
+    name: Text | None = option("Its file's name, for messages.", hidden=True)
+    includes: dict[str, str] | None = option(
+        "The text of each file that a collection's nodes name.", hidden=True
+    )
+    vo: Name | None = option("A VO or an FQAN; overrides the JDL's.")
+    profile: Name | None = option("A standing profile to rank, instead of a JDL.")
+    explain: bool = option("Say what made each rank, and what excluded a CE.", False)
+    at: Moment | None = option("Answer as of then.")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -99,10 +101,8 @@ def _included(jdl: str, path: str) -> dict[str, str]:
 class ForgetCeCommand(Command, command="forget-ce"):
     """Take back CEs that were loaded by mistake, or whose source is gone for good."""
 
-    ces: Several[Name] = option("Their ids.", "CE", (), positional=True)
-    cluster: Several[Name] = option(
-        "Forget the hosts and jobs that its scheduler listed.", "NAME", ()
-    )
+    ces: Several[Name] = option("Their ids.", (), positional=True)
+    cluster: Several[Name] = option("Forget the hosts and jobs that its scheduler listed.", ())
 
     async def run(self, app: App) -> None:
         from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, JobListing

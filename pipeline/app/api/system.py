@@ -48,7 +48,7 @@ class SchemaQuery(Query, command="schema"):
     routes = ("GET /asyncapi.json",)
     uses_log = False
 
-    topic: Name | None = option("Print this topic's JSON Schema.", "TOPIC", positional=True)
+    topic: Name | None = option("Print this topic's JSON Schema.", positional=True)
 
     async def run(self, app: App) -> Json:
         from pipeline.app.asyncapi import asyncapi, json_schema
@@ -63,9 +63,9 @@ class TailQuery(Query, command="tail"):
 
     routes = ()  # HTTP has server-sent events
 
-    topic: Name = option("With or without the prefix.", "TOPIC", ..., positional=True)
-    from_start: bool = option("Not just new events.", default=False)
-    follow: bool = option("Wait for more. --no-follow prints all so far.", default=True)
+    topic: Name = option("With or without the prefix.", ..., positional=True)
+    from_start: bool = option("Not just new events.", False)
+    follow: bool = option("Wait for more. --no-follow prints all so far.", True)
 
     async def run(self, app: App) -> AsyncGenerator[list[str]]:
         from pipeline.app.wiring import CONSUMERS, INPUTS
@@ -87,10 +87,8 @@ class DeadLettersQuery(Query, Paged, command="dead-letters"):
 
 
 class DeadLetterCommand(Command):
-    ids: Several[Name] = option(
-        "As `gridtide dead-letters` lists them.", "IDS", (), positional=True
-    )
-    all: bool = option("Every dead letter.", default=False)
+    ids: Several[Name] = option("As `gridtide dead-letters` lists them.", (), positional=True)
+    all: bool = option("Every dead letter.", False)
 
     async def chosen(self, app: App) -> list[DeadLetter]:
         if bool(self.ids) == self.all:
@@ -104,9 +102,7 @@ class ResendCommand(DeadLetterCommand, command="dead-letters resend"):
 
     transfer = "upload"
 
-    mended: str | None = option(
-        "Send this event in its place; - is standard input.", "FILE", path=True
-    )
+    mended: str | None = option("Send this event in its place; - is standard input.", path=True)
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -140,10 +136,12 @@ class ReplayCommand(Command, command="replay"):
 
     access = "machine"
 
-    verify: bool = option("Decide again, and compare with what was recorded.", default=False)
-    until: Moment | None = option("Stop at this moment.", "TIME")
-    into: str | None = option("Build a store beside the live one.", "FOLDER_OR_URL")
-    what_if: Path | None = option("Report what this configuration would have changed.", "FILE")
+    verify: bool = option("Decide again, and compare with what was recorded.", False)
+    until: Moment | None = option("Stop at this moment.")
+    into: str | None = option("Build a store beside the live one.", metavar="FOLDER_OR_URL")
+    what_if: Path | None = option(
+        "Report what this configuration would have changed.", metavar="FILE"
+    )
 
     async def run(self, app: App) -> list[Replayed] | list[WhatIfDifference]:
         from pipeline.app import replay
@@ -167,8 +165,8 @@ class LogExport(Command, command="log export"):
 
     access = "machine"
 
-    to: str = option("- is standard output.", "FILE", ..., positional=True)
-    topics: Listed[Name] = option("By default, all.", "A,B,...", ())
+    to: str = option("- is standard output.", ..., positional=True, metavar="FILE")
+    topics: Listed[Name] = option("By default, all.", ())
 
     async def run(self, app: App) -> int:
         from pipeline.app.wiring import TOPICS
@@ -187,10 +185,10 @@ class LogImport(Command, command="log import"):
 
     access = "machine"
 
-    source: str = option("- is standard input.", "FILE", ..., positional=True)
-    inputs: bool = option("Publish only the input events, as new ones.", default=False)
+    source: str = option("- is standard input.", ..., positional=True, metavar="FILE")
+    inputs: bool = option("Publish only the input events, as new ones.", False)
     speed: Annotated[float, Ge(1e-6)] | None = option(
-        "As --inputs, at this many times the recorded pace.", "N"
+        "As --inputs, at this many times the recorded pace."
     )
 
     async def run(self, app: App) -> list[Imported]:

@@ -40,26 +40,24 @@ class _Deferred(dict[str, Any]):
 _deferred = cache(_Deferred)
 
 
-def _resolved(annotation: str, module: str) -> Any:
+def resolved(annotation: str, module: str) -> Any:
     return eval(annotation, vars(sys.modules[module]), _deferred(module))
 
 
 @cache
 def result_type(operation: type[Operation]) -> Any:
     """Of a stream, that of each of its lists."""
-    declared = _resolved(operation.run.__annotations__["return"], operation.run.__module__)
+    declared = resolved(operation.run.__annotations__["return"], operation.run.__module__)
     return declared.__args__[0] if operation.streams() else declared
-
-
-def argument_type(operation: type[Operation], name: str) -> Any:
-    owner = next(base for base in operation.__mro__ if name in inspect.get_annotations(base))
-    return _resolved(owner.__annotations__[name], owner.__module__)
 
 
 @cache
 def model_of(operation: type[Operation]) -> type[BaseModel]:
     fields: dict[str, Any] = {
-        name: (argument_type(operation, name), Field(option.default, description=option.help))
+        name: (
+            resolved(*operation.annotation(name)),
+            Field(option.default, description=option.help),
+        )
         for name, option in operation.options.items()
         if not option.path
     }
@@ -88,7 +86,9 @@ def validated(
 
 def _by_own_names(operation: type[Operation], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Under an option's name a number means what it would on the command line."""
-    fields = {flag[2:]: name for name, one in operation.options.items() for flag in one.flags}
+    fields = {
+        flag[2:]: name for name, one in operation.options.items() for flag in one.flags.split()
+    }
     renamed: dict[str, Any] = {}
     for key, value in arguments.items():
         if value is None:

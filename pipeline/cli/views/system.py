@@ -30,7 +30,7 @@ def ingest(call: Invocation) -> None:
             with call.progress(name_of(path)):
                 rows += call.ask(files=[path])
         except Unreadable as error:
-            say(str(error))
+            say(str(error).removeprefix("cannot read "))  # as the other lines, by its name
             failed = True
     call.show(rows, empty="Nothing was loaded.")
     if call.arguments["dry_run"]:

@@ -146,6 +146,8 @@ def _included(file: str, include: Include | None, line: int) -> RecordOf:
         if (text := include and include(file)) is None:
             raise BadInput("its text was not sent; put it in the collection")
         ad = _read(text)
+    except OSError as error:
+        raise BadInput(f"cannot read the node's file {file!r}: {error.strerror}", line) from None
     except BadInput as error:
         raise BadInput(f"in the node's file {file!r}: {error}", line) from None
     return RecordOf(ad.attributes, dict.fromkeys(ad.lines, line))
