@@ -132,7 +132,7 @@ class DeadLetterIndex:
         for letter in letters:
             topic = topics.get(letter.topic or "")
             if topic and (mended or not letter.truncated):
-                value = mended or letter.raw()
+                value = mended.strip() if mended else letter.raw()
                 try:
                     key = topic.key_of(topic.decode(value))
                 except ValidationError as error:

@@ -13,7 +13,7 @@ class GridtideError(Exception):
     exit_status = 1
 
     def as_json(self) -> dict[str, Any]:
-        """`error_from` makes the same error of it, on the other side of HTTP."""
+        """The client makes the same error of it, on the other side of HTTP."""
         fields = {"error": str(self), "kind": type(self).__name__, **vars(self)}
         return {
             name: value.encode(errors="backslashreplace").decode()
@@ -58,8 +58,11 @@ class BadArgument(BadConfig):
     """One argument of a command is wrong. The command line names it, and any `other`, by option."""
 
     def __init__(self, argument: str, reason: str) -> None:
-        super().__init__(f"{argument}: {reason}")
+        super().__init__(argument, reason)
         self.argument, self.reason = argument, reason
+
+    def __str__(self) -> str:
+        return f"{self.argument}: {self.reason}"
 
 
 class Unconfirmed(BadConfig):
@@ -70,16 +73,6 @@ class Unreachable(GridtideError):
     """A dependency is away. The same call may succeed later."""
 
     exit_status = 3
-
-
-def error_from(fields: Mapping[str, Any]) -> GridtideError:
-    kinds = [GridtideError]
-    for known in kinds:
-        kinds += known.__subclasses__()
-    kind = next((known for known in kinds if known.__name__ == fields["kind"]), GridtideError)
-    if issubclass(kind, BadArgument):
-        return kind(fields["argument"], fields["reason"])
-    return BadInput(fields["error"], fields["line"]) if "line" in fields else kind(fields["error"])
 
 
 def explain(error: "ValidationError") -> str:

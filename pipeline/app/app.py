@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from pipeline.app.config.loading import remember_file
+from pipeline.app.config.loading import load_config, remember_file
 from pipeline.app.config.model import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
@@ -35,7 +35,7 @@ from streams.topic import ProducerBatch, Topic
 P = ParamSpec("P")
 T = TypeVar("T")
 
-QUERY_THREADS = 8
+QUERY_THREADS, OPERATOR_THREADS = 8, 4
 PAGE_ROWS = 5000
 MAX_LISTINGS = 16
 """How many lists of several pages may be open at once. Each holds a connection to the store."""
@@ -49,6 +49,8 @@ class App:
     dead_letters: DeadLetterIndex
     threads: ThreadPoolExecutor
     """For queries alone. However slow they are, the consumers keep the loop's own threads."""
+    operator_threads: ThreadPoolExecutor
+    """For uploads, exports and searches, which would keep the queries waiting."""
     serving: bool = False
     """Queries answer at once from the store, without waiting for the consumers."""
     remote: bool = False
@@ -64,13 +66,22 @@ class App:
     def embedded(self) -> bool:
         return not self.config.kafka.bootstrap_servers
 
+    def up_to_date(self) -> "App":
+        """With its file as it is now, or a command would put the old settings back into force."""
+        if not self.config.was_edited():
+            return self
+        opened = {key: getattr(self.config, key) for key in ("data_dir", "kafka", "store")}
+        config = load_config(self.config.file).model_copy(update=opened)
+        return replace(self, config=config, _caches={})
+
     async def answer(self, asked: Any) -> AsyncGenerator[Any, None]:
         """A validated operation's result in plain values: in one part, or a stream's in many."""
+        app = replace(self, threads=self.operator_threads) if asked.access == "operator" else self
         if asked.streams():
-            async with aclosing(asked.run(self)) as parts:
+            async with aclosing(asked.run(app)) as parts:
                 async for part in parts:
                     yield as_json(part)
-        elif isinstance(result := await asked.run(self), list) and len(result) > PAGE_ROWS:
+        elif isinstance(result := await asked.run(app), list) and len(result) > PAGE_ROWS:
             yield await self.compute(as_json, result)
         else:
             yield as_json(result)
@@ -216,10 +227,11 @@ async def open_app(config: Config, *, connect: bool = True) -> AsyncIterator[App
         log = KafkaLog(config.kafka)
     else:
         log = EmbeddedLog(config.data_dir)
-    threads = ThreadPoolExecutor(QUERY_THREADS, "query")
+    pools = [ThreadPoolExecutor(size, "query") for size in (QUERY_THREADS, OPERATOR_THREADS)]
     async with aclosing(log), AsyncExitStack() as stack:
         store = stack.enter_context(closing(Store(config.data_dir, config.store, MIGRATIONS)))
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        for pool in pools:
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         if connect:
             await log.prepare(TOPICS)
-        yield App(config, log, store, DeadLetterIndex(log), threads)
+        yield App(config, log, store, DeadLetterIndex(log), pools[0], pools[1])

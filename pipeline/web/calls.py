@@ -23,7 +23,7 @@ from pipeline.app.api.operation import Json, Operation
 from pipeline.app.api.validation import validated
 from pipeline.app.app import App
 from pipeline.web.guard import admit, read_body, stream_slot
-from pipeline.web.replies import Served, to_json
+from pipeline.web.replies import to_json
 from pipeline.web.routes import json_object
 from streams.errors import GridtideError
 
@@ -36,11 +36,12 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.post("/call/{command}")
-async def call(app: Served, request: Request, command: str) -> Response:
+async def call(request: Request, command: str) -> Response:
     if not (operation := OPERATIONS.get(command)):
         raise HTTPException(404, f"no command is called {command[:80]}")
     admit(request, operation)
     slot = stream_slot(request)
+    app = request.app.state.edited = request.app.state.edited.up_to_date()
     with ExitStack() as opened:
         file = opened.enter_context(TemporaryFile())
         await read_body(request, file, operation, MAX_ARGUMENT_BYTES)

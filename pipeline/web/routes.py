@@ -1,5 +1,6 @@
 """An HTTP route for each operation, as it declares it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack
@@ -52,6 +53,9 @@ def _described(method: str, path: str, operations: list[type[Operation]]) -> Jso
     """A POST has its arguments as a JSON body, unless that is a file."""
     first = operations[0]
     schema = model_of(first).model_json_schema()
+    if issubclass(first, Paged):
+        page = {"type": "integer", "minimum": 1, "maximum": MAX_PAGE, "default": DEFAULT_PAGE}
+        schema["properties"]["limit"] = page
     for name, default in first.http_defaults.items():
         schema["properties"][name]["default"] = default
     if len(operations) > 1:
@@ -89,20 +93,23 @@ def _endpoint(operations: list[type[Operation]]) -> Callable[..., Awaitable[Resp
                 operation, operation.http_defaults | arguments, app.config.timezone, file
             )
             size = _page_size(asked) if isinstance(asked, Paged) else None
-            parts = [part async for part in replace(app, remote=True).answer(asked)]
+            notes: list[str] = []
+            answering = replace(app, remote=True, note=notes.append).answer(asked)
+            parts = [part async for part in answering]
             if file and operation.transfer == "download":
                 return StreamingResponse(
                     pieces(file, opened.pop_all()), media_type="application/octet-stream"
                 )
         answer = [row for part in parts for row in part] if operation.streams() else parts[0]
+        headers = {"Gridtide-Notes": json.dumps([one[:200] for one in notes[:10]])} if notes else {}
         if isinstance(asked, Paged) and size and len(answer) > size:
             following = request.url.include_query_params(offset=asked.offset + size)
-            return reply(
-                answer[:size], headers={"Link": f'<{following.path}?{following.query}>; rel="next"'}
-            )
+            headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
+            answer = answer[:size]
         if isinstance(answer, str):
-            return Response(answer, media_type="text/plain")
-        return reply(answer, 409 if isinstance(answer, dict) and answer.get("refusal") else 200)
+            return Response(answer, 200, headers, "text/plain")
+        refused = isinstance(answer, dict) and answer.get("refusal")
+        return reply(answer, 409 if refused else 200, headers)
 
     return endpoint
 

@@ -166,9 +166,8 @@ async def scan_events(
 
 
 async def tail(
-    log: Log, topic: Topic[Any], *, from_start: bool, follow: bool
+    log: Log, topic: Topic[Any], bounds: Sequence[range], *, from_start: bool, follow: bool
 ) -> AsyncGenerator[RecordBatch, None]:
-    bounds = await log.bounds(topic)
     for partition, held in enumerate(bounds if from_start else ()):
         async with aclosing(scan(log, topic, held, partition)) as fetched:
             async for records in fetched:

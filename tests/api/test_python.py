@@ -1,9 +1,11 @@
 import asyncio
 import json
+import pickle
 import re
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -123,3 +125,78 @@ def test_the_manuals_examples_run_and_have_no_type_errors(lived, tmp_path):
     checked = subprocess.run([sys.executable, "-m", "mypy", script], cwd=ROOT, capture_output=True)
     [error] = re.findall(rb"error: (.*)", checked.stdout)
     assert b'"UsageTotal" has no attribute "acount"' in error
+
+
+def test_a_column_of_lists_has_its_type_when_all_are_empty(python):
+    assert python.allocations().to_polars()["down_hosts"].dtype == pl.List(pl.String)
+    assert python.rank(explain=True).to_polars()["hints"].dtype == pl.List(pl.String)
+
+
+def test_tail_starts_at_the_call_and_not_at_the_first_event_asked_for(python):
+    with pytest.raises(gridtide.BadConfig, match="no topic"):
+        python.tail("nope")
+    events = python.tail("allocation.requests")
+    python.allocate(name := f"late{id(python)}", cpu=999)
+    assert next(events)["id"] == name
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        ("rank", {"jdl": 'A = "\udcff";'}),
+        ("jobs", {"limit": float("nan")}),
+        ("ingest", {"files": "a\0b"}),
+        ("fabric_accept", {"hosts": [], "yes": True}),
+        ("export_apel", {"messages": []}),
+    ],
+)
+def test_what_only_a_program_can_give_is_a_bad_argument(python, method, arguments):
+    with pytest.raises(gridtide.BadArgument) as caught:
+        getattr(python, method)(**arguments)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert str(copy).startswith(f"{next(iter(arguments))}: ")
+
+
+def test_a_closed_site_refuses(python):
+    python.close()
+    with pytest.raises(gridtide.GridtideError, match="closed"):
+        python.budgets()
+
+
+async def test_closing_a_site_ends_those_who_follow_it(site):
+    with gridtide.open(site.folder / "config.yaml") as python:
+        idle = python.tail("alerts")
+        waiting = asyncio.create_task(asyncio.to_thread(list, python.tail("alerts")))
+        await asyncio.sleep(0.2)
+    with pytest.raises(gridtide.GridtideError, match="closed"):
+        await waiting
+    with pytest.raises(gridtide.GridtideError, match="closed"):
+        next(idle)
+
+
+def test_a_site_says_so_when_it_is_used_after_a_fork(site):
+    program = "import gridtide, os\nsite = gridtide.open()\nos.wait() if os.fork() else site.jobs()"
+    run = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=site.folder,
+        capture_output=True,
+        timeout=30,
+        check=True,
+    )
+    assert b"opened before a fork" in run.stderr
+
+
+def test_a_change_of_folder_loses_neither_the_file_nor_its_edits(
+    site, tmp_path_factory, monkeypatch
+):
+    monkeypatch.chdir(site.folder)
+    with gridtide.open() as python:
+        monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+        opened = []
+        for count in range(2, 8):
+            hosts = [{"names": f"n[1-{count}]", "cpu": 4, "ram": "8GiB"}]
+            site.configure(clusters={"alpha": {"hosts": hosts}})
+            assert len(python.host_loads()) == count
+            opened.append(len(list(Path("/proc/self/fd").iterdir())))
+    assert opened[-1] < opened[1] + 8
+    assert (site.folder / "data" / "last-config").resolve() == site.folder / "config.yaml"

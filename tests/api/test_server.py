@@ -1,6 +1,7 @@
 """`gridtide --server`, from a machine that has neither the log nor the store."""
 
 import asyncio
+import io
 import json
 import os
 import signal
@@ -8,14 +9,17 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import polars as pl
 import pytest
 
+import gridtide
 from pipeline.allocation.events import Request
+from pipeline.app.api.allocation import PackCommand
 from pipeline.app.app import QUERY_THREADS
 from pipeline.app.client import remote
 from pipeline.app.requests import submit
-from testbed.services.servers import free_port, missing
+from testbed.services.servers import free_port, listening, missing, wait_for
 from testbed.sites import GRIDTIDE
 
 COMMANDS = [
@@ -181,3 +185,47 @@ async def test_slow_queries_take_no_thread_from_the_consumers(site):
             release.set()
             consumer.cancel()
             await asyncio.gather(queries, consumer, return_exceptions=True)
+
+
+def test_a_query_does_not_put_the_servers_old_settings_back_into_force(site):
+    def cluster(names):
+        return {"alpha": {"hosts": [{"names": names, "cpu": 4, "ram": "8GiB"}]}}
+
+    site.configure(clusters=cluster("n[1-2]"))
+    port = site.settings["web"]["port"]
+    with site.running("--only", "web"):
+        wait_for(lambda: listening(port), "the server")
+        site.configure(clusters=cluster("n[1-3]"))
+        assert len(site.json("host-loads")) == 3
+        with gridtide.connect(f"127.0.0.1:{port}") as python:
+            assert len(python.host_loads()) == 3
+
+
+def test_a_file_whose_name_is_not_utf8_can_be_written(lived, login, tmp_path_factory):
+    for site in lived, login:
+        folder = tmp_path_factory.mktemp("exports")
+        site.run("export", "parquet", "--to", folder / "caf\udce9")
+        site.run("export", "apel", "--month", "2023-11", "--to", folder / "ap\udce9")
+        assert sorted(one.name for one in folder.iterdir()) == ["ap\udce9", "caf\udce9"]
+
+
+def test_an_empty_mended_file_sends_nothing(lived, login):
+    (empty := login.folder / "empty").touch()
+    for site in lived, login:
+        refused = site.run("dead-letters", "resend", "--all", "--mended", empty, status=2)
+        assert "the file is empty" in refused.stderr
+
+
+async def test_searches_keep_no_query_waiting_and_end_with_their_callers(site):
+    sizes = np.random.default_rng(1).integers(100, 500, (300, 6))
+    lines = (" ".join(map(str, [*row, 1])) for row in sizes)
+    problem = "\n".join(["6", "1000 " * 6, "300", *lines]).encode()
+    async with site.open() as app:
+        asked = (PackCommand(file=io.BytesIO(problem), seconds=600) for _ in range(QUERY_THREADS))
+        searches = asyncio.gather(*(anext(app.answer(one)) for one in asked))
+        await asyncio.sleep(0.1)
+        assert await app.compute(int) == 0
+        assert not searches.done()
+        searches.cancel()
+        await asyncio.gather(searches, return_exceptions=True)
+        await asyncio.wait_for(asyncio.to_thread(app.operator_threads.shutdown), 60)

@@ -1,5 +1,6 @@
 """The command line, `--server`, Python and HTTP understand and refuse the same."""
 
+import json
 import re
 
 import pytest
@@ -101,3 +102,9 @@ def test_any_json_is_either_valid_or_a_named_bad_argument(data, operation):
         assert isinstance(validated(operation, arguments, "UTC"), operation)
     except BadArgument as error:
         assert error.argument in (*arguments, *operation.options, "ram_bytes")
+
+
+def test_a_route_gives_the_commands_notes_in_a_header(lived, jobs):
+    reply = lived.web.post("/api/ingest?dry_run=true", content=jobs([1]) + "{\n")
+    assert reply.json()[0]["rejected"] == 1
+    assert json.loads(reply.headers["Gridtide-Notes"])[0].startswith("upload:2: ")

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.app.api.files import enqueue, replacing
+from pipeline.app.api.files import enqueue, name_of, replacing
 from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send, option
 from streams.errors import BadArgument, BadConfig, Unconfirmed
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         UsageTotal,
         ZoneChange,
     )
-    from pipeline.app.api.arguments import Listed, Month
+    from pipeline.app.api.arguments import Listed, Month, Some
     from pipeline.app.app import App
     from streams.topic import Name, Text
 
@@ -113,16 +113,17 @@ class ApelExport(Command, command="export apel"):
     to: Text | None = option(
         "Overrides usage.apel.outgoing; needed with --server.", metavar="FOLDER"
     )
-    messages: Listed[ApelKind] = option("Any of job, summary and sync.", "summary,sync")
+    messages: Some[Listed[ApelKind]] = option("Any of job, summary and sync.", "summary,sync")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
         from tempfile import TemporaryFile
 
         with TemporaryFile() as messages:
-            if rows := send(arguments, messages):
+            to = str(arguments.pop("to", ""))
+            if rows := send(arguments | {"to": name_of(to) or None}, messages):
                 messages.seek(0)
-                enqueue(Path(arguments.get("to") or rows[0]["folder"]), messages)
+                enqueue(Path(to or rows[0]["folder"]), messages)
         return rows
 
     async def run(self, app: App) -> list[ApelMessages]:
@@ -157,13 +158,13 @@ class ParquetExport(Command, JobFilter, command="export parquet"):
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
-        with replacing(Path(arguments.get("to", cls.to))) as file:
-            return send(arguments, file)
+        with replacing(Path(to := str(arguments.get("to", cls.to)))) as file:
+            return send(arguments | {"to": name_of(to)}, file)
 
     async def run(self, app: App) -> list[ParquetFile]:
         from pipeline.accounting.exports.parquet import export_parquet
         from pipeline.accounting.usage.results import ParquetFile
 
-        scratch = None if app.remote else Path(self.to).parent
+        scratch = None if app.remote else Path(self.file.name).parent
         count = await app.query("usage", export_parquet, self.selection, self.file, scratch)
         return [ParquetFile(file=self.to, jobs=count)]

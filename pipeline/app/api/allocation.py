@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pipeline.app.api.files import reading, text_of
@@ -172,5 +174,13 @@ class PackCommand(Command, command="pack"):
             raise BadArgument("seconds", f"a server searches for at most {REMOTE_PACK_S}")
         if len(data := self.file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
             raise BadInput(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB")
-        bins, bound = await app.compute(lambda: pack(*read_problem(data), self.seconds))
+        ended = False
+
+        def clock() -> float:
+            return math.inf if ended else time.monotonic()
+
+        try:
+            bins, bound = await app.compute(lambda: pack(*read_problem(data), self.seconds, clock))
+        finally:
+            ended = True  # which stops the search of a caller that has gone
         return Packed(bins=bins, hosts=len(bins), lower_bound=bound, optimal=len(bins) == bound)

@@ -1,6 +1,7 @@
 """The types that only arguments have."""
 
 import re
+from collections.abc import Sized
 from datetime import date
 from typing import Annotated, Any, TypeVar
 
@@ -38,6 +39,12 @@ def _items(value: object) -> list[object]:
     return list(dict.fromkeys(filter(None, (part.strip().lower() for part in parts))))
 
 
+def _some(values: Sized) -> Sized:
+    if not values:
+        raise ValueError("the list is empty")
+    return values
+
+
 def _with_unit(value: object) -> object:
     # Slurm would read such a number as MiB, and booking bytes instead would overfill hosts.
     if isinstance(value, str) and value.strip()[-1:].isdigit() and 0 < parse_size(value) < 2**20:
@@ -54,5 +61,9 @@ Choice = Annotated[T, BeforeValidator(lambda value: str(value).strip().lower())]
 Listed = Annotated[tuple[T, ...], BeforeValidator(_items)]
 """A list, or its items with commas between them, in any letter case."""
 Several = Annotated[tuple[T, ...], BeforeValidator(_each)]
-HostNames = Annotated[Several[str], AfterValidator(lambda lists: expand_hosts(",".join(lists)))]
+Some = Annotated[T, AfterValidator(_some)]
+"""A program's list that happens to be empty must not choose everything."""
+HostNames = Annotated[
+    Some[Several[str]], AfterValidator(lambda lists: expand_hosts(",".join(lists)))
+]
 BookedSize = Annotated[Size, BeforeValidator(_with_unit, json_schema_input_type=int | str)]

@@ -22,7 +22,7 @@ def name_of(path: str) -> str:
 
 
 @contextmanager
-def reading(path: str) -> Iterator[BinaryIO]:
+def reading(path: str) -> Iterator[io.BufferedReader]:
     """`-` is standard input."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:

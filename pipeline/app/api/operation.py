@@ -64,7 +64,7 @@ class Operation:
             cls.routes = (f"{method} /{command.replace(' ', '/')}",) * (cls.access != "machine")
 
     def __init__(self, **values: Any) -> None:
-        """Nothing is checked here. What users give goes through `arguments.validated`."""
+        """Nothing is checked here. What users give goes through `validation.validated`."""
         self.file: BinaryIO
         """What an upload reads, or a download writes."""
         vars(self).update(values)

@@ -73,8 +73,9 @@ class TailQuery(Query, command="tail"):
 
         if (topic := app.topic(self.topic)) not in INPUTS:
             await app.catch_up(*(spec.name for spec in CONSUMERS if topic in spec.outputs))
-        from_start = self.from_start or not self.follow
-        async for records in tail(app.log, topic, from_start=from_start, follow=self.follow):
+        bounds, past = await app.log.bounds(topic), self.from_start or not self.follow
+        yield []  # whatever is published from here on will come
+        async for records in tail(app.log, topic, bounds, from_start=past, follow=self.follow):
             yield list(map(on_one_line, records.values))
 
 
@@ -106,14 +107,16 @@ class ResendCommand(DeadLetterCommand, command="dead-letters resend"):
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
-        with reading(arguments.pop("mended", os.devnull)) as file:
+        with reading((path := arguments.pop("mended", None)) or os.devnull) as file:
+            if path is not None and not file.peek(1):
+                raise BadArgument("mended", "the file is empty")
             return send(arguments, file)
 
     async def run(self, app: App) -> int:
         from pipeline.app.wiring import INPUTS
         from streams.topic import MAX_EVENT_BYTES
 
-        mended = self.file.read(2 * MAX_EVENT_BYTES).strip()
+        mended = self.file.read(2 * MAX_EVENT_BYTES)
         if mended and len(self.ids) != 1:
             raise BadArgument("mended", "it replaces exactly one dead letter; give its id")
         letters = await self.chosen(app)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from pipeline.app.api.operation import Json, Operation
-from streams.errors import BadArgument
+from streams.errors import BadArgument, GridtideError
 
 
 class Connection(ABC):
@@ -19,9 +19,11 @@ class Connection(ABC):
         self.advance: Callable[[float, float | None], None] = lambda done, total: None
         self.timezone = "UTC"
         """The site's, once it has answered."""
+        self.closed = False
 
     def call(self, operation: type[Operation], arguments: Mapping[str, Any]) -> Any:
         """The answer in plain values; that of a stream, as an iterator of lists."""
+        self._check_open()
         given = {
             name: _plain(name, value) for name, value in arguments.items() if value is not None
         }
@@ -29,13 +31,18 @@ class Connection(ABC):
             if option.path and (name in given or option.default is ...):
                 value = given.get(name)
                 paths = value if option.default == () and isinstance(value, list) else [value]
-                if not all(isinstance(path, str) for path in paths):
+                if not all(isinstance(path, str) and "\0" not in path for path in paths):
                     raise BadArgument(name, "give a file's path")
         return operation.on_client(partial(self._send, operation), given)
 
     def _send(
         self, operation: type[Operation], arguments: Json, file: BinaryIO | None = None
     ) -> Any:
+        for name, value in arguments.items():
+            try:
+                json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+            except ValueError:
+                raise BadArgument(name, "it is neither UTF-8 text nor a finite number") from None
         parts = self.parts(operation, arguments, file)
         if operation.streams():
             return parts
@@ -49,8 +56,12 @@ class Connection(ABC):
     ) -> Generator[Any, None, None]:
         """As `App.answer` gives them."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def _check_open(self) -> None:
+        if self.closed:
+            raise GridtideError("the site has been closed")
+
+    def close(self) -> None:
+        self.closed = True
 
 
 def _plain(name: str, value: object) -> Any:

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 
 from pipeline.app.api.operation import Json, Operation
 from pipeline.app.client.connection import Connection
-from streams.errors import BadConfig, GridtideError, Unreachable, error_from
+from streams.errors import BadArgument, BadConfig, BadInput, GridtideError, Unreachable
 
 PATIENCE_S = 15
 """A server that is still working says so every second."""
@@ -51,7 +51,7 @@ class RemoteConnection(Connection):
             if progress := message.get("progress"):
                 self.advance(*progress)
             if "error" in message:
-                raise error_from(message)
+                raise _error_from(message)
             if file and "file" in message:
                 file.write(base64.b64decode(message["file"]))
             if "part" in message:
@@ -88,15 +88,22 @@ class RemoteConnection(Connection):
                 f"{self._url} is not a gridtide server, or one too old for this command"
             )
         try:
-            return error_from(json.loads(refusal.read(2**16)))
+            return _error_from(json.loads(refusal.read(2**16)))
         except (OSError, ValueError, LookupError, TypeError):  # a proxy's own page
             kind = Unreachable if refusal.code >= 500 else BadConfig
             return kind(f"{self._url} answers {refusal.code} {refusal.reason}")
-
-    def close(self) -> None:
-        """Each call has a connection of its own."""
 
 
 def _with_file(first: bytes, file: BinaryIO) -> Iterator[bytes]:
     yield first
     yield from iter(partial(file.read, PIECE_BYTES), b"")
+
+
+def _error_from(fields: Json) -> GridtideError:
+    kinds = [GridtideError]
+    for known in kinds:
+        kinds += known.__subclasses__()
+    kind = next((known for known in kinds if known.__name__ == fields["kind"]), GridtideError)
+    if issubclass(kind, BadArgument):
+        return kind(fields["argument"], fields["reason"])
+    return BadInput(fields["error"], fields["line"]) if "line" in fields else kind(fields["error"])

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args, get_origin
 
 from pipeline.site.results import as_json
 from streams.topic import Event, value_type
@@ -25,7 +25,8 @@ class Rows(list[R]):
         import polars as pl
 
         fields = getattr(type(self[0]) if self else self._declared, "model_fields", {})
-        kinds = {f.alias or n: value_type(f.annotation) for n, f in fields.items() if not f.exclude}
+        types = {f.alias or name: f.annotation for name, f in fields.items() if not f.exclude}
+        kinds = {name: value_type(annotation) for name, annotation in types.items()}
         rows = as_json(list(self))
         columns = []
         for name in dict.fromkeys(name for row in rows for name in row) or kinds:
@@ -34,5 +35,12 @@ class Rows(list[R]):
                 kind, values = str, [None if v is None else json.dumps(v) for v in values]
             scalar = kind if kind in (int, float, str, bool) else None
             column = pl.Series(name, values, scalar, strict=False)
+            if kind in (list, tuple) and _leaves(types[name]) == {str}:
+                column = column.cast(pl.List(pl.String))
             columns.append(column.cast(pl.String).str.to_date() if kind is date else column)
         return pl.DataFrame(columns)
+
+
+def _leaves(annotation: Any) -> set[Any]:
+    members = get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]
+    return set().union(*map(_leaves, members)) - {..., type(None)} if members else {annotation}

@@ -40,9 +40,14 @@ class Site(Methods):
         self.close()
 
     def tail(self, topic: str, *, from_start: bool = False, follow: bool = True) -> Iterator[Any]:
-        """Yield a topic's events, each as a dict. One that is not JSON is passed over."""
+        """A topic's events from this call on, as dicts. One that is not JSON is passed over."""
         arguments = {"topic": topic, "from_start": from_start, "follow": follow}
-        for line in chain.from_iterable(self._connection.call(OPERATIONS["tail"], arguments)):
+        parts = self._connection.call(OPERATIONS["tail"], arguments)
+        return self._events(chain(next(parts), chain.from_iterable(parts)))
+
+    def _events(self, lines: Iterator[str]) -> Iterator[Any]:
+        """It is a method, so that the site stays open for as long as this is read."""
+        for line in lines:
             with suppress(ValueError, RecursionError):
                 yield json.loads(line)
 
@@ -90,7 +95,11 @@ def _method(operation: type[Operation]) -> Callable[..., Any]:
             row_type = get_args(row_type)[0]
         return Rows(chain.from_iterable(parts), row_type)
 
-    helps = (f"{name}: {option.help}" for name, option in operation.options.items())
+    helps = (
+        f"{' or '.join(filter(str.isidentifier, names))}: {option.help}"
+        for name, option in operation.options.items()
+        for names in [dict.fromkeys([name, *option.flags.replace("--", "").split()])]
+    )
     method.__doc__ = "\n".join([inspect.getdoc(operation) or "", "", *helps])
     method.__name__ = method_name(operation)
     method.__signature__ = signature_of(operation)  # type: ignore[attr-defined]

@@ -65,11 +65,11 @@ def remember_file(config: Config) -> None:
     with suppress(OSError):  # there is no data folder, or another command is doing the same
         if config.file and link.resolve() != config.file.resolve():
             link.unlink(missing_ok=True)
-            link.symlink_to(config.file.absolute())
+            link.symlink_to(config.file)
 
 
 def load_config(path: Path | None) -> Config:
-    values, tree = _read(path) if path else ({}, None)
+    values, tree, text = _read(path) if path else ({}, None, b"")
     overridden = dict(_environment())
     for keys, value in overridden.items():
         section = values
@@ -80,7 +80,7 @@ def load_config(path: Path | None) -> Config:
         section[keys[-1]] = os.path.abspath(value) if keys == ("data_dir",) else value  # noqa: PTH100
     token = config_folder.set(path.parent if path else Path())
     try:
-        return Config.model_validate(values).read_from(path)
+        return Config.model_validate(values).read_from(path, text)
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)
         lines = (f"{_source(f['loc'], overridden, path, tree)}: {_explain(f)}" for f in faults[:10])
@@ -89,9 +89,9 @@ def load_config(path: Path | None) -> Config:
         config_folder.reset(token)
 
 
-def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None]:
+def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None, bytes]:
     try:
-        loader = _Loader(path.read_bytes())
+        loader = _Loader(text := path.read_bytes())
         tree = loader.get_single_node()
         values = loader.construct_document(tree) if tree else None
     except OSError as error:
@@ -104,7 +104,7 @@ def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None]:
         raise BadConfig(f"{path}: not readable as YAML: {str(error).splitlines()[0]}") from None
     if not isinstance(values, dict | None):
         raise BadConfig(f"{path}:1: expected keys and values, such as `timezone: UTC`")
-    return values or {}, tree
+    return values or {}, tree, text
 
 
 def _environment() -> Iterator[tuple[tuple[str, ...], str]]:

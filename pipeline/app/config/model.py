@@ -39,14 +39,18 @@ class Config(SiteConfig):
     ranking: RankingSettings = RankingSettings()
     allocation: AllocationSettings = AllocationSettings()
     _file: Path | None = None
+    _text: bytes = b""
 
     @property
     def file(self) -> Path | None:
         return self._file
 
-    def read_from(self, file: Path | None) -> Self:
-        self._file = file
+    def read_from(self, file: Path | None, text: bytes) -> Self:
+        self._file, self._text = file and file.absolute(), text
         return self
+
+    def was_edited(self) -> bool:
+        return bool(self._file and self._file.is_file() and self._file.read_bytes() != self._text)
 
     def settings_of(self, spec: ConsumerSpec) -> dict[str, Any]:
         """The keys that a consumer reads, as the journal records them."""
