@@ -124,7 +124,6 @@ class ConsumerSpec:
     """If the first is partitioned, it is the only one, and each partition has its own worker."""
     outputs: tuple[Topic[Any], ...]
     tables: sa.MetaData
-    """A table with `info={"expires": True}` holds what expiring topics gave."""
     settings: type[BaseModel]
     """Its fields are named as keys of the configuration. They are recorded in the journal."""
     logic: str

@@ -100,14 +100,14 @@ class DeadLetterIndex:
             self._closed.add(letter.id)
 
     async def letters(
-        self, ids: Collection[str] = (), limit: int | None = None, offset: int = 0
+        self, ids: Collection[str] = (), page: slice = slice(None)
     ) -> list[DeadLetter]:
         """Those with the given ids, or else a page of all, newest first."""
         await self.count()
         if unknown := [id_ for id_ in ids if id_ not in self._offsets]:
             raise NotFound(f"no dead letter has the id {unknown[0]}")
         newest = [self._offsets[id_] for id_ in ids or list(self._offsets)[::-1]]
-        if not (wanted := set(newest[offset:][:limit])):
+        if not (wanted := set(newest[page])):
             return []
         fetched = scan(self._log, DEAD_LETTERS, range(min(wanted), max(wanted) + 1))
         found = [

@@ -26,14 +26,10 @@ _LOAD_FIELDS = [
 
 
 def allocations(
-    db: sa.Connection,
-    statuses: Sequence[str],
-    account: str | None,
-    limit: int | None,
-    offset: int,
+    db: sa.Connection, statuses: Sequence[str], account: str | None, page: slice
 ) -> list[AllocationState]:
     """The newest first."""
-    query = sa.select(ROWS.c.event).order_by(ROWS.c.sequence.desc()).limit(limit).offset(offset)
+    query = sa.select(ROWS.c.event).order_by(ROWS.c.sequence.desc()).slice(page.start, page.stop)
     if statuses:
         query = query.where(ROWS.c.status.in_(statuses))
     if account:

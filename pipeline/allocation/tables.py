@@ -5,21 +5,23 @@ import sqlalchemy as sa
 from pipeline.bank.budgets import CHARGE_ROWS
 from pipeline.ranking.state.records import view_table
 from pipeline.site.alerts import alert_table
+from streams.store.database import declare
 
 METADATA = sa.MetaData()
 
-ALLOCATION_ROWS = sa.Table(
+ALLOCATION_ROWS = declare(
     "allocations",
     METADATA,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("sequence", sa.BigInteger, nullable=False),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("account", sa.Text),
-    sa.Column("reserved", sa.Double),
-    sa.Column("event", sa.LargeBinary, nullable=False),  # as last published
-    sa.Index("allocations_by_sequence", "sequence"),
-    sa.Index("allocations_by_status", "status", "sequence"),
+    {"id": str},
+    sequence=int,
+    status=str,
+    account=str | None,
+    reserved=float | None,
+    event=bytes,
 )
+"""Each id's event, as it was last published."""
+sa.Index("allocations_by_sequence", ALLOCATION_ROWS.c.sequence)
+sa.Index("allocations_by_status", *ALLOCATION_ROWS.c["status", "sequence"])
 
 CHARGE_ROWS.to_metadata(METADATA)
 VIEW_ROWS = view_table("allocate", METADATA)

@@ -13,7 +13,7 @@ from pipeline.accounting.events import AccountCharges
 from pipeline.bank.grants import Budget, Grant
 from pipeline.site.alerts import Cause
 from streams.clock import midnight_ms
-from streams.store.database import upsert
+from streams.store.database import declare, upsert
 
 MICRO = 10**6
 ALERT_PERCENTS = (80, 100)
@@ -24,15 +24,8 @@ ChargeKey = tuple[str, str, str]
 """An account, an ISO day and a cluster."""
 
 
-CHARGE_ROWS = sa.Table(
-    "allocation_charges",
-    sa.MetaData(),
-    sa.Column("account", sa.Text, primary_key=True),
-    sa.Column("day", sa.Text, primary_key=True),
-    sa.Column("cluster", sa.Text, primary_key=True),
-    sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("charge", sa.Double, nullable=False),
-)
+_KEY = {"account": str, "day": str, "cluster": str}
+CHARGE_ROWS = declare("allocation_charges", sa.MetaData(), _KEY, version=int, charge=float)
 
 
 def to_micro(amount: float) -> int:

@@ -74,8 +74,7 @@ def change_rows(
     host: str | None,
     since_ms: int | None,
     until_ms: int | None,
-    limit: int | None,
-    offset: int,
+    page: slice,
 ) -> list[ListedChange]:
     """The latest changes, newest first."""
     c = CHANGE_ROWS.c
@@ -88,13 +87,13 @@ def change_rows(
     if kinds:
         query = query.where(c.kind.in_(kinds))
     if host is None:
-        query, offset = query.limit(limit).offset(offset), 0
+        query, page = query.slice(page.start, page.stop), slice(None)
     with db.execute(query.execution_options(yield_per=500)) as result:
         rows = (_change_row(event, aliases) for event in result.scalars())
         if host is not None:
             wanted = aliases.resolve(host)[1].lower()
             rows = (row for row in rows if wanted in map(str.lower, row.hosts))
-        return list(islice(rows, offset, None if limit is None else offset + limit))
+        return list(islice(rows, page.start, page.stop))
 
 
 def _change_row(event: bytes, aliases: Aliases) -> ListedChange:

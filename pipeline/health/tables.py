@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from pipeline.fabric.counters import tables as counters
 from pipeline.nettest import tables as nettest
 from pipeline.site.alerts import alert_table
+from streams.store.database import declare, expiring
 
 METADATA = sa.MetaData()
 
@@ -13,75 +14,34 @@ for _table in (*counters.METADATA.tables.values(), *nettest.METADATA.tables.valu
 
 ALERT_ROWS = alert_table("health_alerts", METADATA)
 
-HOSTS = sa.Table(
-    "health_hosts",
-    METADATA,
-    sa.Column("cluster", sa.Text, primary_key=True),
-    sa.Column("host", sa.Text, primary_key=True),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("event", sa.LargeBinary, nullable=False),
-)
+HOSTS = declare("health_hosts", METADATA, {"cluster": str, "host": str}, status=str, event=bytes)
 """Each host's latest event on `host.health`."""
 
-RECORDS = sa.Table(
-    "fabric_records",
-    METADATA,
-    sa.Column("fabric", sa.Text, primary_key=True),
-    sa.Column("number", sa.BigInteger, primary_key=True),
-    sa.Column("event", sa.LargeBinary, nullable=False),
-)
+RECORDS = declare("fabric_records", METADATA, {"fabric": str, "number": int}, event=bytes)
 """Each fabric's latest checkpoint and what followed it: its topology, before the fold."""
 
-LOCAL_PORTS = sa.Table(
-    "fabric_local_ports",
-    METADATA,
-    sa.Column("fabric", sa.Text, primary_key=True),
-    sa.Column("guid", sa.Text, primary_key=True),
-    sa.Column("port", sa.BigInteger, primary_key=True),
-    sa.Column("host", sa.Text, nullable=False),
-    sa.Column("device", sa.Text),
-    sa.Column("up", sa.Boolean, nullable=False),
+LOCAL_PORTS = declare(
+    "fabric_local_ports", METADATA, counters.PORT, host=str, device=str | None, up=bool
 )
 """What hosts say of their own ports."""
 
-CHANGE_ROWS = sa.Table(
-    "fabric_changes",
-    METADATA,
-    sa.Column("at_ms", sa.BigInteger, primary_key=True),
-    sa.Column("digest", sa.Text, primary_key=True),
-    sa.Column("batch", sa.BigInteger, nullable=False),
-    sa.Column("place", sa.BigInteger, nullable=False),
-    sa.Column("fabric", sa.Text, nullable=False),
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("event", sa.LargeBinary, nullable=False),
-)
+_CHANGE = {"batch": int, "place": int, "fabric": str, "kind": str, "event": bytes}
+CHANGE_ROWS = declare("fabric_changes", METADATA, {"at_ms": int, "digest": str}, **_CHANGE)
 
-LAYOUTS = sa.Table(
-    "fabric_layouts",
-    METADATA,
-    sa.Column("fabric", sa.Text, primary_key=True),
-    sa.Column("layout", sa.JSON, nullable=False),
-)
+LAYOUTS = declare("fabric_layouts", METADATA, {"fabric": str}, layout=sa.JSON)
 """Each fabric's switches, trunks and hosts, ready to be drawn."""
 
 
-def _interval_table(name: str, *, expires: bool) -> sa.Table:
-    return sa.Table(
-        name,
-        METADATA,
-        sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("since_ms", sa.BigInteger, primary_key=True),
-        sa.Column("until_ms", sa.BigInteger, index=True),
-        sa.Column("kind", sa.Text, nullable=False),
-        sa.Column("summary", sa.Text, nullable=False),
-        sa.Column("fabric", sa.Text),
-        sa.Column("switches", sa.JSON, nullable=False),
-        sa.Column("hosts", sa.JSON, nullable=False),
-        info={"expires": expires},
-    )
+def _interval_table(name: str) -> sa.Table:
+    fault = {"kind": str, "summary": str, "fabric": str | None}
+    affected = {"switches": sa.JSON, "hosts": sa.JSON}
+    key = {"id": str, "since_ms": int}
+    table = declare(name, METADATA, key, until_ms=int | None, **fault, **affected)
+    sa.Index(f"ix_{name}_until_ms", table.c.until_ms)
+    return table
 
 
-FABRIC_INTERVALS = _interval_table("health_fabric_spells", expires=False)
+FABRIC_INTERVALS = _interval_table("health_fabric_spells")
 """When each fault of the topology affected which hosts, by the time at which it was observed."""
-MEASURED_INTERVALS = _interval_table("health_measured_spells", expires=True)
+MEASURED_INTERVALS = expiring(_interval_table("health_measured_spells"))
 """The same for the faults that counters and network tests show."""

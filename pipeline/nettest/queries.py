@@ -17,9 +17,7 @@ KIND = ("cluster", "tool", "transport", "test", "size_bytes")
 Figure = Literal["rtt_us", "bandwidth_bytes_per_s"]
 
 
-def report(
-    db: sa.Connection, wanted: dict[str, Any], limit: int | None, offset: int
-) -> list[LatestSample]:
+def report(db: sa.Connection, wanted: dict[str, Any], page: slice) -> list[LatestSample]:
     """`wanted` maps columns to values; its `source`, and `host` for either end, need no port."""
     columns = [column for column in SERIES.c if column.name not in ("id", "recent")]
     order = ("cluster", "tool", "transport", "test", "document", "size_bytes", "source", "target")
@@ -30,7 +28,7 @@ def report(
         .order_by(*(SERIES.c[name].nulls_first() for name in order), SERIES.c.id)
     )
     names = [str(column.name) for column in columns]
-    rows = db.execute(query.limit(limit).offset(offset))
+    rows = db.execute(query.slice(page.start, page.stop))
     return [LatestSample.model_validate(dict(zip(names, row, strict=True))) for row in rows]
 
 

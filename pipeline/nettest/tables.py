@@ -2,46 +2,34 @@
 
 import sqlalchemy as sa
 
+from streams.store.database import declare, expiring
+
 METADATA = sa.MetaData()
 
-SERIES = sa.Table(
+SERIES = declare(
     "nettest_series",
     METADATA,
     # What was measured; the id is a hash of it
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("cluster", sa.Text, nullable=False),
-    sa.Column("tool", sa.Text),
-    sa.Column("transport", sa.Text),
-    sa.Column("test", sa.Text),
-    sa.Column("source", sa.Text),
-    sa.Column("target", sa.Text),
-    sa.Column("size_bytes", sa.BigInteger),
-    sa.Column("participants", sa.BigInteger),
-    sa.Column("throttled", sa.Boolean, nullable=False),
-    sa.Column("document", sa.Text),  # stands in for the endpoints, where a file names neither
+    {"id": str},
+    cluster=str,
+    **dict.fromkeys(("tool", "transport", "test", "source", "target"), str | None),
+    **dict.fromkeys(("size_bytes", "participants"), int | None),
+    throttled=bool,
+    document=str | None,  # stands in for the endpoints, where a file names neither
     # The latest sample
-    sa.Column("at_ms", sa.BigInteger, nullable=False),
-    sa.Column("rtt_us", sa.Double),
-    sa.Column("rtt_min_us", sa.Double),
-    sa.Column("rtt_mean_us", sa.Double),
-    sa.Column("rtt_p99_us", sa.Double),
-    sa.Column("bandwidth_bytes_per_s", sa.Double),
-    sa.Column("bus_bandwidth_bytes_per_s", sa.Double),
-    sa.Column("error", sa.Text),
-    sa.Column("timed_out", sa.Boolean, nullable=False),
-    sa.Column("file", sa.Text),
+    at_ms=int,
+    **dict.fromkeys(("rtt_us", "rtt_min_us", "rtt_mean_us", "rtt_p99_us"), float | None),
+    **dict.fromkeys(("bandwidth_bytes_per_s", "bus_bandwidth_bytes_per_s"), float | None),
+    error=str | None,
+    timed_out=bool,
+    file=str | None,
     # Over time
-    sa.Column("samples", sa.BigInteger, nullable=False),
-    sa.Column("failures", sa.BigInteger, nullable=False),
-    sa.Column("usual_rtt_us", sa.Double),
-    sa.Column("usual_bandwidth_bytes_per_s", sa.Double),
-    sa.Column("recent", sa.JSON, nullable=False),
-    info={"expires": True},
+    samples=int,
+    failures=int,
+    **dict.fromkeys(("usual_rtt_us", "usual_bandwidth_bytes_per_s"), float | None),
+    recent=sa.JSON,
 )
+expiring(SERIES)
 
-UNDATED = sa.Table(
-    "nettest_undated",
-    METADATA,
-    sa.Column("id", sa.Text, primary_key=True),  # a hash of a sample that came without a time
-    info={"expires": True},
-)
+UNDATED = expiring(declare("nettest_undated", METADATA, {"id": str}))
+"""A hash of each sample that came without a time."""

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from pipeline.site.events import ALERTS, Alert
 from streams.clock import LATEST_MS
 from streams.consumer import Batch
+from streams.store.database import declare
 from streams.store.state import KeyedState
 
 
@@ -18,17 +19,8 @@ class Cause(NamedTuple):
 
 
 def alert_table(name: str, metadata: sa.MetaData) -> sa.Table:
-    return sa.Table(
-        name,
-        metadata,
-        sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("version", sa.BigInteger, nullable=False),
-        sa.Column("status", sa.Text, nullable=False),
-        sa.Column("kind", sa.Text, nullable=False),
-        sa.Column("summary", sa.Text, nullable=False),
-        sa.Column("since_ms", sa.BigInteger, nullable=False),
-        sa.Column("resolved_ms", sa.BigInteger),
-    )
+    state = {"version": int, "status": str, "kind": str, "summary": str}
+    return declare(name, metadata, {"id": str}, **state, since_ms=int, resolved_ms=int | None)
 
 
 class AlertTable:

@@ -39,7 +39,8 @@ router = APIRouter(include_in_schema=False)
 
 async def _usage(app: App) -> object:
     """The days up to the latest job's end, so that an old log shows too."""
-    if not (latest := await app.query("usage", lambda db: list(latest_jobs(db, Selection(), 1)))):
+    latest = await app.query("usage", lambda db: list(latest_jobs(db, Selection(), slice(1))))
+    if not latest:
         return {"days": [], "rows": []}
     zone = app.config.timezone
     last = day_of(min(latest[0].ended_ms, now_ms()), zone)
@@ -71,7 +72,7 @@ async def _hosts(app: App) -> object:
 
 async def _state(app: App) -> object:
     alerts = await AlertsQuery(status="firing").run(app)
-    letters = await app.dead_letters.letters(limit=3)
+    letters = await app.dead_letters.letters(page=slice(3))
     return {
         "timezone": app.config.timezone,
         "hosts": await app.query("health", host_counts, app.config),

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 import orjson
 import sqlalchemy as sa
@@ -22,6 +23,7 @@ from streams.topic import Event, value_type
 
 MIGRATION_LOCK = 0x67726964
 _TYPES: dict[Any, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean}
+_TYPES |= {bytes: sa.LargeBinary, sa.Integer: sa.Integer, sa.JSON: sa.JSON}
 ENGINE_OPTIONS: dict[str, Any] = {
     "max_overflow": -1,
     "pool_use_lifo": True,
@@ -164,10 +166,29 @@ def _sqlite_engine(path: str) -> sa.Engine:
     return engine
 
 
+def declare(name: str, metadata: sa.MetaData, key: Mapping[str, Any], /, **rest: Any) -> sa.Table:
+    """`key` has the columns of the primary key. Another may be null if its type is `... | None`."""
+    columns = (
+        sa.Column(column, _sql_type(kind), nullable=NoneType in get_args(kind))
+        for column, kind in {**key, **rest}.items()
+    )
+    return sa.Table(name, metadata, *columns, sa.PrimaryKeyConstraint(*key))
+
+
+def expiring(table: sa.Table) -> sa.Table:
+    """It holds what expiring topics gave, so a replay may not be able to rebuild it."""
+    table.info["expires"] = True
+    return table
+
+
 def columns_of(event: type[Event], **types: sa.types.TypeEngine[Any]) -> Iterator[sa.Column[Any]]:
     """A column for each field of a flat class, of the given type or else of the field's."""
     for name, field in event.model_fields.items():
-        yield sa.Column(name, types.get(name, _TYPES.get(value_type(field.annotation), sa.Text)))
+        yield sa.Column(name, types.get(name, _sql_type(field.annotation)))
+
+
+def _sql_type(annotation: Any) -> Any:
+    return _TYPES.get(value_type(annotation), sa.Text)
 
 
 def upsert(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:

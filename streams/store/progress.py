@@ -3,36 +3,22 @@
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from streams.store.database import declare
+
 METADATA = sa.MetaData()
+_TASK = {"consumer": str, "partition": sa.Integer}
 
-PROGRESS = sa.Table(
-    "worker_progress",
-    METADATA,
-    sa.Column("consumer", sa.Text, primary_key=True),
-    sa.Column("partition", sa.Integer, primary_key=True),
-    sa.Column("batch", sa.BigInteger, nullable=False),
-    sa.Column("progress", sa.Text, nullable=False),
-    sa.Column("settings", sa.JSON),
+PROGRESS = declare(
+    "worker_progress", METADATA, _TASK, batch=int, progress=str, settings=sa.JSON | None
 )
 
-OUTBOX = sa.Table(
-    "worker_outbox",
-    METADATA,
-    sa.Column("consumer", sa.Text, primary_key=True),
-    sa.Column("partition", sa.Integer, primary_key=True),
-    sa.Column("batch", sa.BigInteger, primary_key=True),
-    sa.Column("topic", sa.Text, primary_key=True),
-    sa.Column("records", sa.LargeBinary, nullable=False),
-)
+OUTBOX = declare("worker_outbox", METADATA, _TASK | {"batch": int, "topic": str}, records=bytes)
 
-REPLAYED = sa.Table(
-    "worker_replayed",
-    METADATA,
-    sa.Column("consumer", sa.Text, primary_key=True),
-    # What keeps it from ever going live: it stops in the past, or had other settings.
-    sa.Column("snapshot", sa.Text),
-)
-"""Marks the tables of a consumer that a replay built beside the live store."""
+REPLAYED = declare("worker_replayed", METADATA, {"consumer": str}, snapshot=str | None)
+"""Marks the tables of a consumer that a replay built beside the live store.
+
+`snapshot` is what keeps it from ever going live: it stops in the past, or had other settings.
+"""
 
 
 class Progress(BaseModel, frozen=True, defer_build=True):

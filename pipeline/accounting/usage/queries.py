@@ -87,15 +87,15 @@ def stream(db: sa.Connection, query: sa.Select[Any]) -> Iterator[Row]:
 
 
 def latest_jobs(
-    db: sa.Connection, selection: Selection, limit: int | None = None, offset: int = 0
+    db: sa.Connection, selection: Selection, page: slice = slice(None)
 ) -> Generator[JobRecord, None, None]:
     """The latest end first. Each cluster is read along its index, so nothing is sorted."""
-    stop = None if limit is None else offset + limit
-    query = sa.select(*RECORD).where(*selection.conditions()).limit(stop)
+    query = sa.select(*RECORD).where(*selection.conditions()).limit(page.stop)
     query = query.order_by(_job.ended_ms.desc(), _job.job_id.desc())
     clusters = cluster_zones(db, selection.cluster)
     each = [stream(db, query.where(_job.cluster == cluster)) for cluster in clusters]
-    for job in islice(heapq.merge(*each, key=itemgetter("ended_ms"), reverse=True), offset, stop):
+    jobs = heapq.merge(*each, key=itemgetter("ended_ms"), reverse=True)
+    for job in islice(jobs, page.start, page.stop):
         job["extra"] = job["extra"] and orjson.loads(job["extra"])
         yield JobRecord.model_validate(job)
 

@@ -45,7 +45,7 @@ class JobsQuery(Query, JobFilter, Paged, command="jobs"):
     async def run(self, app: App) -> AsyncGenerator[list[JobRecord]]:
         from pipeline.accounting.usage.queries import latest_jobs
 
-        async for jobs in app.pages("usage", latest_jobs, self.selection, self.limit, self.offset):
+        async for jobs in app.pages("usage", latest_jobs, self.selection, self.page):
             yield jobs
 
 
@@ -59,7 +59,7 @@ class UsageQuery(Query, JobFilter, Paged, command="usage"):
 
         zone, rates = app.config.timezone, app.config.usage.rates
         totals = await app.query("usage", usage_report, self.by, self.selection, zone, rates)
-        return totals[self.wanted]
+        return totals[self.page]
 
 
 class ForgetCommand(Command, Period, command="forget"):

@@ -109,9 +109,7 @@ class AllocationsQuery(Query, Paged, command="allocations"):
     async def run(self, app: App) -> list[AllocationState]:
         from pipeline.allocation.queries import allocations
 
-        return await app.query(
-            "allocate", allocations, self.status, self.account, self.limit, self.offset
-        )
+        return await app.query("allocate", allocations, self.status, self.account, self.page)
 
 
 class HostLoadsQuery(Query, Paged, command="host-loads"):
@@ -125,7 +123,7 @@ class HostLoadsQuery(Query, Paged, command="host-loads"):
         from pipeline.allocation.queries import HostLoads
 
         return await app.query_model(
-            "allocate", HostLoads, lambda hosts: hosts.loads(self.cluster, self.wanted)
+            "allocate", HostLoads, lambda hosts: hosts.loads(self.cluster, self.page)
         )
 
 
@@ -136,7 +134,7 @@ class BudgetsQuery(Query, Paged, command="budgets"):
         from pipeline.allocation.queries import budgets
         from streams.clock import day_of, now_ms
 
-        grants = app.config.allocation.budgets[self.wanted]
+        grants = app.config.allocation.budgets[self.page]
         return await app.query("allocate", budgets, grants, day_of(now_ms(), app.config.timezone))
 
 

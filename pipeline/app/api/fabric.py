@@ -70,9 +70,7 @@ class ChangesQuery(Query, OfCluster, Period, Paged, command="fabric changes"):
         from pipeline.site.aliases import Aliases
 
         which = self.fabrics(app).named, self.kind, self.host, self.since, self.until
-        return await app.query(
-            "health", change_rows, Aliases(app.config), *which, self.limit, self.offset
-        )
+        return await app.query("health", change_rows, Aliases(app.config), *which, self.page)
 
 
 class TopologyExport(Query, OfHosts, command="fabric export"):
@@ -125,7 +123,7 @@ class ImpactQuery(Query, OfCluster, Period, Paged, command="fabric impact"):
         )
         running = await app.query("rank", running_jobs, self.cluster)
         impact.check(job | {"state": "running", "ended_ms": None} for job in running)
-        return (await app.compute(impact.affected))[self.wanted]
+        return (await app.compute(impact.affected))[self.page]
 
 
 class AcceptCommand(Command, OfHosts, command="fabric accept"):
@@ -171,11 +169,11 @@ class CountersQuery(Query, OfCluster, Period, Paged, command="fabric counters"):
     async def run(self, app: App) -> list[PortCounters] | list[PortHour]:
         from pipeline.fabric.counters.queries import port_counters, port_hours
 
-        fabrics, page = self.fabrics(app), (self.limit, self.offset)
+        fabrics = self.fabrics(app)
         ports = fabrics.named, await fabrics.guids_of(self.node) if self.node else None
         if self.hourly or self.since is not None or self.until is not None:
-            return await app.query("health", port_hours, *ports, self.since, self.until, *page)
-        return await app.query("health", port_counters, *ports, *page)
+            return await app.query("health", port_hours, *ports, self.since, self.until, self.page)
+        return await app.query("health", port_counters, *ports, self.page)
 
 
 class HostsQuery(Query, OfHosts, Paged, command="hosts"):
@@ -187,7 +185,7 @@ class HostsQuery(Query, OfHosts, Paged, command="hosts"):
         from pipeline.health.queries import host_health
 
         which = self.cluster, self.status, self.hosts
-        return await app.query("health", host_health, app.config, *which, self.wanted)
+        return await app.query("health", host_health, app.config, *which, self.page)
 
 
 class AlertsQuery(Query, Paged, command="alerts"):
@@ -209,4 +207,4 @@ class AlertsQuery(Query, Paged, command="alerts"):
         for consumer, table in ALERT_TABLES.items():
             alerts += await app.query(consumer, stored_alerts, table, self.status, since_ms)
         alerts.sort(key=lambda one: (one.status, -(one.resolved_ms or one.since_ms), one.id))
-        return alerts[self.wanted]
+        return alerts[self.page]

@@ -77,4 +77,4 @@ class NettestQuery(Query, Paged, command="nettest report"):
         from pipeline.nettest.queries import report
 
         wanted = {name: getattr(self, name) for name in self.options if name not in Paged.options}
-        return await app.query("health", report, wanted, self.limit, self.offset)
+        return await app.query("health", report, wanted, self.page)

@@ -110,7 +110,7 @@ class Paged(Operation):
     offset: Offset = option("Leave out this many rows at the start.", 0)
 
     @property
-    def wanted(self) -> slice:
+    def page(self) -> slice:
         return slice(self.offset, None if self.limit is None else self.offset + self.limit)
 
 

@@ -59,7 +59,7 @@ class RankQuery(Query, Paged, command="rank"):
                 jobs = jobs_of(self.jdl, self.vo)
             at_ms = now_ms() if self.at is None else self.at
             report = mistakes.append if self.jdl else None
-            return ranker.rank(jobs, at_ms, self.explain, self.wanted, report)
+            return ranker.rank(jobs, at_ms, self.explain, self.page, report)
 
         try:
             async with app.as_of("rank", self.at) as then:

@@ -84,7 +84,7 @@ class DeadLettersQuery(Query, Paged, command="dead-letters"):
 
     async def run(self, app: App) -> list[DeadLetter]:
         await app.catch_up()
-        return await app.dead_letters.letters((), self.limit, self.offset)
+        return await app.dead_letters.letters((), self.page)
 
 
 class DeadLetterCommand(Command):

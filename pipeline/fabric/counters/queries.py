@@ -52,16 +52,12 @@ def _only(table: sa.Table, fabric: str | None, guids: Collection[str] | None) ->
 
 
 def port_counters(
-    db: sa.Connection,
-    fabric: str | None,
-    guids: Collection[str] | None,
-    limit: int | None,
-    offset: int,
+    db: sa.Connection, fabric: str | None, guids: Collection[str] | None, page: slice
 ) -> list[PortCounters]:
     """Latest values: of the newest hour first, and in it by errors and then by traffic."""
     table = PORT_COUNTERS
     query = sa.select(table.c.latest).where(*_only(table, fabric, guids)).order_by(*_order(table))
-    events = map(COUNTERS.decode, db.scalars(query.limit(limit).offset(offset)))
+    events = map(COUNTERS.decode, db.scalars(query.slice(page.start, page.stop)))
     return [PortCounters(**_latest(event)) for event in events]
 
 
@@ -76,8 +72,7 @@ def port_hours(
     guids: Collection[str] | None,
     since_ms: int | None,
     until_ms: int | None,
-    limit: int | None,
-    offset: int,
+    page: slice,
 ) -> list[PortHour]:
     """The hours that overlap the range, closed and open, in the same order."""
     parts = []
@@ -88,10 +83,10 @@ def port_hours(
         if until_ms is not None:
             tests.append(table.c.hour_ms < until_ms)
         part = sa.select(*(table.c[column.name] for column in PORT_HOURS.columns)).where(*tests)
-        first = part.order_by(*_order(table)).limit(limit and limit + offset)
+        first = part.order_by(*_order(table)).limit(page.stop)
         parts.append(first.subquery().select())
     hours = sa.union_all(*parts).subquery()
     same_port = (hours.c[name] == PORT_COUNTERS.c[name] for name in ("fabric", "guid", "port"))
     query = sa.select(hours, PORT_COUNTERS.c.latest).join(PORT_COUNTERS, sa.and_(*same_port))
-    found = db.execute(query.order_by(*_order(hours)).limit(limit).offset(offset)).mappings()
+    found = db.execute(query.order_by(*_order(hours)).slice(page.start, page.stop)).mappings()
     return [PortHour(**row, node=COUNTERS.decode(row["latest"]).node) for row in found]

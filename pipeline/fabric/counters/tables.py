@@ -1,51 +1,27 @@
 """The tables that keep port counters. They belong to the consumer that adds them to its own."""
 
-from typing import Any
-
 import sqlalchemy as sa
+
+from streams.store.database import declare, expiring
 
 METADATA = sa.MetaData()
 
+PORT = {"fabric": str, "guid": str, "port": int}
+_HOUR = {
+    **dict.fromkeys(("hour_ms", "sent_bytes", "received_bytes", "wait_ticks", "error_count"), int),
+    **dict.fromkeys(("peak_send_bytes_per_s", "peak_receive_bytes_per_s"), float | None),
+    "errors": sa.JSON,
+    "exact": bool,
+}
 
-def _port_table(name: str, *columns: sa.Column[Any], first: tuple[str, ...] = ()) -> sa.Table:
-    return sa.Table(
-        name,
-        METADATA,
-        sa.Column("fabric", sa.Text),
-        sa.Column("guid", sa.Text),
-        sa.Column("port", sa.BigInteger),
-        *columns,
-        sa.PrimaryKeyConstraint(*first, "fabric", "guid", "port"),
-        info={"expires": True},
-    )
-
-
-def _hour_columns() -> list[sa.Column[Any]]:
-    counts = ("hour_ms", "sent_bytes", "received_bytes", "wait_ticks", "error_count")
-    return [
-        *(sa.Column(name, sa.BigInteger, nullable=False) for name in counts),
-        sa.Column("peak_send_bytes_per_s", sa.Double),
-        sa.Column("peak_receive_bytes_per_s", sa.Double),
-        sa.Column("errors", sa.JSON, nullable=False),
-        sa.Column("exact", sa.Boolean, nullable=False),
-    ]
-
-
-PORT_HOURS = _port_table("port_hours", *_hour_columns(), first=("hour_ms",))
+PORT_HOURS = expiring(declare("port_hours", METADATA, {"hour_ms": int} | PORT, **_HOUR))
 """Each port's closed hours. An hour that is not `exact` had a counter saturated or reset."""
 
-PORT_COUNTERS = _port_table(
-    "port_counters",
-    sa.Column("at_ms", sa.BigInteger, nullable=False),
-    sa.Column("latest", sa.Text, nullable=False),
-    sa.Column("excess", sa.JSON, nullable=False),
-    *_hour_columns(),
+PORT_COUNTERS = expiring(
+    declare("port_counters", METADATA, PORT, at_ms=int, latest=str, excess=sa.JSON, **_HOUR)
 )
 """Each port's latest event, the errors that still count against its limits, and its open hour."""
 
-PORT_FAULTS = _port_table(
-    "port_faults",
-    sa.Column("counter", sa.Text, nullable=False),
-    sa.Column("stuck", sa.Boolean, nullable=False),
-    sa.Column("until_ms", sa.BigInteger, nullable=False),
+PORT_FAULTS = expiring(
+    declare("port_faults", METADATA, PORT, counter=str, stuck=bool, until_ms=int)
 )

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from streams.consumer import Batch
+from streams.store.database import declare
 from streams.store.state import KeyedState
 
 M = TypeVar("M", bound=BaseModel)
@@ -19,29 +20,17 @@ M = TypeVar("M", bound=BaseModel)
 
 def view_table(prefix: str, metadata: sa.MetaData) -> sa.Table:
     """Declare where a consumer keeps its view."""
-    return sa.Table(
-        f"{prefix}_view",
-        metadata,
-        sa.Column("kind", sa.Text, primary_key=True),
-        sa.Column("cluster", sa.Text, primary_key=True),
-        sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("version", sa.BigInteger, nullable=False),
-        sa.Column("changed_ms", sa.BigInteger, nullable=False, index=True),
-        sa.Column("value", sa.Text),
-    )
+    key = {"kind": str, "cluster": str, "name": str}
+    table = declare(f"{prefix}_view", metadata, key, version=int, changed_ms=int, value=str | None)
+    sa.Index(f"ix_{table.name}_changed_ms", table.c.changed_ms)
+    return table
 
 
 METADATA = sa.MetaData()
 
 VIEW = view_table("rank", METADATA)
 
-PUBLISHED = sa.Table(
-    "rank_published",
-    METADATA,
-    sa.Column("profile", sa.Text, primary_key=True),
-    sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("digest", sa.Text, nullable=False),
-)
+PUBLISHED = declare("rank_published", METADATA, {"profile": str}, version=int, digest=str)
 """Enough of each profile's last ranking to tell whether the next one differs."""
 
 
