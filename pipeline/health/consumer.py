@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from pipeline.fabric.counters.store import CounterStore
 from pipeline.fabric.events import CHANGES
+from pipeline.health import tables
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import layout_of
 from pipeline.health.events import HOST_HEALTH, HostHealth
@@ -18,13 +19,6 @@ from pipeline.health.fabrics import StoredFabric, stored_fabrics
 from pipeline.health.faults import Condition, FaultHistory
 from pipeline.health.host_table import HealthTable
 from pipeline.health.settings import HealthConfig
-from pipeline.health.tables import (
-    ALERT_ROWS,
-    CHANGE_ROWS,
-    FABRIC_INTERVALS,
-    LAYOUTS,
-    MEASURED_INTERVALS,
-)
 from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.alerts import AlertTable
 from pipeline.site.aliases import Aliases, Host
@@ -51,9 +45,9 @@ class HealthConsumer:
             settings.slow_factor,
         )
         self._health = HealthTable(db)
-        self._alerts = AlertTable(ALERT_ROWS, db)
-        self._intervals = FaultHistory(FABRIC_INTERVALS, db)
-        self._measured_intervals = FaultHistory(MEASURED_INTERVALS, db)
+        self._alerts = AlertTable(tables.ALERT_ROWS, db)
+        self._intervals = FaultHistory(tables.FABRIC_INTERVALS, db)
+        self._measured_intervals = FaultHistory(tables.MEASURED_INTERVALS, db)
         self._evidence = Evidence()
         self._fabrics: dict[str, Conditions] = {}
         self._conditions: dict[Host, dict[tuple[str, str], Condition]] = defaultdict(dict)
@@ -116,7 +110,7 @@ class HealthConsumer:
             self._settle(fabric, at_ms)
         for name in sorted({record.fabric for record in records}):
             self._fabrics[name].stored.save(db)
-        upsert(db, CHANGE_ROWS, list(listed.values()))
+        upsert(db, tables.CHANGE_ROWS, list(listed.values()))
         self._intervals.save(db)
         return bool(records)
 
@@ -157,7 +151,7 @@ class HealthConsumer:
             for fabric in fabrics
             if fabric.tree and fabric.stored.topology.nodes
         ]
-        upsert(db, LAYOUTS, rows)
+        upsert(db, tables.LAYOUTS, rows)
         self._reshaped = set()
 
     def _updates(self, batch: Batch) -> Iterable[HostHealth]:

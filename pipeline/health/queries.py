@@ -10,15 +10,8 @@ import sqlalchemy as sa
 
 from pipeline.fabric.events import CHANGES, PortChange, announced, describe
 from pipeline.fabric.results import ListedChange
+from pipeline.health import tables
 from pipeline.health.events import HOST_HEALTH, HostHealth, HostStatus
-from pipeline.health.tables import (
-    CHANGE_ROWS,
-    FABRIC_INTERVALS,
-    HOSTS,
-    LAYOUTS,
-    LOCAL_PORTS,
-    MEASURED_INTERVALS,
-)
 from pipeline.nettest.queries import tested_names
 from pipeline.site.aliases import Aliases, Host, fabric_of
 from pipeline.site.clusters import SiteConfig
@@ -34,7 +27,9 @@ def host_health(
     page: slice,
 ) -> list[HostHealth]:
     """As on `host.health`. A configured host of which nothing is known is there at version 0."""
-    query = sa.select(HOSTS.c.cluster, HOSTS.c.host, HOSTS.c.status, HOSTS.c.event)
+    query = sa.select(
+        tables.HOSTS.c.cluster, tables.HOSTS.c.host, tables.HOSTS.c.status, tables.HOSTS.c.event
+    )
     stored = db.execute(query.filter_by(cluster=cluster) if cluster else query)
     known = {(name, host): (status, event) for name, host, status, event in stored}
     aliases = Aliases(site)
@@ -60,7 +55,9 @@ def host_counts(db: sa.Connection, site: SiteConfig) -> list[Row]:
     """For each cluster and status."""
     aliases = Aliases(site)
     known = {(name, host): "unknown" for name in site.clusters for host in aliases.hosts_of(name)}
-    known |= {(c, h): s for c, h, s in db.execute(sa.select(*HOSTS.c["cluster", "host", "status"]))}
+    known |= {
+        (c, h): s for c, h, s in db.execute(sa.select(*tables.HOSTS.c["cluster", "host", "status"]))
+    }
     counts = Counter((cluster, status) for (cluster, _), status in known.items())
     clusters, statuses = sorted({cluster for cluster, _ in counts}), get_args(HostStatus)
     return [{"cluster": c, "status": s, "hosts": counts[c, s]} for c in clusters for s in statuses]
@@ -77,7 +74,7 @@ def change_rows(
     page: slice,
 ) -> list[ListedChange]:
     """The latest changes, newest first."""
-    c = CHANGE_ROWS.c
+    c = tables.CHANGE_ROWS.c
     query = sa.select(c.event).order_by(c.at_ms.desc(), c.batch.desc(), c.place.desc())
     query = query.where(c.at_ms >= (since_ms or 0))
     if until_ms is not None:
@@ -107,7 +104,7 @@ def _change_row(event: bytes, aliases: Aliases) -> ListedChange:
 def fault_intervals(db: sa.Connection, since_ms: int | None, until_ms: int | None) -> list[Row]:
     """The fault intervals that overlap a range of time, by their start."""
     rows: list[Row] = []
-    for table in (FABRIC_INTERVALS, MEASURED_INTERVALS):
+    for table in (tables.FABRIC_INTERVALS, tables.MEASURED_INTERVALS):
         end = table.c.until_ms
         query = sa.select(table).where(
             end.is_(None) | ((end > (since_ms or 0)) & (end > table.c.since_ms))
@@ -122,9 +119,11 @@ def _fabric_hosts(db: sa.Connection, aliases: Aliases) -> dict[str, set[Host]]:
     """The hosts that each fabric names."""
     named = {
         fabric: {(cluster, host) for cluster, host, _ in layout["hosts"]}
-        for fabric, layout in db.execute(sa.select(LAYOUTS))
+        for fabric, layout in db.execute(sa.select(tables.LAYOUTS))
     }
-    for fabric, name in db.execute(sa.select(LOCAL_PORTS.c.fabric, LOCAL_PORTS.c.host).distinct()):
+    for fabric, name in db.execute(
+        sa.select(tables.LOCAL_PORTS.c.fabric, tables.LOCAL_PORTS.c.host).distinct()
+    ):
         named.setdefault(fabric, set()).update(aliases.on_fabric(fabric, name))
     return named
 

@@ -13,17 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from pipeline.nettest.blame import (
-    LOST,
-    Cell,
-    Kind,
-    Metric,
-    Switches,
-    Verdict,
-    cost_of,
-    judge,
-    value_of,
-)
+from pipeline.nettest import blame
 from pipeline.nettest.endpoints import split_endpoint
 from pipeline.nettest.events import SAMPLES, pingpong_bandwidth
 from pipeline.nettest.figures import BULK_BYTES, OWN_TOOL, PINGPONG, significant
@@ -36,7 +26,7 @@ from streams.consumer import Batch
 
 NEAREST = 8
 MAX_PATHS = 20
-METRICS: tuple[Metric, ...] = ("timeouts", "bandwidth", "latency")
+METRICS: tuple[blame.Metric, ...] = ("timeouts", "bandwidth", "latency")
 
 
 class Peer(NamedTuple):
@@ -58,13 +48,13 @@ class NetworkWatch:
         self,
         site: SiteConfig,
         resolve: Callable[[str | None, str], Host],
-        switches: Switches = lambda cluster, host: (),
+        switches: blame.Switches = lambda cluster, host: (),
         factor: float = 1.5,
     ) -> None:
         """`resolve` maps a sample's cluster and host name. `factor` is the least that is blamed."""
-        self.slow_hosts: dict[Host, list[Verdict]] = {}
+        self.slow_hosts: dict[Host, list[blame.Verdict]] = {}
         """For each metric that a host is slow in, the worst verdict."""
-        self.slow_paths: list[Verdict] = []
+        self.slow_paths: list[blame.Verdict] = []
         """The worst paths between hosts that are not slow themselves, one verdict for a pair."""
         self._default_cluster = site.cluster_for()
         self._unnamed = None if self._default_cluster in site.clusters else self._default_cluster
@@ -76,9 +66,9 @@ class NetworkWatch:
         self._hosts: list[Host] = []
         self._numbers: dict[Host, int] = {}
         self._endpoints: dict[tuple[str, str], int] = {}
-        self._matrices: dict[Kind, dict[str, Cell]] = defaultdict(dict)
-        self._cells_of: dict[int, dict[Kind, dict[str, Cell]]] = defaultdict(dict)
-        self._verdicts: dict[Kind, list[Verdict]] = {}
+        self._matrices: dict[blame.Kind, dict[str, blame.Cell]] = defaultdict(dict)
+        self._cells_of: dict[int, dict[blame.Kind, dict[str, blame.Cell]]] = defaultdict(dict)
+        self._verdicts: dict[blame.Kind, list[blame.Verdict]] = {}
         self._expiries: Deadlines[str] = Deadlines()
 
     @property
@@ -99,7 +89,7 @@ class NetworkWatch:
             self._reset()
             columns = (column for column in SERIES.c if column.name != "recent")
             rows = db.execute(sa.select(*columns).where(SERIES.c.at_ms >= oldest_ms)).mappings()
-        kinds: set[Kind] = set(self._matrices) if moved else set()
+        kinds: set[blame.Kind] = set(self._matrices) if moved else set()
         touched: set[int] = set()
         for series in rows:
             if series["at_ms"] >= oldest_ms:
@@ -134,7 +124,7 @@ class NetworkWatch:
         rtt, rate = (significant(median(of.values())) if of else None for of in (rtts, rates))
         return Measurement(rtt, rate, peers[:NEAREST])
 
-    def _partners(self, number: int, metric: Metric) -> dict[Host, float]:
+    def _partners(self, number: int, metric: blame.Metric) -> dict[Host, float]:
         """A host's values by partner, all from the one kind of test that suits best."""
         matrices = self._cells_of.get(number, {})
         kinds = [kind for kind, cells in matrices.items() if kind.metric == metric and cells]
@@ -144,9 +134,11 @@ class NetworkWatch:
         for source, target, _, cost in matrices[min(kinds, key=_preference)].values():
             other = source + target - number
             costs[other] = max(cost, costs.get(other, cost))
-        return {self._hosts[n]: significant(value_of(metric, cost)) for n, cost in costs.items()}
+        return {
+            self._hosts[n]: significant(blame.value_of(metric, cost)) for n, cost in costs.items()
+        }
 
-    def _place(self, series: Mapping[str, Any], kinds: set[Kind], touched: set[int]) -> None:
+    def _place(self, series: Mapping[str, Any], kinds: set[blame.Kind], touched: set[int]) -> None:
         """Put a series' latest sample in its matrices, and note what that changes."""
         if series["throttled"] or not series["source"] or not series["target"]:
             return
@@ -160,14 +152,14 @@ class NetworkWatch:
         clusters = self._hosts[source][0], self._hosts[target][0]
         test = series["tool"] or "", series["transport"] or "", series["test"] or ""
         for metric, cost in _costs(series):
-            kind = Kind(metric, *clusters, *test, series["size_bytes"] or 0)
+            kind = blame.Kind(metric, *clusters, *test, series["size_bytes"] or 0)
             if cost is None and id_ not in self._matrices.get(kind, ()):
                 continue
             kinds.add(kind)
             holders = [self._matrices[kind]]
             if metric != "timeouts":
                 holders += [self._cells_of[end].setdefault(kind, {}) for end in (source, target)]
-            cell = None if cost is None else Cell(source, target, at_ms, cost)
+            cell = None if cost is None else blame.Cell(source, target, at_ms, cost)
             for cells in holders:
                 if cell:
                     cells[id_] = cell
@@ -184,19 +176,21 @@ class NetworkWatch:
                 self._hosts.append(host)
         return number
 
-    def _judge(self, kinds: set[Kind]) -> None:
+    def _judge(self, kinds: set[blame.Kind]) -> None:
         for kind in kinds:
             cells = self._matrices[kind].values()
-            self._verdicts[kind] = judge(kind, cells, self._hosts, self._switches, self._factor)
+            self._verdicts[kind] = blame.judge(
+                kind, cells, self._hosts, self._switches, self._factor
+            )
         worst_first = sorted(
             (verdict for verdicts in self._verdicts.values() for verdict in verdicts),
             key=lambda v: (METRICS.index(v.metric), -v.factor, v.host, v.target or ()),
         )
-        hosts: dict[Host, dict[Metric, Verdict]] = defaultdict(dict)
+        hosts: dict[Host, dict[blame.Metric, blame.Verdict]] = defaultdict(dict)
         for verdict in worst_first:
             if not verdict.target:
                 hosts[verdict.host].setdefault(verdict.metric, verdict)
-        paths: dict[frozenset[Host], Verdict] = {}
+        paths: dict[frozenset[Host], blame.Verdict] = {}
         for verdict in worst_first:
             if verdict.target and verdict.host not in hosts and verdict.target not in hosts:
                 paths.setdefault(frozenset((verdict.host, verdict.target)), verdict)
@@ -204,16 +198,16 @@ class NetworkWatch:
         self.slow_paths = list(paths.values())[:MAX_PATHS]
 
 
-def _costs(series: Mapping[str, Any]) -> Iterator[tuple[Metric, float | None]]:
+def _costs(series: Mapping[str, Any]) -> Iterator[tuple[blame.Metric, float | None]]:
     rtt, rate, size = series["rtt_us"], series["bandwidth_bytes_per_s"], series["size_bytes"]
     if rtt and rate and isclose(rate, pingpong_bandwidth(size or 0, rtt) or 0, rel_tol=1e-6):
         rtt, rate = (None, rate) if size >= BULK_BYTES else (rtt, None)  # one fact, not two
-    yield "latency", None if rtt is None else cost_of("latency", rtt)
-    yield "bandwidth", None if rate is None else cost_of("bandwidth", rate)
-    yield "timeouts", LOST if series["timed_out"] else None if series["error"] else 0.0
+    yield "latency", None if rtt is None else blame.cost_of("latency", rtt)
+    yield "bandwidth", None if rate is None else blame.cost_of("bandwidth", rate)
+    yield "timeouts", blame.LOST if series["timed_out"] else None if series["error"] else 0.0
 
 
-def _preference(kind: Kind) -> tuple[object, ...]:
+def _preference(kind: blame.Kind) -> tuple[object, ...]:
     """Within a cluster, our own probes, the fabric before TCP, and the most telling size."""
     size = kind.size_bytes if kind.metric == "latency" else -kind.size_bytes
     crosses = kind.source_cluster != kind.target_cluster

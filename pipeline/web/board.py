@@ -17,9 +17,7 @@ from pipeline.app.api.fabric import AlertsQuery
 from pipeline.app.api.ranking import RankQuery
 from pipeline.app.app import App
 from pipeline.app.status import pipeline_status
-from pipeline.app.wiring import (
-    SPECS,
-)
+from pipeline.app.wiring import SPECS
 from pipeline.health.drawing import drawings
 from pipeline.health.queries import host_counts
 from pipeline.nettest.queries import heat_map

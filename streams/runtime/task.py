@@ -15,14 +15,7 @@ from streams.consumer import Batch, Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.log.codec import pack, unpack
 from streams.log.protocols import Log, RecordBatch, too_large
-from streams.runtime.journal import (
-    JournalEntry,
-    Outputs,
-    Span,
-    digest,
-    is_journal,
-    journal_of,
-)
+from streams.runtime.journal import JournalEntry, Outputs, Span, digest, is_journal, journal_of
 from streams.store.database import Store
 from streams.store.progress import OUTBOX, PROGRESS, Progress
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic

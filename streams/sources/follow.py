@@ -16,14 +16,7 @@ from time import monotonic, time
 from typing import BinaryIO, NamedTuple, cast
 
 from streams.errors import Unreachable
-from streams.sources.files import (
-    HEAD_BYTES,
-    MAX_FILES,
-    Decompressed,
-    FileStat,
-    anchor_of,
-    list_files,
-)
+from streams.sources import files
 from streams.sources.runner import SourceContext
 
 PIECE_BYTES = 32 * 2**20
@@ -68,10 +61,10 @@ async def follow(
     """Hand what the files gain to `take`, oldest file first, and keep the source's position."""
     follower = _Follower(context, every_s, framing, take)
     async for _ in context.rounds(every_s):
-        wanted, beside = await asyncio.to_thread(list_files, pattern)
+        wanted, beside = await asyncio.to_thread(files.list_files, pattern)
         await follower.round(wanted, beside)
-        if not wanted and not anchor_of(pattern).exists():
-            raise Unreachable(f"{anchor_of(pattern)} does not exist")
+        if not wanted and not files.anchor_of(pattern).exists():
+            raise Unreachable(f"{files.anchor_of(pattern)} does not exist")
 
 
 class _Known:
@@ -98,8 +91,8 @@ class _Content:
     def __init__(self, file: io.BufferedReader) -> None:
         self.file = file
         self.inode = os.fstat(file.fileno()).st_ino
-        self.stream = Decompressed(file)
-        self.head = self.read(0, HEAD_BYTES)
+        self.stream = files.Decompressed(file)
+        self.head = self.read(0, files.HEAD_BYTES)
 
     def read(self, offset: int, size: int) -> bytes:
         self.stream.seek(offset)
@@ -136,10 +129,12 @@ class _Follower:
         """The marks of the last round, whose files may have other names now."""
         self._known = _Known(())
         self._marks: dict[Path, Mark] = {}
-        self._done: dict[Path, FileStat] = {}
+        self._done: dict[Path, files.FileStat] = {}
         self._saved_at = monotonic()
 
-    async def round(self, wanted: dict[Path, FileStat], beside: dict[Path, FileStat]) -> None:
+    async def round(
+        self, wanted: dict[Path, files.FileStat], beside: dict[Path, files.FileStat]
+    ) -> None:
         inodes = {mark.inode for mark in self._earlier}
         stamps = wanted | {path: stamp for path, stamp in beside.items() if stamp.inode in inodes}
         self._known = _Known(self._earlier)
@@ -169,7 +164,9 @@ class _Follower:
             raise failure
 
     async def _save(self) -> None:
-        marks = sorted(self._earlier | set(self._marks.values()), reverse=True)[: 2 * MAX_FILES]
+        marks = sorted(self._earlier | set(self._marks.values()), reverse=True)[
+            : 2 * files.MAX_FILES
+        ]
         await self._context.deliver(position=[list(mark) for mark in marks])
         self._saved_at = monotonic()
 

@@ -7,13 +7,7 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.elements import (
-    Element,
-    element_batches,
-    sources_of,
-    text_of,
-)
+from pipeline.accounting.formats.shared import elements, values
 from pipeline.accounting.formats.shared.lines import BLOCK_CHARS, BLOCK_LINES
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format, note
 from pipeline.ingest.uploads import Upload
@@ -64,7 +58,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     lines: list[int | None] = []
     size = 0
     with upload.until_refused():
-        for batch in element_batches(upload, "JobStep"):
+        for batch in elements.element_batches(upload, "JobStep"):
             sources = _sources(batch)
             steps.append(pl.Series("raw", sources, pl.String))
             lines += [step.sourceline for step in batch]
@@ -76,33 +70,33 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield _frame(upload, steps, lines)
 
 
-def _sources(steps: list[Element]) -> list[str]:
+def _sources(steps: list[elements.Element]) -> list[str]:
     """Each step as lxml spells it, after the fields that it inherits."""
-    around: dict[Element, str] = {}
+    around: dict[elements.Element, str] = {}
     sources = []
-    for _, run in groupby(steps, Element.getparent):
+    for _, run in groupby(steps, elements.Element.getparent):
         siblings = list(run)
-        own = sources_of(siblings)
+        own = elements.sources_of(siblings)
         inherited = _inherited(siblings[0], around)
         sources += [inherited + source for source in own]
     return sources
 
 
-def _inherited(element: Element, known: dict[Element, str]) -> str:
+def _inherited(element: elements.Element, known: dict[elements.Element, str]) -> str:
     if (parent := element.getparent()) is None:
         return ""
     if parent not in known:
         others = (child for child in parent.iterchildren("*") if child.tag != element.tag)
         beside = (child for child in others if not (len(child) and _has_steps(child)))
         fields = (field for child in beside for field in child.iter("*"))
-        own = (f for f in fields if "LL_Job" in str(f.tag) and text_of(f) is not None)
-        known[parent] = _inherited(parent, known) + "".join(sources_of(own))
+        own = (f for f in fields if "LL_Job" in str(f.tag) and elements.text_of(f) is not None)
+        known[parent] = _inherited(parent, known) + "".join(elements.sources_of(own))
         if len(known[parent]) > MAX_INHERITED_CHARS:
             raise BadInput("a job's own fields are too long; reading stops", parent.sourceline)
     return known[parent]
 
 
-def _has_steps(element: Element) -> bool:
+def _has_steps(element: elements.Element) -> bool:
     return next(element.iter("{*}JobStep"), None) is not None
 
 

@@ -5,14 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipeline.accounting.formats.shared import values
-from pipeline.accounting.formats.shared.elements import (
-    Element,
-    element_batches,
-    local_name,
-    sources_of,
-    text_of,
-)
+from pipeline.accounting.formats.shared import elements, values
 from pipeline.accounting.formats.shared.lines import extra, record_frames
 from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.values import host_list, size_bytes
@@ -28,7 +21,7 @@ def recognise(head: str) -> bool:
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
-    batches = element_batches(upload, "UsageRecord", "JobUsageRecord", "Usage")
+    batches = elements.element_batches(upload, "UsageRecord", "JobUsageRecord", "Usage")
     for frame in record_frames(_record(element) for batch in batches for element in batch):
         if "cpu_s" in frame:
             whole, user, system = (
@@ -40,12 +33,12 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def _record(element: Element) -> RawRecord:
+def _record(element: elements.Element) -> RawRecord:
     fields: dict[str, str] = {}
     hosts: dict[str, None] = {}
     for field in element.iterdescendants("*"):
-        name, text = local_name(str(field.tag)), (text_of(field) or "").strip()
-        marks = {local_name(key): value for key, value in field.items()}
+        name, text = elements.local_name(str(field.tag)), (elements.text_of(field) or "").strip()
+        marks = {elements.local_name(key): value for key, value in field.items()}
         if name == "Host":
             hosts[text] = None
         elif name == "Memory":
@@ -64,7 +57,7 @@ def _record(element: Element) -> RawRecord:
     by_code = code and ("completed" if code == "0" else "failed")
     return {
         "line": element.sourceline,
-        "raw": sources_of([element])[0],
+        "raw": elements.sources_of([element])[0],
         "skip": UNFINISHED if status in ONGOING else None,
         "cluster": get("MachineName"),
         "job_id": get("LocalJobId") or get("GlobalJobId") or get("RecordIdentity"),

@@ -11,17 +11,8 @@ from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send
 from streams.errors import BadArgument, BadConfig, Unconfirmed
 
 if TYPE_CHECKING:
+    from pipeline.accounting.usage import results
     from pipeline.accounting.usage.queries import Selection
-    from pipeline.accounting.usage.results import (
-        ApelKind,
-        ApelMessages,
-        JobExtent,
-        JobRecord,
-        ParquetFile,
-        UsageKey,
-        UsageTotal,
-        ZoneChange,
-    )
     from pipeline.app.api.arguments import Listed, Month, Some
     from pipeline.app.app import App
     from streams.topic import Name, Text
@@ -42,7 +33,7 @@ class JobFilter(Period):
 class JobsQuery(Query, JobFilter, Paged, command="jobs"):
     """List finished jobs by their end, the latest first."""
 
-    async def run(self, app: App) -> AsyncGenerator[list[JobRecord]]:
+    async def run(self, app: App) -> AsyncGenerator[list[results.JobRecord]]:
         from pipeline.accounting.usage.queries import latest_jobs
 
         async for jobs in app.pages("usage", latest_jobs, self.selection, self.page):
@@ -52,9 +43,9 @@ class JobsQuery(Query, JobFilter, Paged, command="jobs"):
 class UsageQuery(Query, JobFilter, Paged, command="usage"):
     """Add up jobs, core time, energy and charges."""
 
-    by: Listed[UsageKey] = option("Any of cluster, account, user, queue, day, month.", ())
+    by: Listed[results.UsageKey] = option("Any of cluster, account, user, queue, day, month.", ())
 
-    async def run(self, app: App) -> list[UsageTotal]:
+    async def run(self, app: App) -> list[results.UsageTotal]:
         from pipeline.accounting.usage.reports import usage_report
 
         zone, rates = app.config.timezone, app.config.usage.rates
@@ -68,7 +59,7 @@ class ForgetCommand(Command, Period, command="forget"):
     cluster: Name = option("The cluster that the runs were loaded under.", ...)
     yes: bool = option("Do not ask first.", False, flags="--yes -y")
 
-    async def run(self, app: App) -> list[JobExtent]:
+    async def run(self, app: App) -> list[results.JobExtent]:
         from pipeline.accounting.events import JOBS, Forget
         from pipeline.accounting.usage.queries import Selection, extent
 
@@ -88,7 +79,7 @@ class ForgetCommand(Command, Period, command="forget"):
 class RebuildCommand(Command, command="rebuild"):
     """Add up usage again, after a change of the site's time zone."""
 
-    async def run(self, app: App) -> list[ZoneChange]:
+    async def run(self, app: App) -> list[results.ZoneChange]:
         from pipeline.accounting.events import JOBS, Rebuild
         from pipeline.accounting.usage.queries import cluster_zones
         from pipeline.accounting.usage.results import ZoneChange
@@ -113,7 +104,9 @@ class ApelExport(Command, command="export apel"):
     to: Text | None = option(
         "Overrides usage.apel.outgoing; needed with --server.", metavar="FOLDER"
     )
-    messages: Some[Listed[ApelKind]] = option("Any of job, summary and sync.", "summary,sync")
+    messages: Some[Listed[results.ApelKind]] = option(
+        "Any of job, summary and sync.", "summary,sync"
+    )
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -126,7 +119,7 @@ class ApelExport(Command, command="export apel"):
                 enqueue(Path(to or rows[0]["folder"]), messages)
         return rows
 
-    async def run(self, app: App) -> list[ApelMessages]:
+    async def run(self, app: App) -> list[results.ApelMessages]:
         from pipeline.accounting.exports.apel import export_apel
         from streams.clock import ONE_DAY, day_of, now_ms
 
@@ -161,7 +154,7 @@ class ParquetExport(Command, JobFilter, command="export parquet"):
         with replacing(Path(to := str(arguments.get("to", cls.to)))) as file:
             return send(arguments | {"to": name_of(to)}, file)
 
-    async def run(self, app: App) -> list[ParquetFile]:
+    async def run(self, app: App) -> list[results.ParquetFile]:
         from pipeline.accounting.exports.parquet import export_parquet
         from pipeline.accounting.usage.results import ParquetFile
 

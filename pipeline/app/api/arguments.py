@@ -5,12 +5,7 @@ from collections.abc import Sized
 from datetime import date
 from typing import Annotated, Any, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from pipeline.site.fields import Size
 from pipeline.site.hostlists import expand_hosts

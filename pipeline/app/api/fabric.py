@@ -12,16 +12,9 @@ if TYPE_CHECKING:
 
     from pipeline.app.api.arguments import Choice, HostNames, Listed, Moment
     from pipeline.app.app import App
+    from pipeline.fabric import results
     from pipeline.fabric.events import ChangeKind
     from pipeline.fabric.queries import Fabrics
-    from pipeline.fabric.results import (
-        AcceptedChange,
-        DiscoveredFabric,
-        FabricTotals,
-        ListedChange,
-        PortCounters,
-        PortHour,
-    )
     from pipeline.health.events import AffectedJob, HostHealth, HostStatus
     from pipeline.site.events import Alert
     from pipeline.site.fields import Duration
@@ -48,7 +41,7 @@ class FabricQuery(Query, OfCluster, command="fabric show"):
 
     at: Moment | None = option("As it was known to be then.")
 
-    async def run(self, app: App) -> FabricTotals:
+    async def run(self, app: App) -> results.FabricTotals:
         return await self.fabrics(app).totals(self.at)
 
 
@@ -65,7 +58,7 @@ class ChangesQuery(Query, OfCluster, Period, Paged, command="fabric changes"):
     def on_client(cls, send: Send, arguments: Json) -> Any:
         return send(arguments)[::-1]
 
-    async def run(self, app: App) -> list[ListedChange]:
+    async def run(self, app: App) -> list[results.ListedChange]:
         from pipeline.health.queries import change_rows
         from pipeline.site.aliases import Aliases
 
@@ -131,7 +124,7 @@ class AcceptCommand(Command, OfHosts, command="fabric accept"):
 
     yes: bool = option("Do it; otherwise only list it.", False)
 
-    async def run(self, app: App) -> list[AcceptedChange]:
+    async def run(self, app: App) -> list[results.AcceptedChange]:
         changes = await self.fabrics(app).accept(self.hosts, publish=self.yes)
         if self.yes and app.embedded:
             await app.catch_up("health")
@@ -151,7 +144,7 @@ class DiscoverCommand(Command, command="fabric discover"):
         "Also measure every port for this long, like 10s."
     )
 
-    async def run(self, app: App) -> list[DiscoveredFabric]:
+    async def run(self, app: App) -> list[results.DiscoveredFabric]:
         from pipeline.fabric.live.publishing import discover_once
         from pipeline.fabric.live.sources import collector_of
 
@@ -166,7 +159,7 @@ class CountersQuery(Query, OfCluster, Period, Paged, command="fabric counters"):
     node: Name | None = option("A host, a switch or a GUID.", positional=True)
     hourly: bool = option("Sums and peaks by hour; a time implies it.", False)
 
-    async def run(self, app: App) -> list[PortCounters] | list[PortHour]:
+    async def run(self, app: App) -> list[results.PortCounters] | list[results.PortHour]:
         from pipeline.fabric.counters.queries import port_counters, port_hours
 
         fabrics = self.fabrics(app)

@@ -9,13 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, BinaryIO, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    create_model,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from pipeline.app.api.operation import Operation, Period

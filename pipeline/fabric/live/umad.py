@@ -6,15 +6,7 @@ import os
 import struct
 from time import monotonic, sleep
 
-from pipeline.fabric.live.mads import (
-    DATA,
-    DIRECTED_ROUTE,
-    MAD_BYTES,
-    PERFORMANCE,
-    PERMISSIVE_LID,
-    Answers,
-    Question,
-)
+from pipeline.fabric.live import mads
 from pipeline.fabric.settings import Collector
 from streams.errors import Unreachable
 
@@ -52,8 +44,8 @@ class UmadPort:
                 f"cannot open {settings.device or 'an InfiniBand port'}: this needs an adapter in "
                 "InfiniBand mode, the ib_umad module, and access to /dev/infiniband/umad*"
             )
-        self._subnet_agent = self._register(DIRECTED_ROUTE)
-        self._performance_agent = self._register(PERFORMANCE)
+        self._subnet_agent = self._register(mads.DIRECTED_ROUTE)
+        self._performance_agent = self._register(mads.PERFORMANCE)
         self._head = self._lib.umad_size()  # which is right only once a port is open
         self._asked = 0
         self._burst = max(1, int(settings.max_mads_per_s * BURST_S))
@@ -84,24 +76,24 @@ class UmadPort:
 
     def _address(self, outgoing: bytearray, lid: int) -> int:
         """Return the agent to send it by."""
-        if lid == PERMISSIVE_LID:
+        if lid == mads.PERMISSIVE_LID:
             _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 0, 0, lid)
             return self._subnet_agent
         _ADDRESS.pack_into(outgoing, _ADDRESS_AT, 1, GENERAL_QKEY, lid)
         return self._performance_agent
 
-    def ask(self, questions: list[Question]) -> Answers:
+    def ask(self, questions: list[mads.Question]) -> mads.Answers:
         count, head, port, first = len(questions), self._head, self._port, self._asked
         data: list[bytes | None] = [None] * count
         at_s = [0.0] * count
-        outgoing, incoming = bytearray(head + MAD_BYTES), bytearray(head + MAD_BYTES)
+        outgoing, incoming = bytearray(head + mads.MAD_BYTES), bytearray(head + mads.MAD_BYTES)
         array = ctypes.c_char * len(outgoing)
         to_send, to_fill = array.from_buffer(outgoing), array.from_buffer(incoming)
-        length = ctypes.c_int(MAD_BYTES)
+        length = ctypes.c_int(mads.MAD_BYTES)
         room = ctypes.byref(length)
         send, receive = self._lib.umad_send, self._lib.umad_recv
         window, retries = self._settings.outstanding, self._settings.retries
-        if questions and questions[0][0] != PERMISSIVE_LID:
+        if questions and questions[0][0] != mads.PERMISSIVE_LID:
             window = PERFORMANCE_WINDOW
         timeout_ms = max(1, round(self._settings.timeout * 1000))
         patience_ms = timeout_ms * (retries + 1) + GRACE_MS
@@ -121,12 +113,12 @@ class UmadPort:
                     agent, addressed = self._address(outgoing, lid), lid
                 _WORD.pack_into(outgoing, head + _TRANSACTION_AT, (first + sent) & 0xFFFFFFFF)
                 # The kernel refuses a route that leaves by a port which is down: that is silence.
-                if send(port, agent, to_send, MAD_BYTES, timeout_ms, retries) >= 0:
+                if send(port, agent, to_send, mads.MAD_BYTES, timeout_ms, retries) >= 0:
                     waiting.add(sent)
                 sent += 1
             if not waiting:
                 break
-            length.value = MAD_BYTES
+            length.value = mads.MAD_BYTES
             if (outcome := receive(port, to_fill, room, patience_ms)) < 0:
                 if outcome != -errno.ETIMEDOUT:
                     raise Unreachable(f"the InfiniBand port failed: {os.strerror(-outcome)}")
@@ -136,10 +128,10 @@ class UmadPort:
             if row in waiting:
                 waiting.remove(row)
                 if incoming[4] or incoming[7]:  # the kernel's status, in either byte order
-                    silent_lids |= {questions[row][0]} - {PERMISSIVE_LID}
+                    silent_lids |= {questions[row][0]} - {mads.PERMISSIVE_LID}
                 else:
                     refused = incoming[head + 4] & 0x7F or incoming[head + 5]
-                    data[row] = b"" if refused else to_fill[head + DATA :]
+                    data[row] = b"" if refused else to_fill[head + mads.DATA :]
                     at_s[row] = monotonic()
         self._asked += count
-        return Answers(data, at_s, self._asked)
+        return mads.Answers(data, at_s, self._asked)
