@@ -67,12 +67,10 @@ class Batch:
     def reject(self, topic: Topic[Any], row: int, reason: str) -> None:
         self.reject_from(self.inputs[topic], row, reason)
 
-    def reject_from(self, record_batch: RecordBatch, row: int, reason: str) -> None:
-        name = record_batch.topic.name
-        origin = f"{name}/{record_batch.partition}@{record_batch.offsets[row]}"
-        self.emit(
-            DEAD_LETTERS, dead_letter(origin, reason, record_batch.values[row], self.at_ms, name)
-        )
+    def reject_from(self, records: RecordBatch, row: int, reason: str) -> None:
+        name = records.topic.name
+        origin = f"{name}/{records.partition}@{records.offsets[row]}"
+        self.emit(DEAD_LETTERS, dead_letter(origin, reason, records.values[row], self.at_ms, name))
 
     def owns(self, key: str) -> bool:
         """Whether a key of the partitioned input belongs to this batch's partition."""
@@ -80,10 +78,8 @@ class Batch:
 
     def forward(self, topic: Topic[Any], rows: Sequence[int], keys: Sequence[str]) -> None:
         """Pass events on to the partitions that own their keys, where each is applied once."""
-        values = self.values(topic)
-        self.emit_encoded(
-            ProducerBatch(topic, [k.encode() for k in keys], [values[row] for row in rows])
-        )
+        values = list(map(self.values(topic).__getitem__, rows))
+        self.emit_encoded(ProducerBatch(topic, [key.encode() for key in keys], values))
 
     def emit(self, topic: Topic[E], *events: E) -> None:
         self._events[topic].extend(events)
@@ -105,9 +101,7 @@ class Batch:
             keys, values = records[output.topic]
             keys += output.keys
             values += output.values
-        return [
-            ProducerBatch(topic, *records[topic]) for topic in sorted(records, key=lambda t: t.name)
-        ]
+        return [ProducerBatch(one, *records[one]) for one in sorted(records, key=lambda t: t.name)]
 
 
 class Consumer(Protocol):

@@ -154,7 +154,6 @@ class DeadLetterIndex:
     ) -> int:
         """Take them off the list. They stay on the topic."""
         closing = {"status": status, "at_ms": now_ms(), "payload": ""}
-        await self._log.publish(
-            DEAD_LETTERS.encode(one.model_copy(update=closing) for one in letters)
-        )
+        closed = (one.model_copy(update=closing) for one in letters)
+        await self._log.publish(DEAD_LETTERS.encode(closed))
         return len(letters)

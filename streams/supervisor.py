@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -63,10 +64,7 @@ class Supervisor:
 
     async def _work(self, partition: int, group: Group, readiness: Readiness) -> None:
         name = f"{self._spec.name}/{partition}"
-
-        def ready() -> None:
-            readiness.pop(name, None)
-
+        ready = partial(readiness.pop, name, None)
         await retry_forever(
             name, lambda: self._worker(partition).run(group, None, ready), readiness
         )
@@ -82,9 +80,7 @@ class Supervisor:
         Whoever owns the partitions does the work. Return the number of batches run here.
         """
         until = {topic: await self._log.bounds(topic) for topic in self._spec.inputs}
-        workers = [
-            self._worker(partition) for partition in self._spec.partitions(self._log.partitions)
-        ]
+        workers = list(map(self._worker, self._spec.partitions(self._log.partitions)))
         async with self._log.group(self._spec.name, self._spec.inputs, one_shot=True) as group:
             if await self._done_elsewhere(group, workers, until):
                 return 0

@@ -22,8 +22,6 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from streams.clock import LATEST_MS
 
 DEFAULT_PARTITIONS = 4
-
-
 MAX_EVENT_BYTES = 4 * 2**20
 
 # PostgreSQL stores no NUL, and indexes no key longer than about 2,700 bytes.

@@ -7,7 +7,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streams.clock import now_ms
@@ -21,6 +21,8 @@ from streams.topic import ProducerBatch, Topic
 
 logger = logging.getLogger(__name__)
 
+Bounds = Mapping[Topic[Any], Sequence[range]]
+
 IDLE_S = 5.0
 TICK_S = 0.05
 """The least time between two empty batches."""
@@ -28,23 +30,14 @@ PARTING_S = 5.0
 """How long a stopping worker may take to finish its batch."""
 
 
+@dataclass
 class Worker:
-    def __init__(
-        self,
-        log: Log,
-        task: Task,
-        settings: dict[str, Any],
-        *,
-        skip_lost: bool = False,
-        clock: Callable[[], int] = now_ms,
-    ) -> None:
-        self.task = task
-        self.batches = 0
-        """How many batches it has run or recovered."""
-        self._log = log
-        self._settings = settings
-        self._skip_lost = skip_lost
-        self._clock = clock
+    log: Log
+    task: Task
+    settings: dict[str, Any]
+    skip_lost: bool = False
+    batches: int = 0
+    """How many batches it has run or recovered."""
 
     def topic_partition(self, topic: Topic[Any]) -> TopicPartition:
         return topic, self.task.partition if topic.partitioned else 0
@@ -52,10 +45,10 @@ class Worker:
     def due(self) -> bool:
         """Whether the consumer is owed a batch even without events."""
         deadline_ms = self.task.progress.deadline_ms
-        passed = deadline_ms is not None and deadline_ms <= self._clock()
-        return passed or self.task.settings != self._settings
+        passed = deadline_ms is not None and deadline_ms <= now_ms()
+        return passed or self.task.settings != self.settings
 
-    async def reached(self, until: Mapping[Topic[Any], Sequence[range]]) -> bool:
+    async def reached(self, until: Bounds) -> bool:
         """Whether the store shows that some worker has dealt with all within these bounds."""
         unsent = await asyncio.to_thread(self.task.load)
         offsets = self.task.progress.offsets
@@ -71,16 +64,16 @@ class Worker:
     async def run(
         self,
         group: Group,
-        until: Mapping[Topic[Any], Sequence[range]] | None = None,
-        on_ready: Callable[[], None] = lambda: None,
+        until: Bounds | None = None,
+        on_ready: Callable[[], object] = lambda: None,
     ) -> None:
         """Work for ever, or until the given bounds of the inputs are reached."""
         while True:
             try:
                 positions = await self._resume()
                 on_ready()
-                if until is None or _short(positions, until) or self.due() or self._skip_lost:
-                    async with self._log.reader(positions) as reader:
+                if until is None or _short(positions, until) or self.due() or self.skip_lost:
+                    async with self.log.reader(positions) as reader:
                         await self._consume(reader, group, until)
                 return
             except Stale:
@@ -89,10 +82,10 @@ class Worker:
     async def _resume(self) -> dict[TopicPartition, int]:
         """Finish what the last worker began, catch up with the journal, and check the inputs."""
         task = self.task
-        held, unsent = await load_live(self._log, task)
+        held, unsent = await load_live(self.log, task)
         await self._publish(unsent)
         behind = task.progress.batch
-        async with Rerun(self._log, task, use_recorded=True) as rerun:
+        async with Rerun(self.log, task, use_recorded=True) as rerun:
             async for _ in rerun.run(held):
                 self.batches += 1
         if task.progress.batch > behind:
@@ -100,13 +93,11 @@ class Worker:
                 "%s: restored batches %d to %d from the log", task, behind + 1, task.progress.batch
             )
             await self._publish(await asyncio.to_thread(task.load))
-        return {
-            self.topic_partition(topic): await self._position(topic) for topic in task.spec.inputs
-        }
+        return {self.topic_partition(one): await self._position(one) for one in task.spec.inputs}
 
     async def _position(self, topic: Topic[Any]) -> int:
         partition = self.topic_partition(topic)[1]
-        held = (await self._log.bounds(topic))[partition]
+        held = (await self.log.bounds(topic))[partition]
         position = self.task.progress.offsets.get(topic.name, 0)
         if position < held.start:
             fault = f"offsets {position} to {held.start - 1} were deleted before it read them"
@@ -115,7 +106,7 @@ class Worker:
         else:
             return position
         where = f"{self.task} cannot go on with {topic.name}: {fault}"
-        if not self._skip_lost:
+        if not self.skip_lost:
             raise Damaged(f"{where}. Restore the topic, or accept the loss with `run --skip-lost`")
         logger.warning("%s; going on from offset %d", where, held.start)
         return held.start
@@ -124,13 +115,11 @@ class Worker:
         offset, mark = self.task.progress.marks.get(topic.name, (-1, ""))
         if offset < held.start:
             return True
-        inputs = scan(self._log, topic, range(offset, offset + 1), self.topic_partition(topic)[1])
+        inputs = scan(self.log, topic, range(offset, offset + 1), self.topic_partition(topic)[1])
         async with aclosing(inputs):
             return digest([value async for records in inputs for value in records.values]) == mark
 
-    async def _consume(
-        self, reader: LogReader, group: Group, until: Mapping[Topic[Any], Sequence[range]] | None
-    ) -> None:
+    async def _consume(self, reader: LogReader, group: Group, until: Bounds | None) -> None:
         while True:
             # 1. Read a batch, as bytes, from the offsets held in the store.
             starts = dict(reader.positions)
@@ -141,7 +130,7 @@ class Worker:
             if self.due() or self.task.moves(spans):
                 caught_up = reader.caught_up or (last and not inputs)
                 by_topic = {records.topic: records for records in inputs}
-                work = BatchInput(by_topic, spans, self._clock(), caught_up, self._settings)
+                work = BatchInput(by_topic, spans, now_ms(), caught_up, self.settings)
                 await _to_the_end(asyncio.create_task(self._process(work)))
                 # 5. Tell the group, so that ordinary lag tools work.
                 group.commit(reader.positions)
@@ -155,7 +144,7 @@ class Worker:
             return TICK_S
         if (deadline_ms := self.task.progress.deadline_ms) is None:
             return IDLE_S
-        return min(IDLE_S, max(TICK_S, (deadline_ms - self._clock()) / 1000))
+        return min(IDLE_S, max(TICK_S, (deadline_ms - now_ms()) / 1000))
 
     async def _process(self, work: BatchInput, *, suspect: bool = False) -> None:
         try:
@@ -184,14 +173,12 @@ class Worker:
     async def _publish(self, outputs: Sequence[ProducerBatch]) -> None:
         # 4. Publish the outbox. The journal goes first: no output exists without its entry.
         if outputs:
-            await self._log.publish(*(one for one in outputs if is_journal(one.topic)))
-            await self._log.publish(*(one for one in outputs if not is_journal(one.topic)))
+            await self.log.publish(*(one for one in outputs if is_journal(one.topic)))
+            await self.log.publish(*(one for one in outputs if not is_journal(one.topic)))
             await asyncio.to_thread(self.task.published)
 
 
-def _short(
-    positions: Mapping[TopicPartition, int], bounds: Mapping[Topic[Any], Sequence[range]]
-) -> bool:
+def _short(positions: Mapping[TopicPartition, int], bounds: Bounds) -> bool:
     return any(at < bounds[topic][partition].stop for (topic, partition), at in positions.items())
 
 

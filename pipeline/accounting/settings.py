@@ -10,9 +10,7 @@ from streams.topic import Name
 
 
 def _split_at(separator: str | None) -> BeforeValidator:
-    return BeforeValidator(
-        lambda value: value.split(separator) if isinstance(value, str) else value
-    )
+    return BeforeValidator(lambda text: text.split(separator) if isinstance(text, str) else text)
 
 
 class JobSource(Section):

@@ -155,9 +155,8 @@ class App:
     async def query_model(self, consumer: str, model: type[M], ask: Callable[[M], T]) -> T:
         """The same, on a model that is kept between queries."""
         if model not in self._caches:
-            self._caches[model] = ReadCache(
-                consumer, model, self.config.settings_of(SPECS[consumer])
-            )
+            settings = self.config.settings_of(SPECS[consumer])
+            self._caches[model] = ReadCache(consumer, model, settings)
         return await self.query(consumer, self._caches[model].read, ask)
 
     async def pages(

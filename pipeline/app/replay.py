@@ -103,9 +103,7 @@ def _result(app: App, report: ReplayReport, **verdict: Any) -> Replayed:
             f"{report.consumer}: counters or samples have expired, "
             f"so {report.inputs_expired} batches took host health as recorded"
         )
-    return Replayed(
-        consumer=report.consumer, batches=report.batches, events=report.events, **verdict
-    )
+    return Replayed(**vars(report), **verdict)
 
 
 def _verdict(report: ReplayReport) -> dict[str, Any]:
@@ -118,10 +116,4 @@ def _verdict(report: ReplayReport) -> dict[str, Any]:
     else:
         result = "damaged"
         cause = "no change of code explains it: the log or the store was altered"
-    return {
-        "result": result,
-        "where": difference.where,
-        "cause": cause,
-        "recorded": difference.recorded,
-        "replayed": difference.replayed,
-    }
+    return vars(difference) | {"result": result, "cause": cause}

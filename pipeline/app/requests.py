@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import suppress
+from itertools import compress
 
 from pydantic import ValidationError
 
@@ -40,9 +41,7 @@ async def _answer(app: App, request: Request, start: int) -> Decision:
     async with app.log.reader({(ALLOCATIONS, 0): start}) as reader:
         while True:
             for records in await reader.read(5000, 1.0):
-                for value in (
-                    v for k, v in zip(records.keys, records.values, strict=True) if k == key
-                ):
+                for value in compress(records.values, map(key.__eq__, records.keys)):
                     with suppress(ValidationError):
                         if decision := _decision(ALLOCATIONS.decode(value), request):
                             return decision

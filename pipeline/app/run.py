@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 ROLE_NAMES = ("sources", *SPECS, "web")
 PROBE_EVERY_S = 5.0
 
-Service = Callable[[App], Coroutine[Any, Any, object]]
+Part = Coroutine[Any, Any, object]
+Service = Callable[[App], Part]
 
 
 def roles_named(text: str) -> Collection[str]:
@@ -56,14 +57,10 @@ async def serve(
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
     await retry_forever("log", partial(app.log.prepare, TOPICS), app.readiness)
     logger.info("running %s", ", ".join(only))
-    parts: list[Coroutine[Any, Any, object]] = [
-        one.serve(app.readiness) for one in _supervisors(app, only, skip_lost)
-    ]
+    parts: list[Part] = [one.serve(app.readiness) for one in _supervisors(app, only, skip_lost)]
     parts.append(retry_forever("log", partial(_probe, app, only), app.readiness))
     if "sources" in only:
-        parts.append(
-            retry_forever("sources", partial(_run_sources, app, once=False), app.readiness)
-        )
+        parts.append(retry_forever("sources", partial(_run_sources, app), app.readiness))
     await _together(*parts)
 
 
@@ -82,7 +79,7 @@ async def _probe(app: App, only: Collection[str]) -> None:
         await asyncio.sleep(PROBE_EVERY_S)
 
 
-async def _run_sources(app: App, *, once: bool) -> list[GridtideError | None]:
+async def _run_sources(app: App, *, once: bool = False) -> list[GridtideError | None]:
     wanted = sources(app.config)
     states = await source_states(app.log) if wanted else {}
     app.readiness.pop("sources", None)
@@ -91,7 +88,7 @@ async def _run_sources(app: App, *, once: bool) -> list[GridtideError | None]:
     )
 
 
-async def _together(*parts: Coroutine[Any, Any, object]) -> None:
+async def _together(*parts: Part) -> None:
     """Run them all. The first to fail stops the others, and its error is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:

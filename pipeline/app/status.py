@@ -17,24 +17,10 @@ from streams.sources.runner import REPORT_EVERY_MS, SourceState, source_states
 SILENT_MS = 4 * REPORT_EVERY_MS
 
 
-def _part(
-    kind: Any,
-    name: str,
-    state: str,
-    *,
-    count: int | None = None,
-    since_ms: int | None = None,
-    detail: str | None = None,
-) -> PartStatus:
-    return PartStatus(
-        kind=kind,
-        name=name,
-        state=state,
-        lag=count if kind == "consumer" else None,
-        count=None if kind == "consumer" else count,
-        age_s=max(0, now_ms() - since_ms) // 1000 if since_ms else None,
-        detail=detail,
-    )
+def _part(kind: Any, name: str, state: str, since_ms: int | None = None, **more: Any) -> PartStatus:
+    age_s = max(0, now_ms() - since_ms) // 1000 if since_ms else None
+    unset: dict[str, Any] = dict.fromkeys(("lag", "count", "detail"))
+    return PartStatus(kind=kind, name=name, state=state, age_s=age_s, **unset | more)
 
 
 async def unmatched_names(app: App) -> list[PartStatus]:
@@ -69,7 +55,7 @@ async def _consumer(app: App, spec: ConsumerSpec) -> PartStatus:
     unread = sum(one.unread for one in lags)
     state = "stopped" if fault else "behind" if unread else "ok"
     last_ms = max(one.progress.at_ms for one in lags)
-    return _part("consumer", spec.name, state, count=unread, since_ms=last_ms, detail=fault)
+    return _part("consumer", spec.name, state, lag=unread, since_ms=last_ms, detail=fault)
 
 
 def _source(name: str, last: SourceState | None) -> PartStatus:

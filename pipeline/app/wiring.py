@@ -42,7 +42,6 @@ USAGE_CONSUMER = ConsumerSpec(
     rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled
 )
 
-
 HEALTH_CONSUMER = ConsumerSpec(
     name="health",
     journal_partition=0,
@@ -54,7 +53,6 @@ HEALTH_CONSUMER = ConsumerSpec(
     decides=(HOST_HEALTH, ALERTS),
 )
 
-
 ALLOCATE_CONSUMER = ConsumerSpec(
     name="allocate",
     journal_partition=2,
@@ -65,7 +63,6 @@ ALLOCATE_CONSUMER = ConsumerSpec(
     logic="pipeline.allocation.consumer:AllocateConsumer",
     decides=(ALLOCATIONS, ALERTS),
 )
-
 
 RANK_CONSUMER = ConsumerSpec(
     name="rank",

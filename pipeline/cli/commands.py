@@ -1,11 +1,11 @@
 """A command for each operation: its options as it declares them, and a view of its answer."""
 
-import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from inspect import Parameter, Signature, signature
 from itertools import chain
 from typing import Annotated, Any, TypeVar
 
@@ -13,7 +13,7 @@ import typer
 
 from pipeline.app.api.operation import Json, Operation, Option
 from pipeline.app.client.connection import Connection
-from pipeline.cli.output import Output, OutputOption, printable, say, show
+from pipeline.cli.output import NOTHING, Output, OutputOption, printable, say, show
 from streams.errors import BadArgument, Unconfirmed
 
 View = TypeVar("View", bound=Callable[..., None])
@@ -24,24 +24,6 @@ METAVARS = {"Listed": "A,B,...", "Moment": "TIME", "Duration": "DURATION", "Size
 METAVARS |= {"int|float|Instance|Cores|Limit|Offset": "N", "": "NAME"}
 
 _VIEWS: dict[type[Operation], tuple[Callable[..., None], bool]] = {}
-
-
-@dataclass(frozen=True)
-class SiteAddress:
-    """Which site the options before the command mean."""
-
-    config: str | None
-    server: str | None
-    token: str | None
-
-    def connect(self) -> Connection:
-        if self.server:
-            from pipeline.app.client.remote import RemoteConnection
-
-            return RemoteConnection(self.server, self.token, say)
-        from pipeline.app.client.local import LocalConnection
-
-        return LocalConnection(self.config, say)
 
 
 @dataclass(frozen=True)
@@ -66,20 +48,14 @@ class Invocation:
         answer = self.ask(**changes)
         return chain.from_iterable(answer) if self.operation.streams() else answer
 
-    def show(self, answer: Any, line: TableLine = dict, empty: str = "Nothing to show.") -> None:
+    def show(self, answer: Any, line: TableLine = dict, empty: str = NOTHING) -> None:
         show(answer, self.output, line, empty, lambda: self.connection.timezone)
 
     def show_latest(
-        self,
-        most: int,
-        line: TableLine,
-        empty: str,
-        which: str = "latest",
-        *,
-        in_any_form: bool = False,
+        self, most: int, line: TableLine, empty: str, which: str = "latest", *, always: bool = False
     ) -> None:
-        """Without --limit, a table has only the first rows."""
-        if "limit" in self.arguments or not (in_any_form or self.output is Output.table):
+        """Without --limit, a table has only the first rows. With `always`, so have JSON and CSV."""
+        if "limit" in self.arguments or not (always or self.output is Output.table):
             self.show(self.rows(), line, empty)
             return
         rows = list(self.rows(limit=most + 1))
@@ -99,9 +75,7 @@ class Invocation:
 
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(escape(printable(label)), total=None)
-            self.connection.advance = lambda done, total: bar.update(
-                task, completed=done, total=total
-            )
+            self.connection.advance = lambda done, of: bar.update(task, completed=done, total=of)
             yield
 
 
@@ -119,20 +93,20 @@ def only(*fields: str) -> TableLine:
     return lambda row: {field: row[field] for field in fields}
 
 
-def _plain_view(call: Invocation) -> None:
-    call.show(call.rows())
+def plain(line: TableLine = dict, empty: str = NOTHING) -> Callable[[Invocation], None]:
+    return lambda call: call.show(call.rows(), line, empty)
 
 
 def command_of(operation: type[Operation]) -> Callable[..., None]:
-    present, has_output = _VIEWS.get(operation, (_plain_view, True))
-    _, *further = inspect.signature(present).parameters.values()
+    present, has_output = _VIEWS.get(operation, (plain(), True))
+    _, *further = signature(present).parameters.values()
 
     def command(context: typer.Context, output: Output = Output.table, **typed: Any) -> None:
         if context.invoked_subcommand:
             return
         options = {one.name: typed.pop(one.name) for one in further}
         arguments = {name: value for name, value in typed.items() if value not in (None, [])}
-        with closing(context.obj.connect()) as connection:
+        with closing(context.obj.connect(say)) as connection:
             try:
                 present(Invocation(connection, operation, arguments, output), **options)
             except BadArgument as error:
@@ -147,33 +121,27 @@ def command_of(operation: type[Operation]) -> Callable[..., None]:
         *[_parameter("output", OutputOption, Output.table)] * has_output,
     ]
     command.__doc__ = operation.__doc__
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {one.name: one.annotation for one in parameters}
     return command
 
 
-def _parameter(name: str, annotation: Any, default: Any = ...) -> inspect.Parameter:
-    kind, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
-    return inspect.Parameter(
-        name, kind, annotation=annotation, default=empty if default is ... else default
-    )
+def _parameter(name: str, annotation: Any, default: Any = ...) -> Parameter:
+    default = Parameter.empty if default is ... else default
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
-def _declared(operation: type[Operation], name: str) -> inspect.Parameter:
+def _declared(operation: type[Operation], name: str) -> Parameter:
     """Values stay text, so that the command line understands what Python and HTTP do."""
     option, flag = operation.options[name], _spelling(operation, name)
+    both = [f"{flag}/--no-{flag[2:]}"] if option.default is True else []
+    flags = both or option.flags.split() or [flag]
     if isinstance(option.default, bool):
-        flags = [f"{flag}/--no-{flag[2:]}"] if option.default else option.flags.split() or [flag]
-        return _parameter(
-            name, Annotated[bool, typer.Option(*flags, help=option.help)], option.default
-        )
+        info = typer.Option(*flags, help=option.help)
+        return _parameter(name, Annotated[bool, info], option.default)
     shown = option.default if isinstance(option.default, str) else False
     how: Json = {"help": option.help, "metavar": _metavar(operation, name), "show_default": shown}
-    info = (
-        typer.Argument(**how)
-        if option.positional
-        else typer.Option(*option.flags.split() or [flag], **how)
-    )
+    info = typer.Argument(**how) if option.positional else typer.Option(*flags, **how)
     kind: Any = list[str] if option.default == () else str
     required = option.default is ... or name in operation.required_options
     return _parameter(name, Annotated[kind, info], ... if required else None)
@@ -182,9 +150,8 @@ def _declared(operation: type[Operation], name: str) -> inspect.Parameter:
 def _metavar(operation: type[Operation], name: str) -> str:
     option, (kind, _) = operation.options[name], operation.annotation(name)
     usual = next(word for pattern, word in METAVARS.items() if re.search(pattern, kind))
-    return option.metavar or (
-        name.upper() if option.positional else "FILE" if option.path else usual
-    )
+    usual = "FILE" if option.path else usual
+    return option.metavar or (name.upper() if option.positional else usual)
 
 
 def _spelling(operation: type[Operation], name: str) -> str:

@@ -4,13 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated
 
 import typer
+from typer import Option
 
 from pipeline.app.api import OPERATIONS
+from pipeline.app.client.address import SiteAddress
 from pipeline.cli import services, views  # noqa: F401 (the views register themselves)
-from pipeline.cli.commands import SiteAddress, command_of
+from pipeline.cli.commands import command_of
 from pipeline.cli.output import printable
 from pipeline.cli.process import log_as_a_command, tune_command
 from streams.errors import GridtideError
@@ -34,20 +35,13 @@ def _print_version(wanted: bool) -> None:
 
 def _options(
     context: typer.Context,
-    config: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="The configuration; by default ./config.yaml, if any."),
-    ] = None,
-    server: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            help="Ask a running site. Or set GRIDTIDE_SERVER; its token is GRIDTIDE_TOKEN.",
-        ),
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
+    config: str | None = Option(
+        None, metavar="FILE", help="The configuration; by default ./config.yaml, if any."
+    ),
+    server: str | None = Option(
+        None, metavar="URL", help="A running site. Or GRIDTIDE_SERVER; its token is GRIDTIDE_TOKEN."
+    ),
+    version: bool = Option(False, "--version", callback=_print_version, help="Show it and exit."),
 ) -> None:
     """Turn a site's accounting, fabric state and network tests into event streams, and answer
     from them: where a job should run, what fits, and what was used."""

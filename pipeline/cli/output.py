@@ -13,6 +13,7 @@ from pipeline.app.api.operation import Json
 from pipeline.site.units import format_moment, format_size
 
 ROWS_AT_ONCE = 5000
+NOTHING = "Nothing to show."
 
 # Names and messages come from users' files, and must not steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
@@ -42,7 +43,7 @@ def show(
     result: Iterable[Json] | Json,
     output: Output,
     line: Callable[[Json], Json] = dict,
-    empty: str = "Nothing to show.",
+    empty: str = NOTHING,
     zone: Callable[[], str] = lambda: "UTC",
 ) -> None:
     """Print rows, or one object. `line` turns a row into what a table shows of it.

@@ -18,9 +18,8 @@ class _Brief(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         error = record.exc_info[1] if record.exc_info else None
-        if not any(
-            name.startswith(CLIENT_LOGGERS) for name in (record.name, type(error).__module__)
-        ):
+        origins = record.name, type(error).__module__
+        if not any(name.startswith(CLIENT_LOGGERS) for name in origins):
             return True
         kind = record.pathname, record.lineno
         if record.created - self._said.get(kind, 0) < REPEAT_AFTER_S:

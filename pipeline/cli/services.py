@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Awaitable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
+from typer import Option
 
 from pipeline.cli.output import print_table, say
 from pipeline.cli.process import log_as_a_service, tune_workers
@@ -48,16 +49,9 @@ def _until_stopped(work: Awaitable[T]) -> T | None:
 
 def run(
     context: typer.Context,
-    only: Annotated[
-        str,
-        typer.Option(metavar="ROLE,...", help="Of sources, usage, health, rank, allocate and web."),
-    ] = "",
-    once: Annotated[
-        bool, typer.Option("--once", help="Exit when nothing is left to read or publish.")
-    ] = False,
-    skip_lost: Annotated[
-        bool, typer.Option("--skip-lost", help="Accept that unread events are gone, and go on.")
-    ] = False,
+    only: str = Option("", metavar="ROLE,...", help="sources,usage,health,rank,allocate,web"),
+    once: bool = Option(False, "--once", help="Exit when nothing is left to read or publish."),
+    skip_lost: bool = Option(False, "--skip-lost", help="Accept that unread events are gone."),
 ) -> None:
     """Run the producers, the consumers and the web server."""
     tune_workers()
@@ -77,16 +71,10 @@ def run(
 
 def agent(
     context: typer.Context,
-    port: Annotated[int | None, typer.Option(help="By default 7471; 0 takes a free one.")] = None,
-    listen: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Other than loopback needs nettest.key.")
-    ] = None,
-    peers: Annotated[
-        list[str] | None, typer.Option(metavar="HOSTS[:PORT]", help="Instead of nettest.peers.")
-    ] = None,
-    mqtt: Annotated[
-        bool, typer.Option("--mqtt", help="Also test some peers, and send the samples over MQTT.")
-    ] = False,
+    port: int | None = Option(None, help="By default 7471; 0 takes a free one."),
+    listen: str | None = Option(None, metavar="ADDRESS", help="Beyond loopback, set nettest.key."),
+    peers: list[str] | None = Option(None, metavar="HOSTS[:PORT]", help="Overrides nettest.peers."),
+    mqtt: bool = Option(False, "--mqtt", help="Also test some peers, and report over MQTT."),
 ) -> None:
     """Answer and run probes on this host, until stopped."""
     from pipeline.nettest.probes.agent import Agent
@@ -94,7 +82,7 @@ def agent(
     config, reporter = _config(context), None
     settings = config.nettest.replacing(port=port, listen=listen, peers=peers)
     if mqtt:
-        from pipeline.nettest.probes.reporter import report_over_mqtt
+        from pipeline.nettest.probes.sweep import report_over_mqtt
 
         if not config.mqtt.host or not settings.peers:
             raise BadConfig("--mqtt needs mqtt.host and nettest.peers")
@@ -106,10 +94,8 @@ def agent(
 
 def demo(
     context: typer.Context,
-    serve: Annotated[
-        bool, typer.Option(help="Then keep the site running, with its dashboard.")
-    ] = True,
-    folder: Annotated[Path, typer.Option(help="Where it keeps its data.")] = Path("gridtide-demo"),
+    serve: bool = Option(True, help="Then keep the site running, with its dashboard."),
+    folder: Path = Option("gridtide-demo", help="Where it keeps its data."),
 ) -> None:
     """Send a simulated site through the real pipeline. Your own data is not touched."""
     from pipeline.app import run
@@ -134,9 +120,8 @@ def demo(
 
             say("The site lives on until you press Ctrl-C.")
             log_as_a_service(own.log_format)
-            await run.serve(
-                site, run.ROLE_NAMES, [serve_web, lambda app: Simulation(app, folder).live()]
-            )
+            services = serve_web, lambda app: Simulation(app, folder).live()
+            await run.serve(site, run.ROLE_NAMES, services)
 
     with demo_folder(folder):
         _until_stopped(play())

@@ -62,20 +62,13 @@ def demo_folder(folder: Path) -> Iterator[None]:
 
 def demo_config(folder: Path, own: Config) -> Config:
     """Of the user's configuration, only how to serve is taken: never the log or the store."""
+
+    def hosts(of: Machine) -> dict[str, object]:
+        names = f"{of.name}[01-{of.size}]"
+        return {"names": names, "cpu": of.cores, "ram": f"{4 * of.cores}GiB", "gpus": of.gpus}
+
     settings = {
-        "clusters": {
-            machine.name: {
-                "hosts": [
-                    {
-                        "names": f"{machine.name}[01-{machine.size}]",
-                        "cpu": machine.cores,
-                        "ram": f"{4 * machine.cores}GiB",
-                        "gpus": machine.gpus,
-                    }
-                ]
-            }
-            for machine in MACHINES
-        },
+        "clusters": {machine.name: {"hosts": [hosts(machine)]} for machine in MACHINES},
         "allocation": {"budgets": [{"account": a, "granted": g} for a, g in BUDGETS.items()]},
     }
     text = yaml.safe_dump({"data_dir": "data"} | settings, default_flow_style=None, sort_keys=False)

@@ -66,46 +66,33 @@ class Simulation:
         yield Scene("It ends", "release first", [_only(released, "id", "status")])
 
         await self._dump(machine, unplugged=[host])
-        firing = [
-            _only(alert, "kind", "summary")
-            for alert in await AlertsQuery(status="firing").run(self._app)
-        ]
+        alerts = await AlertsQuery(status="firing").run(self._app)
+        firing = [_only(alert, "kind", "summary") for alert in alerts]
         yield Scene(f"The cable of {host} fails, and the next dump shows it", "alerts", firing)
         yield await self._ranking(f"The rank of {machine.name} falls")
         yield (await self._placement("The same request again", "second"))[0]
 
     async def live(self) -> None:
         """Jobs end, requests come and go, and now and then a cable fails or is mended."""
+        app, random = self._app, self._random
         for tick in count(1):
             await asyncio.sleep(TICK_S)
-            machine = self._random.choice(MACHINES)
+            machine = random.choice(MACHINES)
             await self._jobs(machine, [now_ms() // 1000], "latest")
             if tick % 2 == 0:
-                shape = {
-                    "count": self._random.randint(1, 6),
-                    "cpu": self._random.choice((8, 24, 48)),
-                }
-                account = self._random.choice(list(BUDGETS))
-                await submit(
-                    self._app, _request(f"job{tick}", **shape, account=account, lease_s=180)
-                )
+                shape = {"count": random.randint(1, 6), "cpu": random.choice((8, 24, 48))}
+                account = random.choice(list(BUDGETS))
+                await submit(app, _request(f"job{tick}", **shape, account=account, lease_s=180))
             if tick % 12 == 0:
-                await self._dump(
-                    machine, self._random.sample(machine.hosts, self._random.randint(0, 1))
-                )
+                await self._dump(machine, random.sample(machine.hosts, random.randint(0, 1)))
 
     async def _load_the_site(self) -> list[Row]:
-        now_s = now_ms() // 1000
-        rows = []
+        now_s, random, rows = now_ms() // 1000, self._random, []
         for machine in MACHINES:
-            ends_s = self._random.sample(
-                range(now_s - HISTORY_S, now_s), JOBS_PER_HOST * machine.size
-            )
+            ends_s = random.sample(range(now_s - HISTORY_S, now_s), JOBS_PER_HOST * machine.size)
             rows.append(await self._jobs(machine, sorted(ends_s), "history"))
             rows.append(await self._dump(machine, at_s=now_s - 3600))
-            replies = (
-                files.h2o_reply(machine, h, self._random, [SLOW_HOST]) for h in machine.hosts
-            )
+            replies = (files.h2o_reply(machine, h, random, [SLOW_HOST]) for h in machine.hosts)
             rows.append(await self._send(machine, "nettest.json", "\n".join(replies)))
         return [_only(row, "file", "format", "records") for row in rows]
 
@@ -127,26 +114,22 @@ class Simulation:
         notes: list[str] = []
         with path.open("rb") as file:
             upload = Upload(path.name, file, self._app.config, self._app.log, machine.name)
-            [summary] = await ingest(
-                replace(self._app, note=notes.append), upload, None, dry_run=False
-            )
+            noting = replace(self._app, note=notes.append)
+            [summary] = await ingest(noting, upload, None, dry_run=False)
         if summary.rejected:
             raise BadInput(notes[0])
         return summary
 
     async def _ranking(self, title: str) -> Scene:
-        rows = await RankQuery(explain=True).run(self._app)
-        return Scene(
-            title, "rank --explain", [_only(row, "ce", "rank", "estimate") for row in rows]
-        )
+        ces = await RankQuery(explain=True).run(self._app)
+        return Scene(title, "rank --explain", [_only(ce, "ce", "rank", "estimate") for ce in ces])
 
     async def _placement(self, title: str, id_: str) -> tuple[Scene, Decision]:
         answer = await submit(self._app, _request(id_, count=4, cpu=48, account="astro"))
         hosts = fold_hosts(placement.host for placement in answer.placements)
         command = f"allocate {id_} --count 4 --cpu 48 --ram 32GiB --time 2h --account astro"
-        return Scene(
-            title, command, [_only(answer, "id", "status", "ce") | {"hosts": hosts}]
-        ), answer
+        row = _only(answer, "id", "status", "ce") | {"hosts": hosts}
+        return Scene(title, command, [row]), answer
 
 
 def _request(id_: str, **fields: Any) -> Request:

@@ -8,15 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.fabric.events import (
-    MAX_NAMED,
-    PART_SIZE,
-    Details,
-    FabricRecord,
-    LinkChange,
-    NodeChange,
-    ends_of,
-)
+from pipeline.fabric import events
 from pipeline.fabric.parts import Ends, Link, Node, Port, gbps, host_in
 from pipeline.fabric.regions import outages_after, region_changes
 from pipeline.fabric.topology import FALLS_KEPT, Topology
@@ -48,7 +40,7 @@ class Observation:
     """It may add to what is known, and take nothing away."""
 
 
-def compare(fabric: str, known: Topology, seen: Observation) -> list[FabricRecord]:
+def compare(fabric: str, known: Topology, seen: Observation) -> list[events.FabricRecord]:
     """Bring `known` up to date, and return the records that do the same for every reader.
 
     A region is lost first and regained last, so that a reader who has only some of the records
@@ -64,9 +56,9 @@ class _Comparison:
         self.stamp: dict[str, Any] = {"fabric": fabric, "at_ms": seen.at_ms}
         self.answered = {node.guid for node in seen.nodes}.union(seen.whole)
         self.added = {node.guid: node for node in seen.nodes if node.guid not in known.nodes}
-        self.records: list[FabricRecord] = []
+        self.records: list[events.FabricRecord] = []
 
-    def run(self) -> list[FabricRecord]:
+    def run(self) -> list[events.FabricRecord]:
         known = self.known
         up = {link[:2]: link for link in self.seen.links if self._has_nodes(link)}
         new = [up[ends] for ends in sorted(up.keys() - known.links.keys())]
@@ -88,7 +80,7 @@ class _Comparison:
             self._link_down(known.links[ends])
         self._flaps()
 
-        changes = [r for r in self.records if isinstance(r, LinkChange)]
+        changes = [r for r in self.records if isinstance(r, events.LinkChange)]
         recabled = any(self._switches(c.a.guid, c.b.guid) for c in changes)
         silent = self._silent_nodes()
         outages = outages_after(known, self.answered, silent, recabled, self.seen.cut_short)
@@ -97,7 +89,7 @@ class _Comparison:
             known.apply(region)
         return [*lost, *(with_hosts(known, record) for record in self.records), *regained]
 
-    def _add(self, record: FabricRecord) -> None:
+    def _add(self, record: events.FabricRecord) -> None:
         self.known.apply(record)
         self.records.append(record)
 
@@ -185,8 +177,8 @@ class _Comparison:
             details = {name: getattr(node, name) or getattr(old, name) for name in _DETAILS}
             if (merged := old._replace(**details)) != old:
                 updated.append(merged)
-        for start in range(0, len(updated), PART_SIZE):
-            self._add(Details(**self.stamp, nodes=updated[start : start + PART_SIZE]))
+        for start in range(0, len(updated), events.PART_SIZE):
+            self._add(events.Details(**self.stamp, nodes=updated[start : start + events.PART_SIZE]))
 
     def _node_differs(self, node: Node) -> bool:
         old = self.known.nodes.get(node.guid)
@@ -234,8 +226,8 @@ class _Comparison:
 _DETAILS = ("ports", "lid", "vendor_id", "device_id")
 
 
-def node_change(kind: Any, node: Node, stamp: Mapping[str, Any]) -> NodeChange:
-    return NodeChange(
+def node_change(kind: Any, node: Node, stamp: Mapping[str, Any]) -> events.NodeChange:
+    return events.NodeChange(
         **stamp,
         kind=kind,
         guid=node.guid,
@@ -247,8 +239,8 @@ def node_change(kind: Any, node: Node, stamp: Mapping[str, Any]) -> NodeChange:
 
 def link_change(
     kind: Any, known: Topology, link: Link, stamp: Mapping[str, Any], was: Ends | None = None
-) -> LinkChange:
-    return LinkChange(
+) -> events.LinkChange:
+    return events.LinkChange(
         **stamp,
         kind=kind,
         a=known.end(link.a),
@@ -259,14 +251,14 @@ def link_change(
     )
 
 
-def with_hosts(known: Topology, record: FabricRecord) -> FabricRecord:
+def with_hosts(known: Topology, record: events.FabricRecord) -> events.FabricRecord:
     """Name the hosts behind a change. This waits until the shape has settled: that is costly."""
-    if isinstance(record, LinkChange):
-        ends = ends_of(record.a, record.b)
+    if isinstance(record, events.LinkChange):
+        ends = events.ends_of(record.a, record.b)
         a, b = known.cable(ends)
-        hosts = sorted(known.tree.behind(ends))[:MAX_NAMED]
+        hosts = sorted(known.tree.behind(ends))[: events.MAX_NAMED]
         return record.model_copy(update={"a": a, "b": b, "hosts": hosts})
-    if isinstance(record, NodeChange) and record.kind != "node_removed":
-        hosts = sorted(known.tree.under(record.guid))[:MAX_NAMED]
+    if isinstance(record, events.NodeChange) and record.kind != "node_removed":
+        hosts = sorted(known.tree.under(record.guid))[: events.MAX_NAMED]
         return record.model_copy(update={"hosts": hosts})
     return record

@@ -8,17 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from pipeline.fabric.events import (
-    PART_SIZE,
-    Checkpoint,
-    Details,
-    End,
-    FabricRecord,
-    LinkChange,
-    NodeChange,
-    RegionChange,
-    ends_of,
-)
+from pipeline.fabric import events
 from pipeline.fabric.parts import Ends, Link, Node, Outage, Port, host_in
 from pipeline.fabric.tree import Tree, components
 
@@ -33,7 +23,7 @@ class Topology:
         """Digests of the dumps that have that time."""
         self.checkpoints = 0
         self.since_checkpoint = 0
-        self._parts: list[Checkpoint] = []
+        self._parts: list[events.Checkpoint] = []
         self.reset((), ())
 
     def reset(self, nodes: Iterable[Node], links: Iterable[Link]) -> None:
@@ -72,10 +62,10 @@ class Topology:
     def name(self, guid: str) -> str:
         return self.nodes[guid].name if guid in self.nodes else guid
 
-    def end(self, port: Port) -> End:
-        return End(guid=port.guid, port=port.number, name=self.name(port.guid)[:255])
+    def end(self, port: Port) -> events.End:
+        return events.End(guid=port.guid, port=port.number, name=self.name(port.guid)[:255])
 
-    def cable(self, ends: Ends) -> tuple[End, End]:
+    def cable(self, ends: Ends) -> tuple[events.End, events.End]:
         """Both ends, the one nearer the hosts first."""
         a, b = self.tree.lower_first(ends)
         return self.end(a), self.end(b)
@@ -99,39 +89,39 @@ class Topology:
             "unreachable": len(self.unreachable),
         }
 
-    def checkpoint(self, fabric: str) -> list[Checkpoint]:
+    def checkpoint(self, fabric: str) -> list[events.Checkpoint]:
         nodes, links = sorted(self.nodes.values()), [self.links[e] for e in sorted(self.links)]
         unreachable = sorted(self.unreachable.items())
-        starts = range(0, max(len(nodes), len(links), 1), PART_SIZE)
+        starts = range(0, max(len(nodes), len(links), 1), events.PART_SIZE)
         return [
-            Checkpoint.model_construct(
+            events.Checkpoint.model_construct(
                 fabric=fabric,
                 at_ms=self.at_ms or 0,
                 part=part,
                 parts=len(starts),
-                nodes=nodes[start : start + PART_SIZE],
-                links=links[start : start + PART_SIZE],
-                unreachable=unreachable[start : start + PART_SIZE],
+                nodes=nodes[start : start + events.PART_SIZE],
+                links=links[start : start + events.PART_SIZE],
+                unreachable=unreachable[start : start + events.PART_SIZE],
                 dumps=self.dumps,
             )
             for part, start in enumerate(starts)
         ]
 
-    def apply(self, record: FabricRecord) -> None:
+    def apply(self, record: events.FabricRecord) -> None:
         match record:
-            case Checkpoint():
+            case events.Checkpoint():
                 if not self._take_part(record):
                     return
-            case LinkChange():
+            case events.LinkChange():
                 self._change_link(record)
-            case NodeChange():
+            case events.NodeChange():
                 self._change_node(record)
-            case RegionChange():
+            case events.RegionChange():
                 for guid in filter(self.nodes.__contains__, record.nodes):
                     self.unreachable.pop(guid, None)
                     if record.kind == "region_unreachable":
                         self.unreachable[guid] = record.cause or "silent"
-            case Details():
+            case events.Details():
                 for node in record.nodes:
                     if known := self.nodes.get(node.guid):
                         self.nodes[node.guid] = node._replace(
@@ -139,14 +129,16 @@ class Topology:
                         )
             case _:
                 return  # A host's own report is evidence about its health, not about cables.
-        if isinstance(record, Checkpoint | Details) and record.dumps:
+        if isinstance(record, events.Checkpoint | events.Details) and record.dumps:
             self.dumps = record.dumps
-        elif record.at_ms != self.at_ms or isinstance(record, Checkpoint):
+        elif record.at_ms != self.at_ms or isinstance(record, events.Checkpoint):
             self.dumps = []
         self.at_ms = record.at_ms
-        self.since_checkpoint = 0 if isinstance(record, Checkpoint) else self.since_checkpoint + 1
+        self.since_checkpoint = (
+            0 if isinstance(record, events.Checkpoint) else self.since_checkpoint + 1
+        )
 
-    def _take_part(self, part: Checkpoint) -> bool:
+    def _take_part(self, part: events.Checkpoint) -> bool:
         """Whether this part completed a checkpoint. One that was broken off changes nothing."""
         if part.part == 0:
             self._parts = []
@@ -161,9 +153,9 @@ class Topology:
         self.unreachable = {g: why for p in parts for g, why in p.unreachable if g in self.nodes}
         return True
 
-    def _change_link(self, change: LinkChange) -> None:
-        ends = ends_of(change.a, change.b)
-        if change.was and (was := ends_of(*change.was)) in self.links:
+    def _change_link(self, change: events.LinkChange) -> None:
+        ends = events.ends_of(change.a, change.b)
+        if change.was and (was := events.ends_of(*change.was)) in self.links:
             self._drop(was)
         known = self.links.get(ends)
         if change.kind == "link_removed":
@@ -187,7 +179,7 @@ class Topology:
                 link = link._replace(up=True)
         self._put(link)
 
-    def _change_node(self, change: NodeChange) -> None:
+    def _change_node(self, change: events.NodeChange) -> None:
         known = self.nodes.get(change.guid)
         if change.kind == "node_removed":
             for link in list(self.links_of(change.guid)):

@@ -5,14 +5,7 @@ from collections.abc import Callable
 from math import fsum
 from typing import NamedTuple
 
-from pipeline.fabric.events import (
-    Change,
-    FabricRecord,
-    LinkChange,
-    NodeChange,
-    PortChange,
-    RegionChange,
-)
+from pipeline.fabric import events
 from pipeline.fabric.parts import Link, Port, gbps
 from pipeline.fabric.tree import Tree
 from pipeline.health.events import HostStatus
@@ -60,9 +53,9 @@ class Conditions:
         self._stale: set[str] = set()
         self._trunks_stale = False
 
-    def take(self, record: FabricRecord, encoded: bytes) -> bool:
+    def take(self, record: events.FabricRecord, encoded: bytes) -> bool:
         """Apply a record, and say whether it is a change worth listing."""
-        if isinstance(record, PortChange):
+        if isinstance(record, events.PortChange):
             port = Port(record.guid, record.port)
             self._drop_report(port)
             changed = self.stored.report(record)
@@ -72,15 +65,15 @@ class Conditions:
         for port in self.stored.take(record, encoded):
             self._drop_report(port)
         self._notice(record)
-        return isinstance(record, Change)
+        return isinstance(record, events.Change)
 
-    def _notice(self, record: FabricRecord) -> None:
+    def _notice(self, record: events.FabricRecord) -> None:
         match record:
-            case LinkChange():
+            case events.LinkChange():
                 guids = [record.a.guid, record.b.guid]
-            case NodeChange():
+            case events.NodeChange():
                 guids = [record.guid, *self.stored.topology.peers_of(record.guid)]
-            case RegionChange():
+            case events.RegionChange():
                 guids = record.nodes
                 self._trunks_stale = True
             case _:

@@ -6,15 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from pipeline.fabric.events import (
-    CHANGES,
-    Checkpoint,
-    FabricRecord,
-    LinkChange,
-    NodeChange,
-    PortChange,
-    ends_of,
-)
+from pipeline.fabric import events
 from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology
 from pipeline.health.tables import LOCAL_PORTS, RECORDS
@@ -36,7 +28,7 @@ class StoredFabric:
         self._records = KeyedState[int, bytes](RECORDS, keep=lambda event: False)
         stored = sa.select(RECORDS).where(RECORDS.c.fabric == name).order_by(RECORDS.c.number)
         for _, number, event in db.execute(stored):
-            self._fold(number, CHANGES.decode(event))
+            self._fold(number, events.CHANGES.decode(event))
         self._obsolete_before = None
         reports = db.execute(sa.select(LOCAL_PORTS).where(LOCAL_PORTS.c.fabric == name))
         ports = ((Port(guid, number), LocalPort(*report)) for _, guid, number, *report in reports)
@@ -48,25 +40,25 @@ class StoredFabric:
     def local_ports(self, guid: str) -> Collection[Port]:
         return self._ports_of.get(guid, ())
 
-    def take(self, record: FabricRecord, encoded: bytes) -> Collection[Port]:
+    def take(self, record: events.FabricRecord, encoded: bytes) -> Collection[Port]:
         """Apply a record. Return the ports whose reports it ends."""
         self._fold(self._number + 1, record)
         self._records.put(self._number, encoded)
         ports: Collection[Port] = ()
-        if isinstance(record, NodeChange) and record.kind == "node_removed":
+        if isinstance(record, events.NodeChange) and record.kind == "node_removed":
             ports = list(self.local_ports(record.guid))
-        elif isinstance(record, LinkChange) and record.kind in ("link_up", "link_moved"):
-            for port in ends_of(record.a, record.b):
+        elif isinstance(record, events.LinkChange) and record.kind in ("link_up", "link_moved"):
+            for port in events.ends_of(record.a, record.b):
                 if port in self.local:
                     self._set(port, self.local[port]._replace(up=True))
-        elif isinstance(record, LinkChange) and record.kind == "link_removed":
-            ports = [port for port in ends_of(record.a, record.b) if port in self.local]
+        elif isinstance(record, events.LinkChange) and record.kind == "link_removed":
+            ports = [port for port in events.ends_of(record.a, record.b) if port in self.local]
         for port in ports:
             self.local.remove(port)
             self._ports_of[port.guid].discard(port)
         return ports
 
-    def report(self, change: PortChange) -> bool:
+    def report(self, change: events.PortChange) -> bool:
         """Take a host's word on its port, and say whether the port rose or fell.
 
         A port that has never been up is a spare, and no fault.
@@ -86,9 +78,9 @@ class StoredFabric:
             db.execute(sa.delete(RECORDS).where(RECORDS.c.fabric == self.name, obsolete))
             self._obsolete_before = None
 
-    def _fold(self, number: int, record: FabricRecord) -> None:
+    def _fold(self, number: int, record: events.FabricRecord) -> None:
         self._number = number
-        if isinstance(record, Checkpoint) and record.part == 0:
+        if isinstance(record, events.Checkpoint) and record.part == 0:
             self._checkpoint_start = number
         checkpoints = self.topology.checkpoints
         self.topology.apply(record)

@@ -134,9 +134,7 @@ class NetworkWatch:
         for source, target, _, cost in matrices[min(kinds, key=_preference)].values():
             other = source + target - number
             costs[other] = max(cost, costs.get(other, cost))
-        return {
-            self._hosts[n]: significant(blame.value_of(metric, cost)) for n, cost in costs.items()
-        }
+        return {self._hosts[n]: significant(blame.value_of(metric, c)) for n, c in costs.items()}
 
     def _place(self, series: Mapping[str, Any], kinds: set[blame.Kind], touched: set[int]) -> None:
         """Put a series' latest sample in its matrices, and note what that changes."""

@@ -6,6 +6,7 @@ import os
 import secrets
 import struct
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
@@ -33,11 +34,11 @@ HEADERS = {
 }
 
 
+@dataclass
 class Guard:
-    def __init__(self, inner: ASGIApp, settings: WebSettings, *, loopback: bool) -> None:
-        self._inner = inner
-        self._settings = settings
-        self._loopback = loopback
+    inner: ASGIApp
+    settings: WebSettings
+    loopback: bool
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -48,10 +49,10 @@ class Guard:
         headers = Headers(scope=scope)
         scope["trusted"] = self._has_token(headers)
         objection = self._objection(scope, headers)
-        await (refusal(*objection) if objection else self._inner)(scope, receive, send_with_headers)
+        await (refusal(*objection) if objection else self.inner)(scope, receive, send_with_headers)
 
     def _objection(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
-        if self._loopback:
+        if self.loopback:
             # Any page that the operator opens can send requests to loopback, or resolve to it.
             host = headers.get("host", "")
             if not self._is_own(host):
@@ -69,19 +70,17 @@ class Guard:
             parts = urlsplit(f"//{host}")
             if parts.netloc != host or "@" in host or not parts.hostname:
                 return False
-            named = parts.hostname in ("localhost", self._settings.host.lower())
+            named = parts.hostname in ("localhost", self.settings.host.lower())
             return named or ipaddress.ip_address(parts.hostname).is_loopback
         except ValueError:
             return False
 
     def _has_token(self, headers: Headers) -> bool:
-        if not (token := self._settings.token):
+        if not (token := self.settings.token):
             return True
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        expected = token.get_secret_value().encode()
-        return scheme.lower() == "bearer" and secrets.compare_digest(
-            given.encode("latin-1"), expected
-        )
+        same = secrets.compare_digest(given.encode("latin-1"), token.get_secret_value().encode())
+        return scheme.lower() == "bearer" and same
 
 
 def admit(request: Request, operation: type[Operation]) -> None:
@@ -100,9 +99,8 @@ def _owner_of(client: tuple[str, int], server: tuple[str, int]) -> int | None:
 
     def spelt(host: str, port: int, prefix: bytes) -> str:
         packed = prefix + ipaddress.ip_address(host).packed
-        return (
-            "".join(f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed)) + f":{port:04X}"
-        )
+        words = (f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed))
+        return f"{''.join(words)}:{port:04X}"
 
     for table, prefix in ("tcp", b""), ("tcp6", b""), ("tcp6", bytes(10) + b"\xff\xff"):
         ends = [spelt(*client, prefix), spelt(*server, prefix)]

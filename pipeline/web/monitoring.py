@@ -70,26 +70,17 @@ async def metrics(app: Served) -> Response:
 
 async def _measure(app: App, gauges: Gauges) -> None:
     parts = as_json(await pipeline_status(app))
-    consumers, sources, dead = (
-        [
-            row | {kind: row["name"], "up": row["state"] == "ok"}
-            for row in parts
-            if row["kind"] == kind
-        ]
-        for kind in ("consumer", "source", "dead_letters")
-    )
+    parts = [row | {row["kind"]: row["name"], "up": row["state"] == "ok"} for row in parts]
+    kinds = "consumer", "source", "dead_letters"
+    consumers, sources, dead = ([row for row in parts if kind in row] for kind in kinds)
     gauges.add("consumer_lag", "Events not yet read", ["consumer"], consumers, "lag")
     gauges.add("consumer_age_seconds", "Since its last batch", ["consumer"], consumers, "age_s")
     gauges.add("source_up", "Whether it works and is not quiet", ["source"], sources, "up")
     gauges.add("source_age_seconds", "Since it last had events", ["source"], sources, "age_s")
     gauges.add("dead_letters", "Rejected records that nobody has dealt with", (), dead, "count")
 
-    firing = [
-        alert | {"firing": 1} for alert in as_json(await AlertsQuery(status="firing").run(app))
-    ]
-    gauges.add(
-        "alert_firing", "An alert that is firing", ["id", "kind", "summary"], firing, "firing"
-    )
+    firing = [dict(alert, on=1) for alert in await AlertsQuery(status="firing").run(app)]
+    gauges.add("alert_firing", "An alert that is firing", ["id", "kind", "summary"], firing, "on")
     counts = await app.query("health", host_counts, app.config)
     gauges.add("hosts", "Hosts by their health", ["cluster", "status"], counts, "hosts")
     best = as_json(await RankQuery(limit=RANKED_CES).run(app))

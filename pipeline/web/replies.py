@@ -44,9 +44,8 @@ def refusal(status: int, reason: str) -> Response:
 
 
 async def _ours(_request: Request, error: errors.GridtideError) -> Response:
-    return reply(
-        error.as_json(), next(s for kind, s in STATUSES.items() if isinstance(error, kind))
-    )
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return reply(error.as_json(), status)
 
 
 async def _invalid(_request: Request, error: RequestValidationError) -> Response:

@@ -22,7 +22,8 @@ from pipeline.web.replies import Served, reply
 from streams.errors import BadArgument
 
 DEFAULT_PAGE, MAX_PAGE = 1000, 10_000
-_FILE: Json = {"content": {"application/octet-stream": {}}}
+BYTES = "application/octet-stream"
+_FILE: Json = {"content": {BYTES: {}}}
 
 
 def router() -> APIRouter:
@@ -75,31 +76,26 @@ def _endpoint(operations: list[type[Operation]]) -> Callable[..., Awaitable[Resp
     async def endpoint(app: Served, request: Request) -> Response:
         operation = operations[0]
         admit(request, operation)
-        query = request.query_params
-        arguments: Json = {
-            key: _one_or_all(query.getlist(key)) for key in query
-        } | request.path_params
+        query = {key: request.query_params.getlist(key) for key in request.query_params}
+        arguments: Json = {key: each if each[1:] else each[0] for key, each in query.items()}
+        arguments |= request.path_params
         with ExitStack() as opened:
             file = opened.enter_context(TemporaryFile()) if operation.transfer else None
             if file and operation.transfer == "upload":
                 await read_body(request, file, operation)
             elif request.method == "POST":
-                arguments |= json_object(
-                    (await read_body(request, BytesIO(), operation)).read() or b"{}"
-                )
+                body = await read_body(request, BytesIO(), operation)
+                arguments |= json_object(body.read() or b"{}")
             if len(operations) > 1:
                 operation = _action(operations, arguments.pop("action", None))
-            asked = validated(
-                operation, operation.http_defaults | arguments, app.config.timezone, file
-            )
+            arguments = operation.http_defaults | arguments
+            asked = validated(operation, arguments, app.config.timezone, file)
             size = _page_size(asked) if isinstance(asked, Paged) else None
             notes: list[str] = []
             answering = replace(app, remote=True, note=notes.append).answer(asked)
             parts = [part async for part in answering]
             if file and operation.transfer == "download":
-                return StreamingResponse(
-                    pieces(file, opened.pop_all()), media_type="application/octet-stream"
-                )
+                return StreamingResponse(_pieces(file, opened.pop_all()), media_type=BYTES)
         answer = [row for part in parts for row in part] if operation.streams() else parts[0]
         headers = {"Gridtide-Notes": json.dumps([one[:200] for one in notes[:10]])} if notes else {}
         if isinstance(asked, Paged) and size and len(answer) > size:
@@ -112,10 +108,6 @@ def _endpoint(operations: list[type[Operation]]) -> Callable[..., Awaitable[Resp
         return reply(answer, 409 if refused else 200, headers)
 
     return endpoint
-
-
-def _one_or_all(values: list[str]) -> str | list[str]:
-    return values[0] if len(values) == 1 else values
 
 
 def _action(operations: list[type[Operation]], action: object) -> type[Operation]:
@@ -144,7 +136,7 @@ def json_object(text: bytes) -> Json:
     return arguments
 
 
-def pieces(file: BinaryIO, closing: ExitStack) -> Iterator[bytes]:
+def _pieces(file: BinaryIO, closing: ExitStack) -> Iterator[bytes]:
     with closing:
         file.seek(0)
         yield from iter(partial(file.read, 2**20), b"")

@@ -126,9 +126,7 @@ async def import_log(
 ) -> Counter[str]:
     """Copy a whole log into an empty one, rewriting the offsets that the journal names."""
     if header.width != log.partitions:
-        raise BadConfig(
-            f"kafka.partitions: the exported log has {header.width}, not {log.partitions}"
-        )
+        raise BadConfig(f"kafka.partitions: the export has {header.width}, not {log.partitions}")
     for topic in topics:
         if any(held.stop for held in await log.bounds(topic)):
             raise BadInput(

@@ -100,9 +100,7 @@ class Replay:
         watch: BatchObserver | None,
     ) -> None:
         await asyncio.to_thread(task.load)
-        async with Rerun(
-            self.log, task, use_recorded=settings is None, settings=settings, threads=self.threads
-        ) as rerun:
+        async with Rerun(self.log, task, settings is None, settings, self.threads) as rerun:
             async for outcome in rerun.run(until_ms=self.until_ms):
                 self._count(outcome, report)
                 if watch:
@@ -124,9 +122,8 @@ class Replay:
                 with live.read(self.spec.name) as db:
                     for theirs, ours, rerun in zip(self._tasks(live), tasks, reruns, strict=True):
                         unsent = theirs.load(db)
-                        async for _ in entries(
-                            self.log, theirs.journal, theirs.progress.batch, held[ours.partition]
-                        ):
+                        after, offsets = theirs.progress.batch, held[ours.partition]
+                        async for _ in entries(self.log, theirs.journal, after, offsets):
                             report.missing += 1
                         await self._reach(theirs, ours, rerun, report, patient=bool(unsent))
                     await asyncio.to_thread(self._compare_tables, db, report)
@@ -184,9 +181,8 @@ class Replay:
                     raise Difference(f"{where}, on {topic.name}", next(shown), next(shown), altered)
         if entry.outputs != outcome.repeated.outputs and not outcome.inputs_expired:
             summaries = (one.model_dump()["outputs"] for one in (entry, outcome.repeated))
-            raise Difference(
-                f"{where}, in its outputs' counts and digests", next(summaries), next(summaries)
-            )
+            where += ", in its outputs' counts and digests"
+            raise Difference(where, next(summaries), next(summaries))
 
     def _compare_tables(self, live: sa.Connection, report: ReplayReport) -> None:
         with self.store.read(self.spec.name) as ours:

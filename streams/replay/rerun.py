@@ -78,24 +78,19 @@ class Outcome:
     """The journal holds no later batch, so its outputs may not all have been published."""
 
 
+@dataclass
 class Rerun:
     """One task's replay. Use it as an asynchronous context manager."""
 
-    def __init__(
-        self,
-        log: Log,
-        task: Task,
-        *,
-        use_recorded: bool,
-        settings: dict[str, Any] | None = None,
-        threads: Executor | None = None,
-    ) -> None:
-        """With `use_recorded` it takes decisions as recorded. Given settings, it is a what-if."""
-        self._log = log
-        self.task = task
-        self._use_recorded = use_recorded
-        self._settings = settings
-        self._threads = threads
+    log: Log
+    task: Task
+    use_recorded: bool
+    """Take decisions as recorded."""
+    settings: dict[str, Any] | None = None
+    """Given these, it is a what-if."""
+    threads: Executor | None = None
+
+    def __post_init__(self) -> None:
         self._expired_until_ms = -1
         self._cursors: dict[tuple[Topic[Any], bool], Cursor] = {}
         self._last_recorded: dict[Topic[Any], tuple[int, list[bytes]]] = {}
@@ -114,8 +109,8 @@ class Rerun:
         """Run the batches that the task lacks, of those in the journal's offsets `held`."""
         task = self.task
         if held is None:
-            held = await task.journalled(self._log)
-        async with aclosing(entries(self._log, task.journal, task.progress.batch, held)) as journal:
+            held = await task.journalled(self.log)
+        async with aclosing(entries(self.log, task.journal, task.progress.batch, held)) as journal:
             entry = await anext(journal, None)
             while entry and (until_ms is None or entry.at_ms <= until_ms):
                 if until_batch is not None and entry.batch > until_batch:
@@ -137,16 +132,16 @@ class Rerun:
     async def _cursor(self, topic: Topic[Any], *, output: bool) -> Cursor:
         if (topic, output) not in self._cursors:
             partition = self.task.partition if topic.partitioned else 0
-            held = (await self._log.bounds(topic))[partition]
-            self._cursors[topic, output] = Cursor(self._log, topic, partition, held)
+            held = (await self.log.bounds(topic))[partition]
+            self._cursors[topic, output] = Cursor(self.log, topic, partition, held)
         return self._cursors[topic, output]
 
     async def _step(self, entry: JournalEntry, *, last: bool) -> Outcome:
         task = self.task
         fetched = await self._inputs(entry)
         inputs_expired = entry.at_ms <= self._expired_until_ms
-        as_recorded = task.spec.decides and (self._use_recorded or inputs_expired)
-        settings = next(s for s in (self._settings, entry.settings, task.settings) if s is not None)
+        as_recorded = task.spec.decides and (self.use_recorded or inputs_expired)
+        settings = next(s for s in (self.settings, entry.settings, task.settings) if s is not None)
         work = BatchInput(
             fetched,
             entry.inputs,
@@ -157,9 +152,9 @@ class Rerun:
             await self._decisions(entry) if as_recorded else None,
         )
         # The last batch's outputs wait in the outbox for the first live worker on this store.
-        outbox = last and self._settings is None
+        outbox = last and self.settings is None
         step = partial(task.step, work, outbox=outbox, again=entry)
-        repeated, batches = await asyncio.get_running_loop().run_in_executor(self._threads, step)
+        repeated, batches = await asyncio.get_running_loop().run_in_executor(self.threads, step)
         outputs = [records for records in batches if not is_journal(records.topic)]
         return Outcome(entry, repeated, outputs, task.progress.code, inputs_expired, last)
 
@@ -184,8 +179,7 @@ class Rerun:
         decisions = {}
         for topic in self.task.spec.decides:
             decisions[topic] = await self.recorded(entry, topic)
-            if (outputs := entry.outputs.get(topic.name)) and len(
-                decisions[topic]
-            ) < outputs.events:
+            outputs = entry.outputs.get(topic.name)
+            if outputs and len(decisions[topic]) < outputs.events:
                 return None
         return decisions

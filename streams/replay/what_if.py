@@ -8,6 +8,7 @@ from streams.topic import Event
 
 FactKey = tuple[str, str]
 """A fact's kind and subject."""
+FactValue = str | float | None
 
 
 class _Facts:
@@ -35,7 +36,7 @@ class _Facts:
 class Comparison:
     def __init__(self) -> None:
         self._recorded, self._other = _Facts(), _Facts()
-        self._found: dict[FactKey, tuple[int | None, str | float | None, str | float | None]] = {}
+        self._found: dict[FactKey, tuple[int | None, FactValue, FactValue]] = {}
 
     async def watch(self, rerun: Rerun, outcome: Outcome) -> None:
         """Keep, for each state, the last moment at which the two runs disagreed."""
@@ -49,9 +50,7 @@ class Comparison:
                 if old != new:
                     self._found[key] = entry.at_ms, old, new
 
-    def differences(
-        self,
-    ) -> list[tuple[str, str, int | None, str | float | None, str | float | None]]:
+    def differences(self) -> list[tuple[str, str, int | None, FactValue, FactValue]]:
         """Kind, subject, time, the recorded value and the other. Totals are compared at the end."""
         old, new = self._recorded.totals(), self._other.totals()
         for key in old.keys() | new.keys():

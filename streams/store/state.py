@@ -93,13 +93,8 @@ class ReadCache(Generic[M]):
             progress = Progress.model_validate_json(row.progress) if row else Progress()
             settings = row.settings if row else self._first_settings
             kept, self._kept = self._kept, None  # what was half updated is not kept
-            if (
-                kept
-                and kept[0] == settings
-                and (kept[1] == progress or kept[2].follow(db, progress))
-            ):
-                model = kept[2]
-            else:
+            model = kept[2] if kept and kept[0] == settings else None
+            if not (kept and model and (kept[1] == progress or model.follow(db, progress))):
                 model = self._model(settings, db, progress)
             self._kept = settings, progress, model
             return ask(model)

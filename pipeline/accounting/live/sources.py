@@ -23,12 +23,10 @@ def sources(settings: AccountingSettings, site: SiteConfig, kafka: KafkaSettings
         from pipeline.accounting.live.sacct import poll_sacct
 
         found.append(Source(poll.name, partial(poll_sacct, poll, site), poll.quiet_after))
-    for topic in settings.jobcomp:
+    for one in settings.jobcomp:
         from pipeline.accounting.live.jobcomp import read_jobcomp
 
-        if not (broker := topic.kafka or kafka).bootstrap_servers:
+        if not (broker := one.kafka or kafka).bootstrap_servers:
             raise BadConfig("accounting.jobcomp: name the broker in its kafka.bootstrap_servers")
-        found.append(
-            Source(topic.name, partial(read_jobcomp, topic, broker, site), topic.quiet_after)
-        )
+        found.append(Source(one.name, partial(read_jobcomp, one, broker, site), one.quiet_after))
     return found

@@ -85,9 +85,8 @@ class RebuildCommand(Command, command="rebuild"):
         from pipeline.accounting.usage.results import ZoneChange
 
         zone = app.config.timezone
-        stale = {
-            c: old for c, old in (await app.query("usage", cluster_zones)).items() if old != zone
-        }
+        zones = await app.query("usage", cluster_zones)
+        stale = {cluster: old for cluster, old in zones.items() if old != zone}
         await app.publish(JOBS.encode(Rebuild(cluster=c, timezone=zone) for c in stale))
         if stale and not app.embedded:
             app.note("Published; `gridtide run` adds it up again.")
@@ -101,12 +100,8 @@ class ApelExport(Command, command="export apel"):
     transfer = "download"
 
     month: Month | None = option("In UTC; by default the last whole one.", metavar="YYYY-MM")
-    to: Text | None = option(
-        "Overrides usage.apel.outgoing; needed with --server.", metavar="FOLDER"
-    )
-    messages: Some[Listed[results.ApelKind]] = option(
-        "Any of job, summary and sync.", "summary,sync"
-    )
+    to: Text | None = option("For usage.apel.outgoing; --server needs it.", metavar="FOLDER")
+    messages: Some[Listed[results.ApelKind]] = option("Of job, summary and sync.", "summary,sync")
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:
@@ -130,15 +125,12 @@ class ApelExport(Command, command="export apel"):
         if not (folder := self.to or apel.outgoing):
             raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
         month = self.month or (day_of(now_ms(), "UTC").replace(day=1) - ONE_DAY).replace(day=1)
-        rows = await app.query(
-            "usage", export_apel, apel, month, self.messages, str(folder), self.file
-        )
+        what = apel, month, self.messages
+        rows = await app.query("usage", export_apel, *what, str(folder), self.file)
         if not rows:
             app.note(f"No job ended in {month:%Y-%m}.")
         elif unknown := rows[0].jobs_without_cpu:
-            app.note(
-                f"The CPU time of {unknown:,} jobs is unknown; APEL needs a number, and is given 0."
-            )
+            app.note(f"The CPU time of {unknown:,} jobs is unknown; APEL needs one, and gets 0.")
         return rows
 
 

@@ -42,12 +42,8 @@ class AllocationCommand(Command):
 
 
 class WithTimes(AllocationCommand):
-    wall_s: Duration | None = option(
-        "The run time, like 90m, 1-12:00:00 or seconds.", flags="--time"
-    )
-    lease_s: Duration | None = option(
-        "It expires after this, unless it is renewed.", flags="--lease"
-    )
+    wall_s: Duration | None = option("The run time: 90m, 1-12:00:00 or seconds.", flags="--time")
+    lease_s: Duration | None = option("It expires after this, unless renewed.", flags="--lease")
 
 
 class WithAmounts(WithTimes):
@@ -101,9 +97,7 @@ class ResizeCommand(WithAmounts, command="resize"):
 class AllocationsQuery(Query, Paged, command="allocations"):
     """List allocations, the newest first."""
 
-    status: Listed[AllocationStatus] = option(
-        "Of placed, waiting, refused, released and expired.", ()
-    )
+    status: Listed[AllocationStatus] = option("Like placed,waiting,refused,released,expired.", ())
     account: Name | None = option("Only this account's.")
 
     async def run(self, app: App) -> list[AllocationState]:
@@ -144,16 +138,8 @@ class PackCommand(Command, command="pack"):
     transfer = "upload"
     uses_log = False
 
-    tasks: str = option(
-        "Tasks as JSON or .vbp; - is standard input.",
-        ...,
-        positional=True,
-        path=True,
-        metavar="FILE",
-    )
-    seconds: Annotated[float, Interval(ge=0, le=86_400)] = option(
-        "The most time to spend searching.", 1
-    )
+    tasks: str = option("A JSON or .vbp file; - is stdin.", ..., positional=True, path=True)
+    seconds: Annotated[float, Interval(ge=0, le=86_400)] = option("The longest it may search.", 1)
 
     @classmethod
     def on_client(cls, send: Send, arguments: Json) -> Any:

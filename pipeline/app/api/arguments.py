@@ -58,7 +58,5 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(_items)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_each)]
 Some = Annotated[T, AfterValidator(_some)]
 """A program's list that happens to be empty must not choose everything."""
-HostNames = Annotated[
-    Some[Several[str]], AfterValidator(lambda lists: expand_hosts(",".join(lists)))
-]
+HostNames = Annotated[Some[Several[str]], AfterValidator(lambda each: expand_hosts(",".join(each)))]
 BookedSize = Annotated[Size, BeforeValidator(_with_unit, json_schema_input_type=int | str)]

@@ -27,9 +27,7 @@ class IngestCommand(Command, command="ingest"):
     name: Text = option("The file's name, for messages.", "upload", hidden=True)
     format: Name | None = option("Needed only if it is not recognised.")
     cluster: Name | None = option("Overrides the file's own.")
-    timezone: Zone | None = option(
-        "For times without a zone; by default the cluster's.", metavar="ZONE"
-    )
+    timezone: Zone | None = option("For times without one; else the cluster's.", metavar="ZONE")
     columns: Several[str] = option("For sacct output without a header.", (), metavar="A,B,...")
     dry_run: bool = option("Show what would be loaded, and publish nothing.", False)
 

@@ -142,9 +142,7 @@ class ReplayCommand(Command, command="replay"):
     verify: bool = option("Decide again, and compare with what was recorded.", False)
     until: Moment | None = option("Stop at this moment.")
     into: str | None = option("Build a store beside the live one.", metavar="FOLDER_OR_URL")
-    what_if: Path | None = option(
-        "Report what this configuration would have changed.", metavar="FILE"
-    )
+    what_if: Path | None = option("Report what this file would have changed.", metavar="FILE")
 
     async def run(self, app: App) -> list[Replayed] | list[WhatIfDifference]:
         from pipeline.app import replay

@@ -63,9 +63,7 @@ def validated(
     operation: type[Declared], arguments: Mapping[str, Any], zone: str, file: BinaryIO | None = None
 ) -> Declared:
     """Null is the same as not given."""
-    defaults = {
-        n: one.default for n, one in operation.options.items() if isinstance(one.default, str)
-    }
+    defaults = {n: o.default for n, o in operation.options.items() if isinstance(o.default, str)}
     try:
         given = defaults | _by_own_names(operation, arguments)
         values = dict(model_of(operation).model_validate(given, context={"timezone": zone}))
@@ -80,9 +78,7 @@ def validated(
 
 def _by_own_names(operation: type[Operation], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Under an option's name a number means what it would on the command line."""
-    fields = {
-        flag[2:]: name for name, one in operation.options.items() for flag in one.flags.split()
-    }
+    fields = {flag[2:]: n for n, one in operation.options.items() for flag in one.flags.split()}
     renamed: dict[str, Any] = {}
     for key, value in arguments.items():
         if value is None:
@@ -102,8 +98,7 @@ def _reason(operation: type[Operation], fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         known = list(model_of(operation).model_fields)
         nearest = difflib.get_close_matches(str(fault["loc"][0])[:80].lower(), known, 1)
-        hint = (
-            f"did you mean {nearest[0]}?" if nearest else f"it takes {', '.join(known) or 'none'}"
-        )
+        takes = ", ".join(known) or "none"
+        hint = f"did you mean {nearest[0]}?" if nearest else f"it takes {takes}"
         return f"{operation.command} has no such argument; {hint}"
     return fault["msg"].removeprefix("Value error, ")[:300]

@@ -35,9 +35,7 @@ def usage(call: Invocation) -> None:
             shown.discard("charge")  # it would only repeat the core-hours
 
     def line(row: Json) -> Json:
-        return keys(row) | {
-            title: figure for title, figure in _figures(row).items() if title in shown
-        }
+        return keys(row) | {title: one for title, one in _figures(row).items() if title in shown}
 
     call.show([keys(row) | row for row in rows], line, "No usage.")
 

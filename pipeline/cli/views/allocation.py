@@ -1,13 +1,12 @@
 """Allocations, budgets and packing."""
 
 from dataclasses import replace
-from typing import Annotated
 
 import typer
 
 from pipeline.app.api import allocation as api
 from pipeline.app.api.operation import Json
-from pipeline.cli.commands import Invocation, only, view
+from pipeline.cli.commands import Invocation, only, plain, view
 from pipeline.cli.output import Output, printable, say
 
 TABLE_ROWS = 100
@@ -32,8 +31,7 @@ def decision(call: Invocation) -> None:
 
 @view(api.AllocationsQuery)
 def allocations(
-    call: Invocation,
-    by_host: Annotated[bool, typer.Option("--by-host", help="The same as `host-loads`.")] = False,
+    call: Invocation, by_host: bool = typer.Option(False, "--by-host", help="As `host-loads`.")
 ) -> None:
     if not by_host:
         call.show_latest(TABLE_ROWS, _brief, "No allocations.", "newest")
@@ -53,9 +51,7 @@ def host_loads(call: Invocation) -> None:
     call.show(call.ask(), line, "No hosts are known.")
 
 
-@view(api.BudgetsQuery)
-def budgets(call: Invocation) -> None:
-    call.show(call.ask(), empty="No budgets: see `allocation.budgets`.")
+view(api.BudgetsQuery)(plain(empty="No budgets: see `allocation.budgets`."))
 
 
 @view(api.PackCommand)
@@ -71,11 +67,9 @@ def pack(call: Invocation) -> None:
 
 
 def _brief(row: Json) -> Json:
-    brief = {key: row[key] for key in ("id", "status", "ce")} | {
-        "hosts": _hosts(row["placements"]),
-        **{key: row[key] for key in ("count", "cpu", "ram_bytes")},
-    }
-    extras = {key: row[key] for key in ("gpus", "account", "expires_ms")}
+    hosts = {"hosts": _hosts(row["placements"])}
+    brief = only("id", "status", "ce", "hosts", "count", "cpu", "ram_bytes")(row | hosts)
+    extras = only("gpus", "account", "expires_ms")(row)
     if row["status"] == "released":
         del extras["expires_ms"]
     if row["down_hosts"]:

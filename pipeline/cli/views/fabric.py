@@ -7,7 +7,7 @@ import typer
 
 from pipeline.app.api import fabric as api
 from pipeline.app.api.operation import Json
-from pipeline.cli.commands import Invocation, only, view
+from pipeline.cli.commands import Invocation, only, plain, view
 from pipeline.cli.output import Output, say
 from pipeline.site.hostlists import fold_hosts
 
@@ -63,11 +63,6 @@ def impact(call: Invocation) -> None:
     call.show_latest(TABLE_ROWS, line, "No known job ran on a host during a fault.")
 
 
-@view(api.AcceptCommand)
-def accept(call: Invocation) -> None:
-    call.show(call.ask(), empty="Nothing is unplugged or slow.")
-
-
 @view(api.DiscoverCommand)
 def discover(call: Invocation) -> None:
     [found] = call.ask()
@@ -90,16 +85,14 @@ def counters(call: Invocation) -> None:
         errors = [f"{k} {n:,}{' (saturated)' * (k in stuck)}" for k, n in row["errors"].items()]
         place = {"node": row["node"] or row["guid"], "port": row["port"]}
         if "hour_ms" in row:
-            figures = (
-                only("hour_ms")(row) | place | only("sent_bytes", "received_bytes", "exact")(row)
-            )
+            figures = only("hour_ms", *place, "sent_bytes", "received_bytes", "exact")(row | place)
         else:
             rates = {f"{way}/s_bytes": row[f"{way}_bytes_per_s"] for way in ("send", "receive")}
             figures = place | {"at_ms": row["at_ms"]} | rates
         return figures | {"errors": errors or None}
 
     empty = "No port has counted anything. Quiet ports are not listed."
-    call.show_latest(SHOWN_PORTS, line, empty, "first", in_any_form=True)
+    call.show_latest(SHOWN_PORTS, line, empty, "first", always=True)
 
 
 @view(api.HostsQuery)
@@ -117,16 +110,12 @@ def hosts(call: Invocation) -> None:
 
     call.show(rows, line, "No hosts.")
     if call.output is Output.table and len(rows) > 1:
-        counts, order = (
-            Counter(row["status"] for row in rows),
-            ("healthy", "degraded", "down", "unknown"),
-        )
+        counts = Counter(row["status"] for row in rows)
+        order = "healthy", "degraded", "down", "unknown"
         say(", ".join(f"{counts[one]:,} {one}" for one in order if counts[one]))
     raise typer.Exit(1 if "hosts" in call.arguments and not rows else 0)
 
 
-@view(api.AlertsQuery)
-def alerts(call: Invocation) -> None:
-    call.show(
-        call.ask(), only("status", "since_ms", "resolved_ms", "kind", "summary"), "No alerts."
-    )
+view(api.AcceptCommand)(plain(empty="Nothing is unplugged or slow."))
+_alert = only("status", "since_ms", "resolved_ms", "kind", "summary")
+view(api.AlertsQuery)(plain(_alert, "No alerts."))

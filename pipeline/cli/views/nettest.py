@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from typing import Annotated
 
 import typer
 
@@ -52,9 +51,7 @@ def _failure(row: Json) -> str:
 @view(api.NettestQuery)
 def report(
     call: Invocation,
-    document: Annotated[
-        Document | None, typer.Option("--as", help="Print one origin's NetworkTestV3 document.")
-    ] = None,
+    document: Document | None = typer.Option(None, "--as", help="One origin's NetworkTestV3 JSON."),
 ) -> None:
     if document:
         replace(call, output=Output.json).show(h2o_document(call.ask()))

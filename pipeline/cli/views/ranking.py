@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Annotated
 
 import typer
 
@@ -11,20 +10,17 @@ from pipeline.app.api.operation import Json
 from pipeline.cli.commands import Invocation, view
 from pipeline.cli.output import Output, printable, say
 from pipeline.site.units import format_duration, format_size
+from streams.errors import BadArgument
 
 
 @view(api.RankQuery)
 def rank(
     call: Invocation,
-    glite: Annotated[
-        bool, typer.Option("--glite", help="Print as glite-wms-job-list-match --rank does.")
-    ] = False,
+    glite: bool = typer.Option(False, "--glite", help="Print as glite-wms-job-list-match does."),
 ) -> None:
     explain = call.arguments["explain"]
     if glite and (explain or call.output is not Output.table):
-        raise typer.BadParameter(
-            "it goes with neither --explain nor --output", param_hint="--glite"
-        )
+        raise BadArgument("glite", "it goes with neither --explain nor --output")
     api.read_job(call.arguments)  # once, since it may be standard input
     rows = call.ask()
     if glite:
@@ -73,11 +69,8 @@ def _why_none(rows: Sequence[Json], shown: bool) -> str:
     if not rows:
         return "No CE is known. Ingest an LDIF or sinfo file, or list hosts in config.yaml."
     unranked = sum(row["clause"].startswith("Rank = ") for row in rows)
-    verdict = (
-        f"Ranking error: {unranked:,} of the CEs meet the requirements, but none has a rank."
-        if unranked
-        else "No CE matches."
-    )
+    no_rank = f"Ranking error: {unranked:,} of the CEs meet the requirements, but none has a rank."
+    verdict = no_rank if unranked else "No CE matches."
     return verdict if shown else f"{verdict} --explain says why."
 
 
@@ -94,7 +87,6 @@ def _print_reasons(rows: Sequence[Json]) -> None:
 
 
 def _reasons(row: Json) -> list[tuple[str, str]]:
-
     lines = [("from", row["reason"]), ("response", row["estimate"])]
     if row["wait_bound_s"] is not None:
         wait, bound = (format_duration(row[key]) for key in ("predicted_wait_s", "wait_bound_s"))

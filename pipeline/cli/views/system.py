@@ -12,7 +12,7 @@ from pipeline.app.api import system as api
 from pipeline.app.api.files import Unreadable, name_of
 from pipeline.app.api.ingest import IngestCommand
 from pipeline.app.api.operation import Json
-from pipeline.cli.commands import Invocation, only, view
+from pipeline.cli.commands import Invocation, only, plain, view
 from pipeline.cli.output import Output, say
 from pipeline.site.units import format_duration
 
@@ -71,7 +71,7 @@ def tail(call: Invocation) -> None:
 @view(api.DeadLettersQuery)
 def dead_letters(call: Invocation) -> None:
     line = only("id", "at_ms", "origin", "reason")
-    call.show_latest(SHOWN_LETTERS, line, "There are no dead letters.", "newest", in_any_form=True)
+    call.show_latest(SHOWN_LETTERS, line, "There are no dead letters.", "newest", always=True)
 
 
 @view(api.ResendCommand, has_output=False)
@@ -89,9 +89,7 @@ def export_log(call: Invocation) -> None:
     say(f"Exported {call.ask():,} events.")
 
 
-@view(api.LogImport)
-def import_log(call: Invocation) -> None:
-    call.show(call.ask(), empty="The file holds no input events.")
+view(api.LogImport)(plain(empty="The file holds no input events."))
 
 
 @view(api.ReplayCommand)
