@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -25,10 +25,12 @@ class _Deferred(dict[str, Any]):
         source = ast.parse(inspect.getsource(sys.modules[module]))
         blocks = (node.body for node in source.body if isinstance(node, ast.If))
         imports = (node for block in blocks for node in block if isinstance(node, ast.ImportFrom))
-        self._origins = {alias.name: node.module for node in imports for alias in node.names}
+        self._origins = {
+            a.asname or a.name: f"{n.module}.{a.name}" for n in imports for a in n.names
+        }
 
     def __missing__(self, name: str) -> Any:
-        return getattr(import_module(str(self._origins[name])), name)
+        return resolve_name(self._origins[name])
 
 
 _deferred = cache(_Deferred)
