@@ -81,7 +81,7 @@ QUERY = '''
 class LongestQuery(Query, JobFilter, command="longest"):
     """Show the longest job."""
 
-    async def run(self, app: App) -> list[JobRecord]:
+    async def run(self, app: App) -> list[results.JobRecord]:
         from pipeline.accounting.usage.queries import latest_jobs
 
         jobs = await app.query("usage", lambda db: list(latest_jobs(db, self.selection)))

@@ -37,7 +37,7 @@ def faults(driver):
 
 
 def hours(driver, since_ms=None):
-    return as_json(driver.query(port_hours, None, None, since_ms, None, 100, 0))
+    return as_json(driver.query(port_hours, None, None, since_ms, None, slice(100)))
 
 
 def test_hours_sum_each_reading_once(each_store):

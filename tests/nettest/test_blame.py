@@ -57,7 +57,7 @@ class Bench:
         return [host for _, host in self.watch.slow_hosts] + paths
 
     def report(self):
-        return as_json(queries.report(self.db, {}, None, 0))
+        return as_json(queries.report(self.db, {}, slice(None)))
 
 
 def real_matrix(name):
