@@ -42,12 +42,14 @@ def list_files(pattern: Path) -> tuple[dict[Path, FileStat], dict[Path, FileStat
         named.update(each for each in inside if not _UNFINISHED.search(each.name))
     if len(named) > MAX_FILES:
         raise BadConfig(f"{pattern} has more than {MAX_FILES:,} files; narrow the pattern")
+    # Before the folders are listed, so that a file that is rotated meanwhile is not missed.
+    stamps = _stamps(named)
     near: set[Path] = set()
     for folder in {path.parent for path in named}:
         with suppress(OSError):
             near.update(folder.iterdir())
-    named |= {path for path in near - named if any(map(named.__contains__, _origins(path)))}
-    return _stamps(named), _stamps(near - named)
+    rotated = {path for path in near - named if any(map(named.__contains__, _origins(path)))}
+    return stamps | _stamps(rotated), _stamps(near - named - rotated)
 
 
 def _origins(path: Path) -> Iterable[Path]:

@@ -164,10 +164,8 @@ class _Follower:
             raise failure
 
     async def _save(self) -> None:
-        marks = sorted(self._earlier | set(self._marks.values()), reverse=True)[
-            : 2 * files.MAX_FILES
-        ]
-        await self._context.deliver(position=[list(mark) for mark in marks])
+        marks = sorted(self._earlier | set(self._marks.values()), reverse=True)
+        await self._context.deliver(position=[list(mark) for mark in marks[: 2 * files.MAX_FILES]])
         self._saved_at = monotonic()
 
     async def _read(self, path: Path, content: _Content, is_wanted: bool) -> bool:

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from streams.sources.files import list_files
 from testbed.services.servers import wait_for
 from tests.accounting.formats.samples import FILES, file_of, numbers, pbs
 
@@ -73,3 +76,18 @@ def test_a_file_of_no_known_format_does_not_stop_its_folder(site):
 def test_a_wrong_source_is_named_at_start(site, section, complaint):
     site.configure(accounting=section)
     assert complaint in site.run("run", "--once", status=2).stderr
+
+
+def test_a_file_that_is_rotated_while_its_folder_is_listed_is_not_missed(tmp_path, monkeypatch):
+    (path := tmp_path / "sacct.log").write_text("old")
+    inode, iterdir = path.stat().st_ino, Path.iterdir
+
+    def list_and_rotate(folder):
+        listed = list(iterdir(folder))
+        path.rename(tmp_path / "sacct.log.1")
+        path.write_text("new")
+        return listed
+
+    monkeypatch.setattr(Path, "iterdir", list_and_rotate)
+    wanted, _ = list_files(path)
+    assert inode in {stamp.inode for stamp in wanted.values()}
