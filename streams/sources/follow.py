@@ -99,6 +99,8 @@ class _Content:
         return self.stream.read(size)
 
     def mark(self, seen: int, offset: int, lines: int) -> Mark:
+        if len(self.head) < min(seen, WITNESS_BYTES):  # it has grown since it was opened
+            self.head = self.read(0, files.HEAD_BYTES)
         start = _digest(self.head[: min(seen, WITNESS_BYTES)])
         return Mark(seen, start, self._end(seen), offset, lines, self.inode)
 

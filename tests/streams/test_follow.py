@@ -71,6 +71,17 @@ async def test_only_new_and_complete_lines_are_handed_over(follower, path):
     assert await follower.look() == [(2, "two"), (3, "three")]
 
 
+async def test_a_new_file_that_grows_while_it_is_read_is_known_afterwards(follower, path):
+    async def grow_once(addition):
+        if not addition.lines_before:
+            append(path, "two\n")
+
+    append(path, "one\n")
+    await follower.look(grow_once)
+    append(path, "three\n")
+    assert await follower.look() == [(3, "three")]
+
+
 async def test_an_abandoned_last_line_is_handed_over_once_and_again_if_it_is_finished(
     follower, path
 ):
