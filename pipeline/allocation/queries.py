@@ -7,14 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.results import AllocationState, HostLoad
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALLOCATION_ROWS as ROWS
 from pipeline.allocation.tables import VIEW_ROWS
 from pipeline.bank.budgets import standing, to_micro
 from pipeline.bank.grants import Budget, Grant
-from pipeline.ranking.state.view import CeView
 from pipeline.site.results import Row
 from streams.store.progress import Progress
 from streams.store.state import ReadModel
@@ -49,6 +47,10 @@ class HostLoads(ReadModel):
     """For each host and resource: its capacity, what is allocated, used by others, and free."""
 
     def __init__(self, settings: Mapping[str, Any], db: sa.Connection, progress: Progress) -> None:
+        # They bring numpy, which the other queries do without.
+        from pipeline.allocation.ledger.allocations import Ledger
+        from pipeline.ranking.state.view import CeView
+
         self._view = CeView(AllocateConfig.model_validate(settings), db, VIEW_ROWS)
         self._hosts = Ledger(self._view, db).hosts
 

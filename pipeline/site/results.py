@@ -17,7 +17,7 @@ class Result(Event):
 def as_json(value: Any) -> Any:
     """An answer, which may be a list or an event, in plain values."""
     if isinstance(value, list):
-        return list(map(as_json, value))
+        return [one if type(one) is dict else as_json(one) for one in value]
     if isinstance(value, Result):
         return value.as_json()
     return value.model_dump(mode="json") if isinstance(value, Event) else value

@@ -41,7 +41,7 @@ async def _usage(app: App) -> object:
     if not latest:
         return {"days": [], "rows": []}
     zone = app.config.timezone
-    last = day_of(min(latest[0].ended_ms, now_ms()), zone)
+    last = day_of(min(latest[0]["ended_ms"], now_ms()), zone)
     days = [last - timedelta(back) for back in reversed(range(USAGE_DAYS))]
     usage = UsageQuery(by=("day", "cluster"), since=midnight_ms(days[0], zone))
     return {"days": days, "rows": await usage.run(app)}

@@ -83,9 +83,10 @@ class LongestQuery(Query, JobFilter, command="longest"):
 
     async def run(self, app: App) -> list[results.JobRecord]:
         from pipeline.accounting.usage.queries import latest_jobs
+        from pipeline.accounting.usage.results import JobRecord
 
         jobs = await app.query("usage", lambda db: list(latest_jobs(db, self.selection)))
-        return [max(jobs, key=lambda job: job.wall_s)]
+        return [JobRecord(**max(jobs, key=lambda job: job["wall_s"]))]
 
 
 class UsageQuery('''

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from pipeline.accounting.usage.results import JobExtent, JobRecord
+from pipeline.accounting.usage.results import JobExtent
 from pipeline.accounting.usage.tables import CLUSTERS, JOB_TABLE
 from pipeline.site.results import Row
 
@@ -88,8 +88,8 @@ def stream(db: sa.Connection, query: sa.Select[Any]) -> Iterator[Row]:
 
 def latest_jobs(
     db: sa.Connection, selection: Selection, page: slice = slice(None)
-) -> Generator[JobRecord, None, None]:
-    """The latest end first. Each cluster is read along its index, so nothing is sorted."""
+) -> Generator[Row, None, None]:
+    """As in `JobRecord`, the latest end first. Each cluster is read along its index."""
     query = sa.select(*RECORD).where(*selection.conditions()).limit(page.stop)
     query = query.order_by(_job.ended_ms.desc(), _job.job_id.desc())
     clusters = cluster_zones(db, selection.cluster)
@@ -97,7 +97,7 @@ def latest_jobs(
     jobs = heapq.merge(*each, key=itemgetter("ended_ms"), reverse=True)
     for job in islice(jobs, page.start, page.stop):
         job["extra"] = job["extra"] and orjson.loads(job["extra"])
-        yield JobRecord.model_validate(job)
+        yield job
 
 
 def extent(db: sa.Connection, selection: Selection) -> JobExtent:

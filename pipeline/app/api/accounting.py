@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pipeline.app.api.files import enqueue, name_of, replacing
 from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send, option
@@ -37,7 +37,8 @@ class JobsQuery(Query, JobFilter, Paged, command="jobs"):
         from pipeline.accounting.usage.queries import latest_jobs
 
         async for jobs in app.pages("usage", latest_jobs, self.selection, self.page):
-            yield jobs
+            # There may be millions, so they stay plain. A client makes the records of them.
+            yield cast("list[results.JobRecord]", jobs)
 
 
 class UsageQuery(Query, JobFilter, Paged, command="usage"):
@@ -130,7 +131,9 @@ class ApelExport(Command, command="export apel"):
         if not rows:
             app.note(f"No job ended in {month:%Y-%m}.")
         elif unknown := rows[0].jobs_without_cpu:
-            app.note(f"The CPU time of {unknown:,} jobs is unknown; APEL needs one, and gets 0.")
+            app.note(
+                f"The CPU time of {unknown:,} jobs is unknown; APEL needs a number, and is given 0."
+            )
         return rows
 
 
