@@ -16,7 +16,6 @@ from time import perf_counter, process_time
 import orjson
 
 from pipeline.allocation.events import REQUESTS
-from pipeline.app.wiring import ALLOCATE_CONSUMER
 from pipeline.health.events import HOST_HEALTH, HostHealth
 from pipeline.site.events import ALLOCATIONS
 from streams.log.protocols import scan
@@ -80,8 +79,8 @@ async def measure(title, site, options):
     requests = requests_of(options.requests, options.live)
     async with site.open() as app:
         await app.log.publish(HOST_HEALTH.encode(health))
-        await app.supervisor(ALLOCATE_CONSUMER).catch_up()
-        worker = asyncio.create_task(app.supervisor(ALLOCATE_CONSUMER).serve({}))
+        await app.supervisor("allocate").catch_up()
+        worker = asyncio.create_task(app.supervisor("allocate").serve({}))
         async with app.log.reader({(ALLOCATIONS, 0): 0}) as reader:
             await app.log.publish(ProducerBatch(REQUESTS, [b""], [b'{"id": "warm-up"}']))
             while not await reader.read(1, 1):
