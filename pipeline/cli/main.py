@@ -41,7 +41,7 @@ def _options(
     server: str | None = Option(
         None, metavar="URL", help="A running site. Or GRIDTIDE_SERVER; its token is GRIDTIDE_TOKEN."
     ),
-    version: bool = Option(False, "--version", callback=_print_version, help="Show it and exit."),
+    version: bool = Option(False, "--version", callback=_print_version, help="Show the version."),
 ) -> None:
     """Turn a site's accounting, fabric state and network tests into event streams, and answer
     from them: where a job should run, what fits, and what was used."""
