@@ -82,7 +82,7 @@ def agent(
     config, reporter = _config(context), None
     settings = config.nettest.replacing(port=port, listen=listen, peers=peers)
     if mqtt:
-        from pipeline.nettest.probes.sweep import report_over_mqtt
+        from pipeline.nettest.probes.reporter import report_over_mqtt
 
         if not config.mqtt.host or not settings.peers:
             raise BadConfig("--mqtt needs mqtt.host and nettest.peers")

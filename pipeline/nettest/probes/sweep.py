@@ -1,24 +1,18 @@
 """Drive agents through a set of tests, and turn their replies into samples."""
 
 import asyncio
-import logging
-import os
-import random
 import socket
 from collections.abc import Callable, Sequence
-from time import monotonic, sleep
 from typing import Any
 
 from pipeline.nettest.endpoints import expand_endpoints
-from pipeline.nettest.events import MAX_ERROR_CHARS, SAMPLES, Sample
+from pipeline.nettest.events import MAX_ERROR_CHARS, Sample
 from pipeline.nettest.figures import BCAST_REDUCE, GREETING, OWN_TOOL, PINGPONG, STREAM
 from pipeline.nettest.probes.schedule import rounds, slowness, worth_retesting
 from pipeline.nettest.probes.wire import ProbeReply, ProbeRequest, ask
 from pipeline.nettest.settings import NettestSettings
 from streams.clock import now_ms
-from streams.errors import BadArgument, GridtideError
-from streams.settings import MqttSettings
-from streams.sources.mqtt import publish
+from streams.errors import BadArgument
 
 HERE = "here"
 """As an origin: this process, which then must have nothing else to do."""
@@ -177,32 +171,3 @@ def participants(
         if more:
             raise BadArgument("origin", "name one agent")
     return agents, origin or (HERE if len(agents) == 1 else None)
-
-
-logger = logging.getLogger(__name__)
-
-PARTNERS = 8
-SPREAD = 0.1
-"""Agents that start together wait up to this share of the interval, so that few tests collide."""
-
-
-def report_over_mqtt(
-    settings: NettestSettings, mqtt: MqttSettings, cluster: str, every_s: float
-) -> None:
-    """Test the same few peers at each interval, for as long as the parent process lives."""
-    peers, parent = settings.endpoints(), os.getppid()
-    partners = random.Random(socket.gethostname()).sample(peers, min(PARTNERS, len(peers)))
-
-    async def test() -> None:
-        await publish(mqtt, SAMPLES.encode(await Sweep(settings, cluster).run(partners, HERE)))
-
-    due = monotonic() + random.uniform(0, SPREAD * every_s)
-    while os.getppid() == parent:
-        if monotonic() < due:
-            sleep(min(1, every_s))
-            continue
-        due = monotonic() + every_s
-        try:
-            asyncio.run(test())
-        except GridtideError as error:
-            logger.warning("these samples were not sent: %s", error)
