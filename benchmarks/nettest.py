@@ -16,11 +16,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.nettest.probes.wire import ProbeRequest, ask
 from streams.clock import now_ms
-from streams.runtime.store_check import lag
 from testbed.services.servers import free_port, listening, stop, wait_for
 from testbed.sites import GRIDTIDE, Site
 
@@ -36,10 +34,7 @@ def busy_pipeline(site):
     async def feed():
         async with site.open() as app:
             while not done.is_set():
-                if (
-                    sum(one.unread for one in await lag(app.log, app.store, HEALTH_CONSUMER))
-                    > 20_000
-                ):
+                if await app.unread("health") > 20_000:
                     await asyncio.sleep(0.05)
                     continue
                 at_ms = now_ms()
