@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 HOUR_MS = 3_600_000
 DAY_MS = 86_400_000
+SKEW_MS = 60_000
+"""How far the clocks of two workers may differ without the site's time being set back."""
 LATEST_MS = 7_258_118_400_000  # 2200-01-01
 
 

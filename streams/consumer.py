@@ -24,7 +24,11 @@ class Batch:
     version: int
     """The batch number, which state outputs carry as their `version`."""
     at_ms: int
-    """The time, which never runs backwards."""
+    """The time. It runs backwards only when the clock is set back by more than `SKEW_MS`."""
+    set_back: bool
+    """Whether that has just happened, so that times in the tables may lie in the future."""
+    rules: int
+    """The revision of the consumer's rules that holds. In a replay it is the recorded one."""
     caught_up: bool
     """Whether this batch reaches the end of every input."""
     reconfigured: bool
@@ -124,6 +128,8 @@ class ConsumerSpec:
     """`MODULE:CLASS` of the consumer, which is made from its settings and its tables."""
     decides: tuple[Topic[Any], ...] = ()
     """The outputs that a lost store takes as recorded."""
+    rules: int = 1
+    """Raise it when the same events must give other results, but old batches their old ones."""
     max_batch: int = 5000
     rest_s: float = 0
     """How long a serving worker that has caught up lets events gather before its next batch."""

@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streams.clock import now_ms
+from streams.clock import SKEW_MS, now_ms
 from streams.errors import Damaged, GridtideError
 from streams.log.protocols import Group, Log, LogReader, TopicPartition, scan
 from streams.replay.rerun import Rerun
@@ -44,9 +44,9 @@ class Worker:
 
     def due(self) -> bool:
         """Whether the consumer is owed a batch even without events."""
-        deadline_ms = self.task.progress.deadline_ms
-        passed = deadline_ms is not None and deadline_ms <= now_ms()
-        return passed or self.task.settings != self.settings
+        progress, now = self.task.progress, now_ms()
+        passed = progress.deadline_ms is not None and progress.deadline_ms <= now
+        return passed or now < progress.at_ms - SKEW_MS or self.task.settings != self.settings
 
     async def reached(self, until: Bounds) -> bool:
         """Whether the store shows that some worker has dealt with all within these bounds."""

@@ -46,6 +46,8 @@ class JournalEntry(Event):
     """The consumer's settings, when they change."""
     code: str | None = None
     """The version of the code, when it changes."""
+    rules: int = 1
+    """The revision of the consumer's rules."""
 
 
 JOURNAL = Topic[JournalEntry](

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from streams.clock import SKEW_MS
 from streams.consumer import Batch, Consumer, ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
 from streams.log.codec import pack, unpack
@@ -38,6 +39,7 @@ class BatchInput:
     settings: dict[str, Any]
     set_aside: str | None = None
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
+    rules: int | None = None
 
 
 class Task:
@@ -146,9 +148,12 @@ class Task:
         self, work: BatchInput, reconfigured: bool, forwarded: dict[str, tuple[int, int]]
     ) -> Batch:
         inputs: dict[Topic[Any], RecordBatch] = {}
+        set_back = work.at_ms < self.progress.at_ms - SKEW_MS
         batch = Batch(
             version=self.progress.batch + 1,
-            at_ms=max(work.at_ms, self.progress.at_ms),
+            at_ms=work.at_ms if set_back else max(work.at_ms, self.progress.at_ms),
+            set_back=set_back,
+            rules=work.rules or self.spec.rules,
             caught_up=work.caught_up,
             reconfigured=reconfigured,
             partition=self.partition,
@@ -188,6 +193,7 @@ class Task:
             set_aside=work.set_aside,
             settings=work.settings if batch.reconfigured else None,
             code=self.code if self.code != self.progress.code else None,
+            rules=batch.rules,
         )
 
     def _advanced(
