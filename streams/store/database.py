@@ -13,7 +13,7 @@ from typing import Any, get_args
 import orjson
 import sqlalchemy as sa
 
-from streams.errors import Damaged
+from streams.errors import Damaged, Unreachable
 from streams.log.embedded import locked
 from streams.log.protocols import PATIENCE_S
 from streams.outages import outages
@@ -21,7 +21,6 @@ from streams.settings import StoreSettings
 from streams.store import postgres
 from streams.topic import Event, value_type
 
-MIGRATION_LOCK = 0x67726964
 _TYPES: dict[Any, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean}
 _TYPES |= {bytes: sa.LargeBinary, sa.Integer: sa.Integer, sa.JSON: sa.JSON}
 ENGINE_OPTIONS: dict[str, Any] = {
@@ -49,10 +48,17 @@ class Store:
         self._engines: dict[str, sa.Engine] = {}
         self._opening = threading.Lock()
         self._url = postgres.postgresql_url(settings) if settings.url else None
+        self._begin_read = postgres.begin_read(settings) if self._url else "BEGIN"
+        self._closed = False
+        self.transaction_timeout_s = settings.transaction_timeout_s if self._url else None
+        """How long a write may compute between two statements before the server ends it."""
 
     def close(self) -> None:
-        for engine in self._engines.values():
-            engine.dispose()
+        """Threads may outlive their cancelled callers. From now on they open nothing."""
+        self._closed = True
+        with self._opening:
+            for engine in self._engines.values():
+                engine.dispose()
 
     def place(self, consumer: str) -> str:
         """Where a consumer's tables are, without any secret."""
@@ -64,31 +70,33 @@ class Store:
     def read(self, consumer: str) -> Iterator[sa.Connection]:
         """One consistent view of a consumer's tables."""
         with self._connect(consumer) as db:
-            db.exec_driver_sql(
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-                " SET LOCAL idle_in_transaction_session_timeout = 0"
-                if self._url
-                else "BEGIN"
-            )
+            db.exec_driver_sql(self._begin_read)
             yield db
 
     @contextmanager
-    def write(self, consumer: str) -> Iterator[sa.Connection]:
+    def write(self, consumer: str, *, patient: bool = False) -> Iterator[sa.Connection]:
+        """One transaction. A patient one may compute for longer than `transaction_timeout_s`."""
         with self._connect(consumer) as db, db.begin():
             if not self._url:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
+            elif patient:
+                db.exec_driver_sql(postgres.begin_patient_write(self._settings, consumer))
+            else:
+                db.exec_driver_sql(postgres.begin_write(self._settings))
             yield db
 
     def evict_frozen(self, consumer: str) -> None:
         if self._url:
             with self._connect(consumer) as db:
-                postgres.evict_frozen(db, self._settings.transaction_timeout_s)
+                postgres.evict_frozen(db, self._settings, consumer)
 
     @contextmanager
     def _connect(self, consumer: str) -> Iterator[sa.Connection]:
         place = self.place(consumer)
         with outages(place):
             with self._opening:
+                if self._closed:
+                    raise Unreachable(f"cannot use {place}: gridtide is stopping")
                 if place not in self._engines:
                     self._engines[place] = self._open(place)
             with self._engines[place].connect() as db:
@@ -96,19 +104,22 @@ class Store:
 
     def _open(self, place: str) -> sa.Engine:
         if self._url:
-            engine = postgres.postgresql_engine(
-                self._url, self._settings.transaction_timeout_s, **ENGINE_OPTIONS
-            )
-            self._migrate(engine, place, f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+            engine = postgres.postgresql_engine(self._url, **ENGINE_OPTIONS)
+            try:
+                self._migrate(engine, place, postgres.begin_migration(self._settings))
+            except BaseException:
+                engine.dispose()  # or each attempt during an outage would leave a watchdog
+                raise
             return engine
         with locked(self._folder / "store.lock"):
             engine = _sqlite_engine(place)
             self._migrate(engine, place, "BEGIN IMMEDIATE")
         return engine
 
-    def _migrate(self, engine: sa.Engine, place: str, lock: str) -> None:
+    def _migrate(self, engine: sa.Engine, place: str, begin: str) -> None:
         derived = self._migrations.derived
         with engine.connect() as db:
+            db.exec_driver_sql(self._begin_read)
             if _revision(db) == self._migrations.head and not _new_columns(db, derived):
                 return
         from alembic import command
@@ -119,7 +130,7 @@ class Store:
         config.set_main_option("script_location", str(self._migrations.folder).replace("%", "%%"))
         known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
         with engine.begin() as db:
-            db.exec_driver_sql(lock)
+            db.exec_driver_sql(begin)
             if (found := _revision(db)) and found not in known:
                 raise Damaged(
                     f"{place} was written by a newer gridtide (store revision {found}; this one "

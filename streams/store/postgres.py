@@ -1,4 +1,7 @@
-"""The connection to PostgreSQL, made so that no call on it waits for ever."""
+"""The connection to PostgreSQL, made so that no call on it waits for ever.
+
+Nothing outlives a transaction on the server, so a pooler such as PgBouncer may stand between.
+"""
 
 import os
 import socket
@@ -15,6 +18,7 @@ from streams.settings import StoreSettings
 
 CONNECT_S = 5
 SUSPICIOUS_S = 3
+MIGRATION_LOCK = 0x67726964
 
 
 def postgresql_url(settings: StoreSettings) -> sa.URL:
@@ -32,32 +36,57 @@ def postgresql_url(settings: StoreSettings) -> sa.URL:
     return url.set(password=settings.password.get_secret_value()) if settings.password else url
 
 
-def postgresql_engine(url: sa.URL, transaction_timeout_s: float, **options: Any) -> sa.Engine:
-    timeout_ms = int(transaction_timeout_s * 1000)
-    timeouts = f"-c idle_in_transaction_session_timeout={timeout_ms} -c lock_timeout={timeout_ms}"
+def postgresql_engine(url: sa.URL, **options: Any) -> sa.Engine:
     arguments = {
         "application_name": "gridtide",
         "connect_timeout": CONNECT_S,
         "tcp_user_timeout": int(PATIENCE_S * 1000),
         "keepalives_idle": 5,
-        "options": f"{timeouts} {url.query.get('options', '')}",
+        # We send BEGIN ourselves, in one round trip with the transaction's time-outs.
+        "autocommit": True,
     }
     engine = sa.create_engine(url, connect_args=arguments, **options)
     Watchdog(engine).start()
     return engine
 
 
-def evict_frozen(db: sa.Connection, transaction_timeout_s: float) -> None:
+def begin_read(settings: StoreSettings) -> str:
+    return _begin("ISOLATION LEVEL REPEATABLE READ READ ONLY", settings, may_idle=True)
+
+
+def begin_write(settings: StoreSettings) -> str:
+    return _begin("", settings, may_idle=False)
+
+
+def begin_patient_write(settings: StoreSettings, consumer: str) -> str:
+    begin = _begin("", settings, may_idle=True)
+    return f"{begin}; SET LOCAL application_name = 'gridtide {consumer}'"
+
+
+def begin_migration(settings: StoreSettings) -> str:
+    return f"{begin_write(settings)}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+
+
+def _begin(mode: str, settings: StoreSettings, *, may_idle: bool) -> str:
+    timeout_ms = int(settings.transaction_timeout_s * 1000)
+    return (
+        f"BEGIN {mode}; SET LOCAL lock_timeout = {timeout_ms};"
+        f" SET LOCAL idle_in_transaction_session_timeout = {0 if may_idle else timeout_ms}"
+    )
+
+
+def evict_frozen(db: sa.Connection, settings: StoreSettings, consumer: str) -> None:
     """End the transactions of workers that froze in the middle of a statement.
 
     PostgreSQL's idle time-out does not cover those, and they would hold their locks for ever.
+    A patient transaction may only look frozen, so it is left to its own consumer's next worker.
     """
     db.exec_driver_sql(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-        " WHERE application_name = 'gridtide' AND datname = current_database()"
+        " WHERE application_name IN ('gridtide', %s) AND datname = current_database()"
         " AND usename = current_user AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
         " AND state_change < now() - make_interval(secs => %s)",
-        (transaction_timeout_s,),
+        (f"gridtide {consumer}", settings.transaction_timeout_s),
     )
 
 
