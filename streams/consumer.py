@@ -138,3 +138,13 @@ class ConsumerSpec:
 
     def partitions(self, partitions: int) -> range:
         return range(self.inputs[0].partitions(partitions))
+
+
+class SettingsSource(Protocol):
+    """Where workers learn the settings, which may change while they run."""
+
+    def of(self, spec: ConsumerSpec, last: dict[str, Any] | None) -> dict[str, Any]:
+        """A consumer's keys, given those that it last ran with."""
+
+    async def refresh(self) -> None:
+        """Learn of every change that has been made so far."""

@@ -21,11 +21,12 @@ from pydantic.fields import FieldInfo
 from streams.errors import BadConfig, explain
 from streams.topic import DEFAULT_PARTITIONS
 
-config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
+config_folder: ContextVar[Path | None] = ContextVar("config_folder", default=None)
+"""Set only while a process reads its own configuration."""
 
 
 def _beside_config(path: Path) -> Path:
-    return (config_folder.get() / path.expanduser()).absolute()
+    return ((config_folder.get() or Path()) / path.expanduser()).absolute()
 
 
 def _read_secret(value: object) -> object:

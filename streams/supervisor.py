@@ -1,13 +1,12 @@
 """A consumer's workers in this process: one for each partition that the group gives it."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterable
 from functools import partial
 from time import monotonic
 from typing import Any
 
-from streams.consumer import ConsumerSpec
+from streams.consumer import ConsumerSpec, SettingsSource
 from streams.errors import Unreachable
 from streams.log.protocols import Group, Log
 from streams.runtime.retry import Readiness, retry_forever
@@ -16,10 +15,7 @@ from streams.store.database import Store
 from streams.topic import Topic
 from streams.worker import Worker
 
-logger = logging.getLogger(__name__)
-
 OWNERSHIP_POLL_S = 0.25
-RECONFIGURE_S = 3.0
 STALLED_S = 14.0
 
 
@@ -29,13 +25,14 @@ class Supervisor:
         log: Log,
         store: Store,
         spec: ConsumerSpec,
-        settings: dict[str, Any],
+        settings: SettingsSource,
         code: str,
         *,
         skip_lost: bool = False,
     ) -> None:
         self._log = log
         self._spec = spec
+        self._settings = settings
         self._worker: Callable[[int], Worker] = lambda partition: Worker(
             log, Task(spec, partition, log.partitions, store, code), settings, skip_lost=skip_lost
         )
@@ -98,10 +95,8 @@ class Supervisor:
             reached = all([await worker.reached(until) for worker in workers])
             if (now := sum(worker.task.progress.batch for worker in workers)) != batches:
                 batches, moved_at = now, monotonic()
+            await self._settings.refresh()
             if reached and not any(worker.due() for worker in workers):
-                return True
-            if reached and batches and monotonic() - moved_at > RECONFIGURE_S:
-                logger.warning("a running gridtide has other settings for %s; restart it", name)
                 return True
             if monotonic() - moved_at > STALLED_S:
                 raise Unreachable(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streams.clock import SKEW_MS, now_ms
+from streams.consumer import SettingsSource
 from streams.errors import Damaged, GridtideError
 from streams.log.protocols import Group, Log, LogReader, TopicPartition, scan
 from streams.replay.rerun import Rerun
@@ -23,7 +24,8 @@ logger = logging.getLogger(__name__)
 
 Bounds = Mapping[Topic[Any], Sequence[range]]
 
-IDLE_S = 5.0
+IDLE_S = 0.5
+"""How soon an idle worker notices new settings, or a clock that was set."""
 TICK_S = 0.05
 """The least time between two empty batches."""
 PARTING_S = 5.0
@@ -34,10 +36,14 @@ PARTING_S = 5.0
 class Worker:
     log: Log
     task: Task
-    settings: dict[str, Any]
+    source: SettingsSource
     skip_lost: bool = False
     batches: int = 0
     """How many batches it has run or recovered."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.source.of(self.task.spec, self.task.settings)
 
     def topic_partition(self, topic: Topic[Any]) -> TopicPartition:
         return topic, self.task.partition if topic.partitioned else 0
@@ -93,6 +99,7 @@ class Worker:
                 "%s: restored batches %d to %d from the log", task, behind + 1, task.progress.batch
             )
             await self._publish(await asyncio.to_thread(task.load))
+        await self.source.refresh()  # after loading, so that they are never older than the store's
         return {self.topic_partition(one): await self._position(one) for one in task.spec.inputs}
 
     async def _position(self, topic: Topic[Any]) -> int:

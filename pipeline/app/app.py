@@ -1,6 +1,7 @@
 """A site's log and store, opened from its configuration."""
 
 import asyncio
+import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
@@ -13,19 +14,20 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from pipeline.app.config.loading import load_config, remember_file
+from pipeline.app.config.in_force import SettingsInForce
 from pipeline.app.config.model import Config
 from pipeline.app.migrations import MIGRATIONS
 from pipeline.app.version import code_version
 from pipeline.app.wiring import CONSUMERS, SPECS, TOPICS, with_feeders
 from pipeline.site.results import as_json
+from pipeline.site.users import user_name
 from streams.deadletters import DeadLetterIndex
 from streams.errors import BadConfig, Detached, Unreachable
 from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import Log
 from streams.replay.replayer import Replay
 from streams.runtime.retry import Readiness
-from streams.runtime.store_check import lag
+from streams.runtime.store_check import lag, wait_until_read
 from streams.settings import StoreSettings, is_postgresql
 from streams.store.database import Store
 from streams.store.state import M, ReadCache
@@ -43,7 +45,7 @@ MAX_LISTINGS = 16
 
 @dataclass
 class App:
-    config: Config
+    settings: SettingsInForce
     log: Log
     store: Store
     dead_letters: DeadLetterIndex
@@ -55,6 +57,8 @@ class App:
     """Queries answer at once from the store, without waiting for the consumers."""
     remote: bool = False
     """The caller is on the other side of HTTP."""
+    caller: str = field(default_factory=lambda: user_name(os.getuid()))
+    """Who gives the command, as events record it."""
     note: Callable[[str], None] = lambda text: None
     """Tells the caller something beside the result. Any thread may call this and the next."""
     advance: Callable[[float, float | None], None] = lambda done, total: None
@@ -63,19 +67,22 @@ class App:
     _listings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_LISTINGS))
 
     @property
+    def config(self) -> Config:
+        return self.settings.config
+
+    @property
     def embedded(self) -> bool:
         return not self.config.kafka.bootstrap_servers
 
-    def up_to_date(self) -> "App":
-        """With its file as it is now, or a command would put the old settings back into force."""
-        if not self.config.was_edited():
-            return self
-        opened = {key: getattr(self.config, key) for key in ("data_dir", "kafka", "store")}
-        config = load_config(self.config.file).model_copy(update=opened)
-        return replace(self, config=config, _caches={})
+    async def prepare(self) -> None:
+        """Open the log, or make it."""
+        if await self.log.prepare(TOPICS):
+            self.note(f"Created a new site {place_of(self.config)}.")
 
     async def answer(self, asked: Any) -> AsyncGenerator[Any, None]:
         """A validated operation's result in plain values: in one part, or a stream's in many."""
+        if asked.uses_log:
+            await self.settings.load()
         app = replace(self, threads=self.operator_threads) if asked.access == "operator" else self
         if asked.streams():
             async with aclosing(asked.run(app)) as parts:
@@ -93,10 +100,8 @@ class App:
         raise BadConfig(f"no topic is called {name}; they are {', '.join(t.name for t in TOPICS)}")
 
     def supervisor(self, consumer: str, *, skip_lost: bool = False) -> Supervisor:
-        remember_file(self.config)
-        spec = SPECS[consumer]
-        settings = self.config.settings_of(spec)
-        return Supervisor(self.log, self.store, spec, settings, code_version(), skip_lost=skip_lost)
+        spec, code = SPECS[consumer], code_version()
+        return Supervisor(self.log, self.store, spec, self.settings, code, skip_lost=skip_lost)
 
     async def unread(self, consumer: str) -> int:
         return sum(one.unread for one in await lag(self.log, self.store, SPECS[consumer]))
@@ -117,6 +122,14 @@ class App:
                     self.note(f"the results lag: {behind} (`gridtide run` reads them)")
         except Detached as detached:
             self.note(str(detached))
+
+    async def wait_for(self, consumer: str) -> None:
+        """Return only once a consumer has applied all that the log holds now."""
+        if self.embedded and not self.serving:
+            await self.catch_up(consumer)
+        else:
+            for spec in with_feeders([consumer]):
+                await wait_until_read(self.log, self.store, spec)
 
     async def deliver(self, topics: Collection[Topic[Any]]) -> None:
         """On the embedded log, which may have no daemon, have these topics read now."""
@@ -154,10 +167,10 @@ class App:
 
     async def query_model(self, consumer: str, model: type[M], ask: Callable[[M], T]) -> T:
         """The same, on a model that is kept between queries."""
-        if model not in self._caches:
-            settings = self.config.settings_of(SPECS[consumer])
-            self._caches[model] = ReadCache(consumer, model, settings)
-        return await self.query(consumer, self._caches[model].read, ask)
+        settings = self.config.settings_of(SPECS[consumer])
+        cache = self._caches.setdefault(model, ReadCache(consumer, model, settings))
+        cache.first_settings = settings
+        return await self.query(consumer, cache.read, ask)
 
     async def pages(
         self,
@@ -213,7 +226,14 @@ class App:
             spec, code = SPECS[consumer], code_version()
             await Replay(self.log, store, spec, code, at_ms, threads=self.threads).rebuild()
             # Before its first batch a consumer had no settings, so no configured hosts either.
-            yield replace(self, config=Config(), store=store, serving=True, _caches={})
+            unset = SettingsInForce(self.log, Config())
+            yield replace(self, settings=unset, store=store, serving=True, _caches={})
+
+
+def place_of(config: Config) -> str:
+    if servers := config.kafka.bootstrap_servers:
+        return f"on Kafka at {servers}, in the topics {config.kafka.topic_prefix}*"
+    return f"in {config.data_dir}"
 
 
 @asynccontextmanager
@@ -233,4 +253,6 @@ async def open_app(config: Config, *, connect: bool = True) -> AsyncIterator[App
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         if connect:
             await log.prepare(TOPICS)
-        yield App(config, log, store, DeadLetterIndex(log), pools[0], pools[1])
+        yield App(
+            SettingsInForce(log, config), log, store, DeadLetterIndex(log), pools[0], pools[1]
+        )

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pipeline.app.app import App
-from pipeline.app.config.model import Config
+from pipeline.app.config.model import Config, shared_part
 from pipeline.app.results import Replayed, WhatIfDifference
 from pipeline.app.version import code_version
 from pipeline.app.wiring import CONSUMERS
@@ -26,18 +26,21 @@ def _live_tasks(app: App) -> list[Task]:
 
 
 def reconfigured(app: App) -> bool:
-    """Whether this configuration differs from the one that the live store last ran with."""
-    return any(t.settings not in (None, app.config.settings_of(t.spec)) for t in _live_tasks(app))
+    """Whether this process's own settings differ from those that the live store last ran with."""
+    return any(
+        task.settings and shared_part(task.settings) != app.settings.own.settings_of(task.spec)
+        for task in _live_tasks(app)
+    )
 
 
 async def settle(app: App) -> None:
     """Let the consumers read what is waiting, as before any query, where that is safe.
 
-    It is not if the live store is lost or damaged, or if it would put other settings into force.
+    It is not if the live store is lost or damaged.
     """
     with suppress(Damaged, Unreachable):
         lost = [t for t in _live_tasks(app) if not t.settings and await t.journalled(app.log)]
-        if app.embedded and not lost and not reconfigured(app):
+        if app.embedded and not lost:
             await app.catch_up()
 
 

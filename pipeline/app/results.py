@@ -34,6 +34,12 @@ class Setting(Result):
     value: str
 
 
+class SettingChange(Result):
+    setting: str
+    old: Any
+    new: Any
+
+
 class Replayed(Result):
     """One consumer's replay. A verification adds the result, and the first difference."""
 

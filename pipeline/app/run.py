@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from pipeline.app.app import App, open_app
+from pipeline.app.applying import adopt_edit, apply_at_start, note_if_replaced
 from pipeline.app.config.model import Config
-from pipeline.app.wiring import SPECS, TOPICS, sources
-from streams.errors import BadConfig, GridtideError
+from pipeline.app.sources import keep_sources, run_sources
+from pipeline.app.wiring import SPECS
+from streams.errors import BadConfig
 from streams.runtime.journal import JOURNAL
 from streams.runtime.retry import retry_forever
-from streams.sources.runner import run_source, source_states
 from streams.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
@@ -34,11 +35,23 @@ def roles_named(text: str) -> Collection[str]:
 
 async def run_once(config: Config, only: Collection[str], *, skip_lost: bool = False) -> int:
     """Return the exit status: that of a source that failed, else 0."""
-    async with open_app(config) as app:
-        failures = await _run_sources(app, once=True) if "sources" in only else []
+    async with open_app(config, connect=False) as app:
+        await _start(app, only)
+        failures = await run_sources(app, once=True) if "sources" in only else []
         while sum([await one.catch_up() for one in _supervisors(app, only, skip_lost)]):
             pass
     return max((failure.exit_status for failure in failures if failure), default=0)
+
+
+async def _start(app: App, only: Collection[str]) -> None:
+    """A process that only produces or serves may have a file with none of the site's settings."""
+    app.note = partial(logger.warning, "%s")
+    await app.prepare()
+    if SPECS.keys() & set(only):
+        await apply_at_start(app)
+    else:
+        await adopt_edit(app)
+        note_if_replaced(app)
 
 
 def _supervisors(app: App, only: Collection[str], skip_lost: bool) -> list[Supervisor]:
@@ -55,12 +68,13 @@ async def serve(
 
 
 async def _consume(app: App, only: Collection[str], skip_lost: bool) -> None:
-    await retry_forever("log", partial(app.log.prepare, TOPICS), app.readiness)
+    await retry_forever("log", partial(_start, app, only), app.readiness)
     logger.info("running %s", ", ".join(only))
     parts: list[Part] = [one.serve(app.readiness) for one in _supervisors(app, only, skip_lost)]
     parts.append(retry_forever("log", partial(_probe, app, only), app.readiness))
+    parts.append(retry_forever("settings", partial(_follow_settings, app), app.readiness))
     if "sources" in only:
-        parts.append(retry_forever("sources", partial(_run_sources, app), app.readiness))
+        parts.append(retry_forever("sources", partial(keep_sources, app), app.readiness))
     await _together(*parts)
 
 
@@ -79,13 +93,10 @@ async def _probe(app: App, only: Collection[str]) -> None:
         await asyncio.sleep(PROBE_EVERY_S)
 
 
-async def _run_sources(app: App, *, once: bool = False) -> list[GridtideError | None]:
-    wanted = sources(app.config)
-    states = await source_states(app.log) if wanted else {}
-    app.readiness.pop("sources", None)
-    return await asyncio.gather(
-        *(run_source(app.log, source, states.get(source.name), once=once) for source in wanted)
-    )
+async def _follow_settings(app: App) -> None:
+    await app.settings.refresh()
+    app.readiness.pop("settings", None)
+    await app.settings.follow()
 
 
 async def _together(*parts: Part) -> None:

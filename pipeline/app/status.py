@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.app.app import App
+from pipeline.app.config.loading import load_config
 from pipeline.app.results import PartStatus, Setting
+from pipeline.app.sources import listed_sources
 from pipeline.app.wiring import CONSUMERS, sources
 from pipeline.health.queries import unmatched_hosts
 from pipeline.site.hostlists import fold_hosts
@@ -12,7 +14,7 @@ from streams.clock import now_ms
 from streams.consumer import ConsumerSpec
 from streams.errors import BadConfig, Damaged
 from streams.runtime.store_check import lag
-from streams.sources.runner import REPORT_EVERY_MS, SourceState, source_states
+from streams.sources.runner import REPORT_EVERY_MS, SourceState
 
 SILENT_MS = 4 * REPORT_EVERY_MS
 
@@ -34,9 +36,7 @@ async def unmatched_names(app: App) -> list[PartStatus]:
 async def pipeline_status(app: App) -> list[PartStatus]:
     """A row for each consumer and source, and for the dead letters."""
     rows = [await _consumer(app, spec) for spec in CONSUMERS]
-    states = await source_states(app.log)
-    configured = {source.name for source in sources(app.config)}
-    rows += [_source(name, states.get(name)) for name in sorted(configured | states.keys())]
+    rows += [_source(name, last) for name, last in (await listed_sources(app)).items()]
     count = await app.dead_letters.count()
     advice = "`gridtide dead-letters` lists them" if count else None
     state = "waiting" if count else "ok"
@@ -59,14 +59,14 @@ async def _consumer(app: App, spec: ConsumerSpec) -> PartStatus:
 
 
 def _source(name: str, last: SourceState | None) -> PartStatus:
-    if last is None:
+    if last is None or last.removed:
         return _part("source", name, "not started", detail="`gridtide run` starts it")
     now = now_ms()
     heard_ms = last.delivered_ms or last.started_ms
-    if last.error:
-        state = "failing"
-    elif now - last.at_ms > SILENT_MS:
+    if now - last.at_ms > SILENT_MS:
         state = "not running"
+    elif last.error:
+        state = "failing"
     elif last.quiet_after_s and now - heard_ms > last.quiet_after_s * 1000:
         state = "quiet"
     else:
@@ -76,7 +76,8 @@ def _source(name: str, last: SourceState | None) -> PartStatus:
 
 def settings_summary(app: App) -> list[Setting]:
     """It holds no secret."""
-    config, kafka = app.config, app.config.kafka
+    own = app.settings.own
+    config, kafka = load_config(own.file) if own.was_edited() else own, own.kafka
     guards = [name for name, guard in (("TLS", kafka.tls), ("SASL", kafka.sasl)) if guard]
     on_kafka = [f"Kafka at {kafka.bootstrap_servers}", f"topics {kafka.topic_prefix}*", *guards]
     facts = [

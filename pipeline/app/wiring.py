@@ -11,6 +11,7 @@ from pipeline.allocation.events import REQUESTS
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALERT_ROWS as ALLOCATE_ALERTS
 from pipeline.allocation.tables import METADATA as ALLOCATE_TABLES
+from pipeline.app.config.in_force import SETTINGS
 from pipeline.app.config.model import Config
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
@@ -83,7 +84,7 @@ ALERT_TABLES = {"health": HEALTH_ALERTS, "allocate": ALLOCATE_ALERTS}
 OUTPUTS = tuple(dict.fromkeys(topic for spec in CONSUMERS for topic in spec.outputs))
 INPUTS = tuple(dict.fromkeys(t for spec in CONSUMERS for t in spec.inputs if t not in OUTPUTS))
 JOURNALS = tuple(dict.fromkeys(map(journal_of, CONSUMERS)))
-TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, *JOURNALS, SOURCES)
+TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, *JOURNALS, SOURCES, SETTINGS)
 
 
 def with_feeders(names: Iterable[str]) -> list[ConsumerSpec]:

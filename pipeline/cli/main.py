@@ -17,7 +17,7 @@ from pipeline.cli.process import log_as_a_command, tune_command
 from streams.errors import GridtideError
 
 GROUPS = {
-    "config": "Check the configuration.",
+    "config": "Check the configuration, and put it into force.",
     "export": "Write APEL messages or a Parquet file.",
     "fabric": "The InfiniBand fabric: topology, changes, faults.",
     "log": "Export topics to JSON Lines, and import them.",

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model
 from pipeline.site.clusters import SiteConfig
 from pipeline.site.fields import Duration
 from streams.errors import BadInput
-from streams.settings import ConfigPath, Section
+from streams.settings import ConfigPath, Section, config_folder
 from streams.topic import Name, Text
 
 DEFAULT_PROFILE = "default"
@@ -39,6 +39,8 @@ class Profile(Section):
         if "file" in given and jdl:
             raise ValueError("give jdl or file, not both")
         if name := given.pop("file", jdl if isinstance(jdl, str) and "=" not in jdl else None):
+            if not config_folder.get():
+                raise ValueError("only a configuration file may name another file")
             path = TypeAdapter(ConfigPath).validate_python(str(name))
             try:
                 given["jdl"] = path.read_text("utf-8-sig", "replace")

@@ -22,6 +22,7 @@ from pipeline.app.api import OPERATIONS
 from pipeline.app.api.operation import Json, Operation
 from pipeline.app.api.validation import validated
 from pipeline.app.app import App
+from pipeline.app.applying import adopt_edit
 from pipeline.web.guard import admit, read_body, stream_slot
 from pipeline.web.replies import to_json
 from pipeline.web.routes import json_object
@@ -41,7 +42,9 @@ async def call(request: Request, command: str) -> Response:
         raise HTTPException(404, f"no command is called {command[:80]}")
     admit(request, operation)
     slot = stream_slot(request)
-    app = request.app.state.edited = request.app.state.edited.up_to_date()
+    app = request.app.state.app
+    if app.embedded and operation.adopts_edits:
+        await adopt_edit(app)
     with ExitStack() as opened:
         file = opened.enter_context(TemporaryFile())
         await read_body(request, file, operation, MAX_ARGUMENT_BYTES)

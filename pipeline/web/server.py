@@ -33,7 +33,7 @@ def build(app: App, *, loopback: bool) -> Guard:
         exception_handlers=HANDLERS,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.app = api.state.edited = app
+    api.state.app = app
     api.state.panels = board.Panels()
     api.state.streams = asyncio.Semaphore(MAX_STREAMS)
     for router in (routes.router(), calls.router, stream.router, board.router):

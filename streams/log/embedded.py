@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from streams.clock import DAY_MS, now_ms
+from streams.clock import DAY_MS, HOUR_MS, now_ms
 from streams.errors import Damaged
 from streams.log.codec import pack, unpack
 from streams.log.protocols import PATIENCE_S, READ_BYTES, RecordBatch, TopicPartition, route
@@ -84,9 +84,12 @@ class EmbeddedLog:
         db.execute("PRAGMA synchronous = FULL")
         return self._opened.enter_context(closing(db))
 
-    async def prepare(self, topics: Sequence[Topic[Any]]) -> None:
+    async def prepare(self, topics: Sequence[Topic[Any]]) -> bool:
         """A topic exists from its first record."""
+        with outages(self.path):
+            new = not self.path.exists()
         await self.bounds(topics[0])
+        return new
 
     async def aclose(self) -> None:
         if self._watcher:
@@ -146,6 +149,11 @@ class EmbeddedLog:
             db.execute(
                 "UPDATE bounds SET start = ? WHERE topic = ? AND partition = ?", (start, *where)
             )
+
+    def last_stamp_before(self, at_ms: int) -> int:
+        query = "SELECT stamp_ms FROM runs WHERE stamp_ms < ? ORDER BY rowid DESC LIMIT 1"
+        with outages(self.path):
+            return next((stamp for (stamp,) in self._reader.execute(query, (at_ms,))), 0)
 
     async def bounds(self, topic: Topic[Any]) -> list[range]:
         with outages(self.path):
@@ -264,9 +272,10 @@ class EmbeddedGroup:
 
     def commit(self, positions: Mapping[TopicPartition, int]) -> None:
         """Apply retention, which here never takes a record that is still unread."""
-        if (now := now_ms()) - self._expired_ms < DAY_MS / 24:
+        if abs((now := now_ms()) - self._expired_ms) < HOUR_MS:
             return
         self._expired_ms = now
+        now = self._log.last_stamp_before(now - HOUR_MS)  # a clock that leapt must delete nothing
         for tp, position in positions.items():
             if position and (days := tp[0].retention_days):
                 self._log.expire(tp, position, now - days * DAY_MS)

@@ -122,13 +122,17 @@ async def import_inputs(
 
 
 async def import_log(
-    log: Log, source: BinaryIO, header: ExportHeader, topics: Sequence[Topic[Any]]
+    log: Log,
+    source: BinaryIO,
+    header: ExportHeader,
+    topics: Sequence[Topic[Any]],
+    may_hold: Sequence[Topic[Any]] = (),
 ) -> Counter[str]:
     """Copy a whole log into an empty one, rewriting the offsets that the journal names."""
     if header.width != log.partitions:
         raise BadConfig(f"kafka.partitions: the export has {header.width}, not {log.partitions}")
     for topic in topics:
-        if any(held.stop for held in await log.bounds(topic)):
+        if topic not in may_hold and any(held.stop for held in await log.bounds(topic)):
             raise BadInput(
                 f"a whole log can only move into an empty one, and {topic.name} has events; "
                 "--inputs adds its input events to this site"

@@ -1,17 +1,19 @@
 """How a store stands to the log: whether it belongs to it, and how far it lags."""
 
 import asyncio
-from typing import NamedTuple
+from collections.abc import Mapping
+from time import monotonic
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from streams.consumer import ConsumerSpec
-from streams.errors import Damaged, Detached
-from streams.log.protocols import Log
+from streams.errors import Damaged, Detached, Unreachable
+from streams.log.protocols import PATIENCE_S, Log
 from streams.runtime.journal import JOURNAL, is_journal
 from streams.runtime.task import Task
 from streams.store.database import Store
-from streams.store.progress import PROGRESS, REPLAYED, Progress
+from streams.store.progress import OUTBOX, PROGRESS, REPLAYED, Progress
 from streams.topic import ProducerBatch
 
 
@@ -61,12 +63,53 @@ async def stored_progress(store: Store, spec: ConsumerSpec) -> dict[int, Progres
     return await asyncio.to_thread(read)
 
 
-async def lag(log: Log, store: Store, spec: ConsumerSpec) -> list[Lag]:
+async def stored_settings(store: Store, spec: ConsumerSpec) -> list[dict[str, Any]]:
+    """What each of a consumer's workers last ran with."""
+
+    def read() -> list[dict[str, Any]]:
+        with store.read(spec.name) as db:
+            query = sa.select(PROGRESS.c.settings).where(PROGRESS.c.consumer == spec.name)
+            return list(db.scalars(query))
+
+    return await asyncio.to_thread(read)
+
+
+async def lag(
+    log: Log, store: Store, spec: ConsumerSpec, bounds: Mapping[str, list[range]] | None = None
+) -> list[Lag]:
     stored = await stored_progress(store, spec)
-    bounds = {topic.name: await log.bounds(topic) for topic in spec.inputs}
+    bounds = bounds or {topic.name: await log.bounds(topic) for topic in spec.inputs}
     lags = []
     for partition in spec.partitions(log.partitions):
         progress = stored.get(partition, Progress())
         ahead = (held[partition].stop - progress.offsets.get(n, 0) for n, held in bounds.items())
         lags.append(Lag(partition, progress, sum(max(0, count) for count in ahead)))
     return lags
+
+
+async def wait_until_read(log: Log, store: Store, spec: ConsumerSpec) -> None:
+    """Wait while the workers, wherever they run, are getting on with what the log holds now."""
+    # Twice, for what one partition passes on to another.
+    for _ in range(2 if spec.inputs[0].partitioned else 1):
+        bounds = {topic.name: await log.bounds(topic) for topic in spec.inputs}
+        least, moved_at = None, monotonic()
+        while True:
+            unread = sum(one.unread for one in await lag(log, store, spec, bounds))
+            if not unread and not await asyncio.to_thread(_has_unsent, store, spec):
+                break
+            if least is None or unread < least:
+                least, moved_at = unread, monotonic()
+            elif monotonic() - moved_at > PATIENCE_S:
+                raise Unreachable(
+                    f"{spec.name} has {unread:,} events to read, and read none in {PATIENCE_S:.0f} "
+                    f"s; is `gridtide run` running with the {spec.name} role?"
+                )
+            await asyncio.sleep(0.05)
+
+
+def _has_unsent(store: Store, spec: ConsumerSpec) -> bool:
+    """Whether records that one partition passes on are still in its outbox."""
+    inputs = [topic.name for topic in spec.inputs]
+    unsent = sa.exists().where(OUTBOX.c.consumer == spec.name, OUTBOX.c.topic.in_(inputs))
+    with store.read(spec.name) as db:
+        return bool(db.scalar(sa.select(unsent)))

@@ -35,6 +35,10 @@ class SourceState(Event):
     """When it last had events."""
     quiet_after_s: float | None = None
     position: Any = None
+    origin: str | None = None
+    """The machine and the configuration file that it last ran with."""
+    removed: bool = False
+    """That file no longer has it. Its position is kept, in case it comes back."""
 
 
 SOURCES = Topic[SourceState](
@@ -101,7 +105,7 @@ class SourceContext:
             old is None
             or (new.error, new.position) != (old.error, old.position)
             or (new.delivered_ms and not old.delivered_ms)
-            or new.at_ms - old.at_ms >= REPORT_EVERY_MS
+            or abs(new.at_ms - old.at_ms) >= REPORT_EVERY_MS
         ):
             await self.log.publish(SOURCES.encode([new]))
             self._reported = new
@@ -112,11 +116,16 @@ async def source_states(log: Log) -> dict[str, SourceState]:
 
 
 async def run_source(
-    log: Log, source: Source, last: SourceState | None, *, once: bool
+    log: Log, source: Source, last: SourceState | None, *, once: bool, origin: str | None = None
 ) -> GridtideError | None:
     """Keep a source going, whatever it does. With `once`, return what it failed with."""
     state = last or SourceState(name=source.name, at_ms=now_ms(), started_ms=now_ms())
-    changes = {"quiet_after_s": source.quiet_after_s, "error": None}
+    changes = {
+        "quiet_after_s": source.quiet_after_s,
+        "error": None,
+        "origin": origin,
+        "removed": False,
+    }
     context = SourceContext(log, state.model_copy(update=changes), once=once)
     backoff = Backoff(1, 30)
     while True:

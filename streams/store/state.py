@@ -82,7 +82,7 @@ class ReadCache(Generic[M]):
         """`first_settings` stand in until the consumer has run."""
         self._query = sa.select(PROGRESS).where(PROGRESS.c.consumer == consumer)
         self._model = model
-        self._first_settings = first_settings
+        self.first_settings = first_settings
         self._kept: tuple[Mapping[str, Any], Progress, M] | None = None
         self._lock = threading.Lock()
 
@@ -91,7 +91,7 @@ class ReadCache(Generic[M]):
         with self._lock:
             row = db.execute(self._query).first()
             progress = Progress.model_validate_json(row.progress) if row else Progress()
-            settings = row.settings if row else self._first_settings
+            settings = row.settings if row else self.first_settings
             kept, self._kept = self._kept, None  # what was half updated is not kept
             model = kept[2] if kept and kept[0] == settings else None
             if not (kept and model and (kept[1] == progress or model.follow(db, progress))):

@@ -85,6 +85,7 @@ def test_a_bad_file_is_explained_and_the_next_one_is_still_loaded(site, content,
     ],
 )
 def test_an_unreachable_server_is_one_line_without_secrets(site, key, field, value):
+    site.run("usage")
     site.configure(**{key: {field: value.format(port := free_port())}})
     [line] = site.run("usage", status=3).stderr.splitlines()
     assert str(port) in line

@@ -16,7 +16,7 @@ from streams.runtime.journal import JOURNAL, journal_of
 from streams.runtime.store_check import lag
 from streams.supervisor import Supervisor
 from streams.topic import Topic
-from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Add, Adder, Total, Toy
+from tests.streams.toy import ADDER, ADDS, SUMS, TOTALS, Add, Adder, Fixed, Total, Toy
 
 TOPICS = [ADDS, TOTALS, JOURNAL, DEAD_LETTERS]
 
@@ -146,7 +146,7 @@ async def test_a_site_takes_any_number_of_further_consumers_and_they_move_with_i
     await history.log.prepare(topics)
     await history.log.publish(counts.encode([Add(key="a")]))
     for spec in further:
-        assert await Supervisor(history.log, history.store, spec, {}, "test").catch_up()
+        assert await Supervisor(history.log, history.store, spec, Fixed(), "test").catch_up()
     file = io.BytesIO()
     await export_topics(history.log, topics, file)
     file.seek(0)

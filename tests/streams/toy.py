@@ -68,6 +68,16 @@ ADDER = ConsumerSpec(
 )
 
 
+class Fixed(dict):
+    """Settings that never change."""
+
+    def of(self, spec, last):
+        return dict(self)
+
+    async def refresh(self):
+        pass
+
+
 class Toy:
     def __init__(self, log, store):
         self.log = log
@@ -80,7 +90,7 @@ class Toy:
         return self
 
     def supervisor(self, factor=1, **options):
-        return Supervisor(self.log, self.store, ADDER, {"factor": factor}, "test", **options)
+        return Supervisor(self.log, self.store, ADDER, Fixed(factor=factor), "test", **options)
 
     async def add(self, *amounts, key="a"):
         await self.log.publish(ADDS.encode(Add(key=key, amount=amount) for amount in amounts))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, dataclass_transform
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 Access = Literal["anyone", "operator", "machine"]
+WithoutSite = Literal["create", "answer", "wait", "refuse"] | Path
+"""Make one; answer as an empty one would; wait for one; fail; or use the site of this file."""
 Send = Callable[..., Any]
 """Given arguments, and a file if the operation has one, it returns the answer in plain values."""
 
@@ -48,6 +51,8 @@ class Operation:
     required_options: ClassVar[tuple[str, ...]] = ()
     """The command line asks for these, though a program may leave them out."""
     transfer: ClassVar[Literal["upload", "download"] | None] = None
+    adopts_edits: ClassVar[bool] = True
+    """On the embedded log, it first puts an edit of the site's own file into force."""
     options: ClassVar[dict[str, Option]]
     __hash__: ClassVar[Any]  # or mypy doubts that the class can be a key of a cache
 
@@ -72,6 +77,11 @@ class Operation:
     @property
     def uses_log(self) -> bool:
         return True
+
+    @property
+    def without_site(self) -> WithoutSite:
+        """What it does where there is neither data nor a configuration file."""
+        return "create"
 
     def run(self, app: App) -> Any:
         """A coroutine; or, for more rows than memory holds, an asynchronous generator of lists."""
@@ -98,11 +108,23 @@ class Query(Operation):
 
     access: ClassVar[Access] = "anyone"
 
+    @property
+    def without_site(self) -> WithoutSite:
+        return "answer"
+
 
 class Command(Operation):
     """It changes the site, or costs it much."""
 
     access: ClassVar[Access] = "operator"
+
+
+class OnStoredData(Command):
+    """It has no meaning where there is no site."""
+
+    @property
+    def without_site(self) -> WithoutSite:
+        return "refuse"
 
 
 class Paged(Operation):

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pipeline.app.api.files import name_of, reading, writing
-from pipeline.app.api.operation import Command, Json, Paged, Query, Send, option
+from pipeline.app.api.operation import (
+    Command,
+    Json,
+    OnStoredData,
+    Paged,
+    Query,
+    Send,
+    WithoutSite,
+    option,
+)
 from streams.errors import BadArgument, BadInput
 
 if TYPE_CHECKING:
@@ -17,9 +26,16 @@ if TYPE_CHECKING:
 
     from pipeline.app.api.arguments import Listed, Moment, Several
     from pipeline.app.app import App
-    from pipeline.app.results import Imported, PartStatus, Replayed, Setting, WhatIfDifference
+    from pipeline.app.results import (
+        Imported,
+        PartStatus,
+        Replayed,
+        Setting,
+        SettingChange,
+        WhatIfDifference,
+    )
     from streams.deadletters import DeadLetter
-    from streams.topic import Name
+    from streams.topic import Name, Text
 
 
 class StatusQuery(Query, command="status"):
@@ -34,12 +50,44 @@ class StatusQuery(Query, command="status"):
 class ConfigCheck(Command, command="config check"):
     """Validate the configuration and say what it amounts to. It contacts no log or store."""
 
-    uses_log = False
+    uses_log = adopts_edits = False
 
     async def run(self, app: App) -> list[Setting]:
         from pipeline.app.status import settings_summary
 
         return settings_summary(app)
+
+
+class ConfigApply(Command, command="config apply"):
+    """Put a file's settings into force on the whole site, and show what changes."""
+
+    adopts_edits = False
+
+    source: str | None = option(
+        "By default, the configuration in use.", positional=True, path=True, metavar="FILE"
+    )
+    dry_run: bool = option("Only show what would change.", False)
+    settings: dict[str, Any] | None = option("The keys of such a file.", hidden=True)
+    name: Text | None = option("Where they came from.", hidden=True)
+
+    @classmethod
+    def on_client(cls, send: Send, arguments: Json) -> Any:
+        if (path := arguments.pop("source", None)) is not None:
+            from pipeline.app.config.loading import load_config
+
+            name = name_of(str(Path(path).absolute()))
+            arguments |= {"settings": load_config(Path(path)).settings, "name": name}
+        return send(arguments)
+
+    @property
+    def without_site(self) -> WithoutSite:
+        return Path(self.name) if self.name else "refuse"
+
+    async def run(self, app: App) -> list[SettingChange]:
+        from pipeline.app.applying import apply_and_wait, wanted_config
+
+        wanted = wanted_config(app, self.settings, self.name)
+        return await apply_and_wait(app, wanted, self.name, dry_run=self.dry_run)
 
 
 class SchemaQuery(Query, command="schema"):
@@ -67,6 +115,10 @@ class TailQuery(Query, command="tail"):
     from_start: bool = option("Not just new events.", False)
     follow: bool = option("Wait for more. --no-follow prints all so far.", True)
 
+    @property
+    def without_site(self) -> WithoutSite:
+        return "wait" if self.follow else "answer"
+
     async def run(self, app: App) -> AsyncGenerator[list[str]]:
         from pipeline.app.wiring import CONSUMERS, INPUTS
         from streams.log.protocols import on_one_line, tail
@@ -87,7 +139,7 @@ class DeadLettersQuery(Query, Paged, command="dead-letters"):
         return await app.dead_letters.letters((), self.page)
 
 
-class DeadLetterCommand(Command):
+class DeadLetterCommand(OnStoredData):
     ids: Several[Name] = option("As `gridtide dead-letters` lists them.", (), positional=True)
     all: bool = option("Every dead letter.", False)
 
@@ -130,7 +182,7 @@ class DismissCommand(DeadLetterCommand, command="dead-letters dismiss"):
         return await app.dead_letters.close(await self.chosen(app), "dismissed")
 
 
-class ReplayCommand(Command, command="replay"):
+class ReplayCommand(OnStoredData, command="replay"):
     """Rebuild the store from the log, verify it, or try a what-if.
 
     Without options it brings a lost or old store up to date. If the configuration in use is not
@@ -138,6 +190,7 @@ class ReplayCommand(Command, command="replay"):
     """
 
     access = "machine"
+    adopts_edits = False
 
     verify: bool = option("Decide again, and compare with what was recorded.", False)
     until: Moment | None = option("Stop at this moment.")
@@ -158,13 +211,14 @@ class ReplayCommand(Command, command="replay"):
         if self.into or not replay.reconfigured(app):
             return rebuilt
         app.note("The site last ran with another configuration; this one would have changed:")
-        return await replay.what_if(app, app.config, None, self.until)
+        return await replay.what_if(app, app.settings.own, None, self.until)
 
 
-class LogExport(Command, command="log export"):
+class LogExport(OnStoredData, command="log export"):
     """Write topics to a JSON Lines file."""
 
     access = "machine"
+    adopts_edits = False
 
     to: str = option("- is standard output.", ..., positional=True, metavar="FILE")
     topics: Listed[Name] = option("By default, all.", ())
@@ -185,6 +239,7 @@ class LogImport(Command, command="log import"):
     """Publish an export. One of all topics moves a whole site into an empty log."""
 
     access = "machine"
+    adopts_edits = False
 
     source: str = option("- is standard input.", ..., positional=True, metavar="FILE")
     inputs: bool = option("Publish only the input events, as new ones.", False)
@@ -193,6 +248,7 @@ class LogImport(Command, command="log import"):
     )
 
     async def run(self, app: App) -> list[Imported]:
+        from pipeline.app.config.in_force import SETTINGS
         from pipeline.app.results import Imported
         from pipeline.app.wiring import INPUTS, TOPICS
         from streams.replay.log_import import import_inputs, import_log, read_header
@@ -201,7 +257,7 @@ class LogImport(Command, command="log import"):
             try:
                 header = read_header(file)
                 if header.whole and not self.inputs and not self.speed:
-                    sent = await import_log(app.log, file, header, TOPICS)
+                    sent = await import_log(app.log, file, header, TOPICS, [SETTINGS])
                 else:
                     sent = await import_inputs(app.log, file, INPUTS, self.speed)
             except BadInput as error:

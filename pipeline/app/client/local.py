@@ -7,15 +7,19 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Gene
 from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, TypeVar
 
 from pipeline.app.api.operation import Json, Operation
 from pipeline.app.api.validation import validated
 from pipeline.app.app import App, open_app
+from pipeline.app.applying import adopt_edit, note_if_replaced
 from pipeline.app.client.connection import Connection
-from pipeline.app.config.loading import site_config
+from pipeline.app.config.loading import load_config, site_config
+from pipeline.app.config.model import Config
 from pipeline.app.wiring import TOPICS
-from streams.errors import GridtideError
+from streams.errors import BadConfig, GridtideError
 
 T = TypeVar("T")
 
@@ -30,6 +34,7 @@ class LocalConnection(Connection):
         self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
         self._app: App | None = None
         self._prepared = False
+        self._noted: Config | None = None
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
@@ -56,20 +61,66 @@ class LocalConnection(Connection):
     async def _answer(
         self, operation: type[Operation], arguments: Json, file: BinaryIO | None
     ) -> AsyncGenerator[Any, None]:
-        async with self._opening:
-            if not self._app:
-                opening = open_app(self._config, connect=False)
-                self._app = await self._opened.enter_async_context(opening)
-            self._app = self._app.up_to_date()
-            self.timezone = self._app.config.timezone
-            asked = validated(operation, arguments, self.timezone, file)
-            if asked.uses_log and not self._prepared:
-                await self._app.log.prepare(TOPICS)
-                self._prepared = True
-            app = replace(self._app, note=self.note, advance=self.advance)
-        async with aclosing(app.answer(asked)) as parts:
-            async for part in parts:
-                yield part
+        async with AsyncExitStack() as call:
+            async with self._opening:
+                app = await self._own_app()
+                asked = validated(operation, arguments, zone := app.config.timezone, file)
+                if asked.uses_log:
+                    if not self._prepared and (stand_in := await self._stand_in(asked, call)):
+                        app = await call.enter_async_context(open_app(stand_in, connect=False))
+                        app.note, app.advance = self.note, self.advance
+                        await (app.prepare() if stand_in.file else app.log.prepare(TOPICS))
+                    elif not self._prepared:
+                        await app.prepare()
+                        self._prepared = True
+                    await self._learn_settings(app, asked)
+                self.timezone = app.config.timezone
+                if self.timezone != zone:
+                    asked = validated(operation, arguments, self.timezone, file)
+            async with aclosing(app.answer(asked)) as parts:
+                async for part in parts:
+                    yield part
+
+    async def _own_app(self) -> App:
+        """With its file as it is now."""
+        if not self._app:
+            self._app = await self._opened.enter_async_context(
+                open_app(self._config, connect=False)
+            )
+        if (own := self._app.settings.own).was_edited():
+            opened = {key: getattr(own, key) for key in ("data_dir", "kafka", "store")}
+            self._app.settings.reload(load_config(own.file).model_copy(update=opened))
+        return replace(self._app, note=self.note, advance=self.advance)
+
+    async def _stand_in(self, asked: Operation, call: AsyncExitStack) -> Config | None:
+        """Where there is no site, the one that answers in its place."""
+        config, way = self._config, asked.without_site
+        if way == "create" or config.names_a_site:
+            return None
+        if isinstance(way, Path):
+            return load_config(way)
+        absent = f"There is no site here: no config.yaml, and no data in {config.data_dir}."
+        if way == "refuse":
+            raise BadConfig(f"{absent} Name its file with --config.")
+        if way == "wait":
+            self.note(f"{absent} Waiting for one.")
+            while not config.names_a_site:
+                await asyncio.sleep(0.1)
+            vars(asked)["from_start"] = True
+            return None
+        self.note(f"{absent} Name its file with --config, or make one with `gridtide ingest`.")
+        return config.model_copy(
+            update={"data_dir": Path(call.enter_context(TemporaryDirectory()))}
+        )
+
+    async def _learn_settings(self, app: App, asked: Operation) -> None:
+        if not asked.adopts_edits:
+            await app.settings.refresh()
+            return
+        await adopt_edit(app)
+        if self._noted is not app.config:
+            self._noted = app.config
+            note_if_replaced(app)
 
     def close(self) -> None:
         if not self.closed:

@@ -14,7 +14,15 @@ from pipeline.accounting.usage.results import (
 )
 from pipeline.allocation.results import AllocationState, Decision, HostLoad, Packed
 from pipeline.app.client.rows import Rows
-from pipeline.app.results import Imported, Loaded, PartStatus, Replayed, Setting, WhatIfDifference
+from pipeline.app.results import (
+    Imported,
+    Loaded,
+    PartStatus,
+    Replayed,
+    Setting,
+    SettingChange,
+    WhatIfDifference,
+)
 from pipeline.bank.grants import Budget
 from pipeline.fabric.results import (
     AcceptedChange,
@@ -312,6 +320,15 @@ class Methods:
         """Show lag, dead letters, each source's age, and host names that match nothing."""
     def config_check(self) -> Rows[Setting]:
         """Validate the configuration and say what it amounts to. It contacts no log or store."""
+    def config_apply(
+        self,
+        source: str | PathLike[str] | None = ...,
+        *,
+        dry_run: bool = ...,
+        settings: dict[str, Any] | None = ...,
+        name: str | None = ...,
+    ) -> Rows[SettingChange]:
+        """Put a file's settings into force on the whole site, and show what changes."""
     def schema(self, topic: str | None = ...) -> dict[str, Any]:
         """Print the AsyncAPI document of all topics, or one topic's JSON Schema."""
     def dead_letters(

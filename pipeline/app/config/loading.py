@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,12 +11,12 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from pipeline.app.config.model import Config
+from pipeline.app.config.model import Config, shared_part
+from pipeline.app.config.own_file import own_file
 from streams.errors import BadConfig
 from streams.settings import config_folder
 
 PREFIX = "GRIDTIDE_"
-LAST_USED = "last-config"
 FILE_VARIABLE = "GRIDTIDE_CONFIG"
 
 
@@ -47,29 +46,20 @@ _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
 
 
 def site_config(named: str | os.PathLike[str] | None = None) -> Config:
-    """From the named file, or ./config.yaml, or the file that the data folder was last used with.
-
-    Without the last, a query from cron would put the defaults into force: no hosts, no budgets.
-    """
+    """From the named file, or ./config.yaml, or the own file of the site in the data folder."""
     if named := named or os.environ.get(FILE_VARIABLE):
         return load_config(Path(named))
     if (here := Path("config.yaml")).exists():
         return load_config(here)
     defaults = load_config(None)
-    last = defaults.data_dir / LAST_USED
-    return load_config(last.readlink()) if os.path.exists(last) else defaults  # noqa: PTH110
-
-
-def remember_file(config: Config) -> None:
-    link = config.data_dir / LAST_USED
-    with suppress(OSError):  # there is no data folder, or another command is doing the same
-        if config.file and link.resolve() != config.file.resolve():
-            link.unlink(missing_ok=True)
-            link.symlink_to(config.file)
+    if (own := own_file(defaults.data_dir)) and os.path.exists(own):  # noqa: PTH110
+        return load_config(own).model_copy(update={"data_dir": defaults.data_dir})
+    return defaults
 
 
 def load_config(path: Path | None) -> Config:
     values, tree, text = _read(path) if path else ({}, None, b"")
+    written = repr(shared_part(values))
     overridden = dict(_environment())
     for keys, value in overridden.items():
         section = values
@@ -80,7 +70,8 @@ def load_config(path: Path | None) -> Config:
         section[keys[-1]] = os.path.abspath(value) if keys == ("data_dir",) else value  # noqa: PTH100
     token = config_folder.set(path.parent if path else Path())
     try:
-        return Config.model_validate(values).read_from(path, text)
+        config = Config.model_validate(values)
+        return config.read_from(path, text, written) if path else config
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)
         lines = (f"{_source(f['loc'], overridden, path, tree)}: {_explain(f)}" for f in faults[:10])

@@ -1,5 +1,6 @@
 """Loading files, and the pipeline itself."""
 
+import json
 import os
 import signal
 import sys
@@ -51,6 +52,19 @@ def status(call: Invocation) -> None:
 
     call.show(rows := call.ask(), line)
     raise typer.Exit(1 if any(row["state"] == "stopped" for row in rows) else 0)
+
+
+@view(api.ConfigApply)
+def apply(call: Invocation) -> None:
+    def line(row: Json) -> Json:
+        return {
+            key: _text(v if v is None or isinstance(v, str) else json.dumps(v), 200)
+            for key, v in row.items()
+        }
+
+    call.show(call.ask(), line, "These settings are in force already.")
+    if call.arguments["dry_run"]:
+        say("Dry run: nothing was applied.")
 
 
 @view(api.SchemaQuery, has_output=False)
