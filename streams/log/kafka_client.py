@@ -4,22 +4,36 @@ import asyncio
 import logging
 import ssl
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    InvalidTimestampError,
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    TopicAuthorizationFailedError,
+)
 
-from streams.errors import Unreachable
+from streams.errors import BadConfig, Unreachable
 from streams.log.kafka_internals import disconnect
 from streams.log.protocols import PATIENCE_S, TopicPartition
 from streams.settings import KafkaSettings
 from streams.topic import MAX_EVENT_BYTES, Topic
 
+T = TypeVar("T")
+
 MAX_BATCH_BYTES = 2 * MAX_EVENT_BYTES
+REQUEST_S = 4.0
+"""Well within `PATIENCE_S`: only its own time-out makes aiokafka look for another broker."""
+HEAD_START_S = 0.25
+"""How long one bootstrap server is tried alone."""
 
 
 @contextmanager
@@ -39,6 +53,8 @@ def _with_reason() -> Iterator[None]:
     try:
         yield
     except KafkaConnectionError as error:
+        if reasons == [""]:
+            raise KafkaTimeoutError from error
         raise OSError("; ".join(dict.fromkeys(reasons)) or str(error)) from error
     finally:
         logging.getLogger("aiokafka").removeFilter(take)
@@ -47,8 +63,11 @@ def _with_reason() -> Iterator[None]:
 class Broker:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
+        self.user = f"user {settings.sasl.username}" if settings.sasl else "this client"
+        self._servers = (settings.bootstrap_servers or "").replace(",", " ").split() or [""]
+        """The one that last answered comes first."""
         self._options: dict[str, Any] = {
-            "bootstrap_servers": settings.bootstrap_servers,
+            "request_timeout_ms": int(REQUEST_S * 1000),
             "client_id": "gridtide",
             "security_protocol": "SSL" if settings.tls else "PLAINTEXT",
         }
@@ -72,6 +91,13 @@ class Broker:
         count = topic.partitions(self.settings.partitions)
         return [self.topic_partition((topic, partition)) for partition in range(count)]
 
+    def command(self, tool: str, arguments: str) -> str:
+        """A command line for one of Kafka's own tools."""
+        return f"kafka-{tool}.sh --bootstrap-server {','.join(self._servers)} {arguments}"
+
+    def denied(self, right: str, kind: str, name: str) -> BadConfig:
+        return BadConfig(f"kafka: {self.user} lacks the right {right} on {kind} {name}")
+
     @asynccontextmanager
     async def deadline(self, extra_s: float = 0) -> AsyncIterator[Callable[[], None]]:
         """Turn failure or silence into `Unreachable`. Call what this yields after progress."""
@@ -79,21 +105,83 @@ class Broker:
         where = f"Kafka at {self.settings.bootstrap_servers}"
         try:
             async with asyncio.timeout(PATIENCE_S + extra_s) as timeout:
-                yield lambda: timeout.reschedule(loop.time() + PATIENCE_S)
+                with self.needing("Read"):
+                    yield lambda: timeout.reschedule(loop.time() + PATIENCE_S)
         except TimeoutError:
             raise Unreachable(f"{where} did not answer within {PATIENCE_S:.0f} s") from None
+        except InvalidTimestampError:
+            raise Unreachable(f"{where} refuses events, as this machine's clock is wrong") from None
         except (KafkaError, ssl.SSLError, OSError) as error:
             raise Unreachable(f"cannot use {where}: {error}") from error
 
-    async def start(self, kind: type[Any], **options: Any) -> Any:
-        client = kind(**self._options, **options)
+    @contextmanager
+    def needing(self, right: str, topic: str = "") -> Iterator[None]:
+        """A refusal is no outage, and no retry would help."""
         try:
-            with _with_reason():
-                await client.start()
-        except BaseException:
-            await self.stop(client)
-            raise
-        return client
+            yield
+        except GroupAuthorizationFailedError as error:
+            raise self.denied("Read", "group", error.args[0]) from None
+        except TopicAuthorizationFailedError as error:
+            named = error.args[0] if error.args else topic
+            raise self.denied(right, "topic", getattr(named, "topic", named)) from None
+        except ClusterAuthorizationFailedError:
+            if not topic:
+                raise
+            # So it answers an idempotent producer that may write to no topic at all.
+            raise self.denied(right, "topic", topic) from None
+
+    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Within one deadline, try again while a broker is silent or its partitions are moving."""
+        async with self.deadline():
+            while True:
+                try:
+                    return await attempt()
+                except (KafkaTimeoutError, TimeoutError):
+                    pass
+                except KafkaError as error:
+                    if not error.retriable:
+                        raise
+                await asyncio.sleep(0.1)
+
+    async def start(self, kind: type[Any], **options: Any) -> Any:
+        """Start a client from the first bootstrap server that answers.
+
+        A frozen one accepts connections, so aiokafka alone would wait out its time-out.
+        """
+        untried, attempts = list(self._servers), dict[asyncio.Task[Any], str]()
+        winner = None
+        try:
+            while not winner:
+                if untried:
+                    server = untried.pop(0)
+                    attempts[asyncio.create_task(self._start_at(server, kind, options))] = server
+                if not (running := [one for one in attempts if not one.done()]):
+                    return next(iter(attempts)).result()  # raises the first server's failure
+                wait_s = HEAD_START_S if untried else None
+                await asyncio.wait(running, timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
+                winner = next((one for one in attempts if one.done() and not one.exception()), None)
+        finally:
+            await asyncio.gather(*(self._abandon(one) for one in attempts if one is not winner))
+        self._servers.sort(key=attempts[winner].__ne__)
+        return winner.result()
+
+    async def _start_at(self, server: str, kind: type[Any], options: dict[str, Any]) -> Any:
+        while True:
+            client = kind(bootstrap_servers=server, **(self._options | options))
+            try:
+                with _with_reason():
+                    await client.start()
+                return client
+            except BaseException as error:
+                await self.stop(client)
+                if not isinstance(error, KafkaTimeoutError):
+                    raise
+
+    async def _abandon(self, attempt: asyncio.Task[Any]) -> None:
+        attempt.cancel()
+        await asyncio.wait([attempt])
+        if not attempt.cancelled() and not attempt.exception():
+            await self.stop(attempt.result())
 
     async def consumer(self, **options: Any) -> AIOKafkaConsumer:
         safe = {

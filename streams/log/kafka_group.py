@@ -14,7 +14,7 @@ from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import KafkaError
 
-from streams.log.kafka_client import Broker
+from streams.log.kafka_client import REQUEST_S, Broker
 from streams.log.kafka_internals import check_membership
 from streams.log.protocols import TopicPartition
 from streams.topic import Topic
@@ -45,6 +45,8 @@ class KafkaGroup(ConsumerRebalanceListener):  # type: ignore[misc]
                 partition_assignment_strategy=(RangePartitionAssignor,),
                 session_timeout_ms=session_ms,
                 heartbeat_interval_ms=session_ms // 5,
+                # A request to join is answered only when a dead member's session has ended.
+                request_timeout_ms=session_ms + int(REQUEST_S * 1000),
                 max_poll_interval_ms=2**31 - 1,
             )
         if self._one_shot:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.metadata import MetadataRequest
 
 Headers = Sequence[tuple[str, bytes]]
 
@@ -47,9 +49,17 @@ def build_batches(
     yield batch
 
 
-async def learn_topics(consumer: AIOKafkaConsumer, names: Sequence[str]) -> None:
-    """Or it would learn of each topic by failing once and backing off."""
-    await consumer._client.set_topics(names)
+def learn_topics(consumer: AIOKafkaConsumer, names: Sequence[str]) -> None:
+    """Or it would learn of each topic by failing once and backing off. Requests wait for it."""
+    consumer._client.set_topics(names)
+
+
+async def describe_without_creating(
+    admin: AIOKafkaAdminClient, names: list[str]
+) -> list[dict[str, Any]]:
+    """`describe_topics` lets the broker create a topic that it is asked about."""
+    reply = await admin._send_request(MetadataRequest(names, allow_auto_topic_creation=False))
+    return list(reply.to_object()["topics"])
 
 
 def check_membership(member: AIOKafkaConsumer) -> None:

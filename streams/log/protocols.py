@@ -83,7 +83,7 @@ class Log(Protocol):
     partitions: int
     """The number of partitions of a partitioned topic."""
 
-    async def prepare(self, topics: Sequence[Topic[Any]]) -> bool | None:
+    async def prepare(self, topics: Sequence[Topic[Any]]) -> bool:
         """Create the topics that are missing, and check the others. Say whether the log is new."""
 
     async def aclose(self) -> None: ...

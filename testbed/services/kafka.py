@@ -1,14 +1,16 @@
-"""A real Apache Kafka broker, from Apache's jars."""
+"""Real Apache Kafka brokers, from Apache's jars."""
 
-import base64
 import os
 import subprocess
-import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from testbed.services.servers import free_port, listening, require, wait_for
 
 VERSION = "4.4.0"
+CLUSTER_ID = "Z3JpZHRpZGUtdGVzdGJlZA"
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+"""Java then spends far less on compiling, and runs slower: not for benchmarks."""
 
 
 def kafka_jars():
@@ -25,10 +27,10 @@ def kafka_jars():
 
 
 class Kafka:
-    def __init__(self, folder, listeners="", settings=None, formatting=(), port=None):
+    def __init__(self, folder, listeners="", settings=None, formatting=(), port=None, java=()):
         """`listeners` are added to the plain one, `settings` and `formatting` to the usual."""
-        java = require("java", "default-jre-headless")
-        self.java = [java, "-Xmx1g", "-Dlog4j2.level=WARN", "-cp", f"{kafka_jars()}/*"]
+        self.java = [require("java", "default-jre-headless"), *java, "-Xmx1g"]
+        self.java += ["-Dlog4j2.level=WARN", "-cp", f"{kafka_jars()}/*"]
         self.folder = folder
         self.port, controller = port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -53,8 +55,7 @@ class Kafka:
         } | (settings or {})
         self.properties = folder / "server.properties"
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        prepare = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self.properties]
+        prepare = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self.properties]
         subprocess.run([*self.java, *prepare, *formatting], check=True, capture_output=True)
         self.start()
 
@@ -68,3 +69,41 @@ class Kafka:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class KafkaCluster:
+    """Three brokers, each a controller too, that keep three copies and need two of them."""
+
+    def __init__(self, folder, settings=None):
+        ports = set()
+        while len(ports) < 6:
+            ports.add(free_port())
+        nodes = {node: (ports.pop(), ports.pop()) for node in (1, 2, 3)}
+        voters = ",".join(f"{node}@127.0.0.1:{ports[1]}" for node, ports in nodes.items())
+
+        def start(node):
+            port, controller = nodes[node]
+            (folder / f"broker{node}").mkdir()
+            own = {
+                "node.id": node,
+                "controller.quorum.voters": voters,
+                "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
+                "default.replication.factor": 3,
+                "offsets.topic.replication.factor": 3,
+                "min.insync.replicas": 2,
+            } | (settings or {})
+            return Kafka(folder / f"broker{node}", settings=own, port=port, java=QUICK_START)
+
+        require("java", "default-jre-headless")
+        kafka_jars()  # fetched once, not by each thread
+        with ThreadPoolExecutor() as threads:  # none comes up without a second
+            starts = [threads.submit(start, node) for node in nodes]
+        self.brokers = [one.result() for one in starts if not one.exception()]
+        if failure := next(filter(None, (one.exception() for one in starts)), None):
+            self.stop()
+            raise failure
+        self.address = ",".join(broker.address for broker in self.brokers)
+
+    def stop(self):
+        for broker in self.brokers:
+            broker.stop()

@@ -2,6 +2,7 @@ from contextlib import ExitStack, closing
 from itertools import count
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 
 from pipeline.app.migrations import MIGRATIONS
 from streams.log.embedded import EmbeddedLog
@@ -19,6 +20,14 @@ async def toy(log, request):
     settings = StoreSettings(url=request.getfixturevalue("postgres").new_database())
     with closing(Store(request.getfixturevalue("tmp_path"), settings, MIGRATIONS)) as store:
         yield await Toy(log, store).prepare()
+
+
+@pytest.fixture
+async def admin(kafka):
+    client = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+    await client.start()
+    yield client
+    await client.close()
 
 
 @pytest.fixture

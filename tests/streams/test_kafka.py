@@ -35,14 +35,6 @@ async def toy(kafka_settings, store):
         yield toy
 
 
-@pytest.fixture
-async def admin(kafka):
-    client = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
-    await client.start()
-    yield client
-    await client.close()
-
-
 async def test_outputs_carry_cloudevents_headers(toy, kafka):
     await toy.add(1)
     await toy.settle()
