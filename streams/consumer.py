@@ -37,6 +37,8 @@ class Batch:
     partitions: int
     inputs: Mapping[Topic[Any], RecordBatch]
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
+    previous_ms: int = 0
+    """The time of the batch before it, if there was one."""
     _events: dict[Topic[Any], list[Any]] = field(default_factory=lambda: defaultdict(list))
     _encoded: list[ProducerBatch] = field(default_factory=list)
 

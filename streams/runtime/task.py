@@ -160,6 +160,7 @@ class Task:
             partitions=self._partitions,
             inputs=inputs,
             decisions=work.decisions,
+            previous_ms=self.progress.at_ms,
         )
         for topic, records in work.inputs.items():
             if topic.partitioned and any(records.ids):
