@@ -42,5 +42,7 @@ def _postgresql_away(error: BaseException) -> bool:
     if psycopg is None or not isinstance(error, psycopg.Error):
         return False
     if error.sqlstate is None:
-        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+        # The last is for two errors in answer to one COMMIT: the server's and then a pooler's.
+        lost = psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError
+        return isinstance(error, lost)
     return bool(error.sqlstate.startswith(POSTGRESQL_AWAY))

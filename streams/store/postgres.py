@@ -4,9 +4,10 @@ Nothing outlives a transaction on the server, so a pooler such as PgBouncer may 
 """
 
 import os
+import select
 import socket
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic
 from typing import Any
 
@@ -46,8 +47,16 @@ def postgresql_engine(url: sa.URL, **options: Any) -> sa.Engine:
         "autocommit": True,
     }
     engine = sa.create_engine(url, connect_args=arguments, **options)
+    sa.event.listen(engine, "connect", _prepare_only_if_direct, insert=True)
     Watchdog(engine).start()
     return engine
+
+
+def _prepare_only_if_direct(connection: Any, _record: object) -> None:
+    """Behind a pooler, which makes its process ids up, the next transaction has another session."""
+    [(pid,)] = connection.execute("SELECT pg_backend_pid()")
+    if pid != connection.info.backend_pid:
+        connection.prepare_threshold = None
 
 
 def begin_read(settings: StoreSettings) -> str:
@@ -95,6 +104,7 @@ class Watchdog(threading.Thread):
 
     Its kernel still acknowledges packets, so no socket times out. And a slow statement is no sign,
     so when one takes long, the test is whether the server still answers a new connection.
+    That must run a statement, since a pooler accepts connections by itself.
     """
 
     def __init__(self, engine: sa.Engine) -> None:
@@ -114,13 +124,21 @@ class Watchdog(threading.Thread):
         while not self._closed.wait(SUSPICIOUS_S):
             if monotonic() - min(self._busy.copy().values(), default=monotonic()) < SUSPICIOUS_S:
                 continue
-            try:
-                psycopg.connect(self._url, connect_timeout=CONNECT_S).close()
-            except psycopg.errors.ConnectionTimeout:
+            if not self._answers():
                 for entry in self._busy.copy():
                     with suppress(psycopg.Error, OSError, AttributeError):  # it ended meanwhile
                         descriptor = os.dup(entry.dbapi_connection.fileno())
                         with socket.socket(fileno=descriptor) as line:
                             line.shutdown(socket.SHUT_RDWR)
-            except psycopg.Error:
-                pass  # a refusal is an answer
+
+    def _answers(self) -> bool:
+        import psycopg
+
+        try:
+            with closing(psycopg.connect(self._url, connect_timeout=CONNECT_S)) as probe:
+                probe.pgconn.send_query(b"SELECT 1")
+                reply = select.poll()
+                reply.register(probe, select.POLLIN)
+                return bool(reply.poll(PATIENCE_S * 1000))
+        except psycopg.Error as error:
+            return not isinstance(error, psycopg.errors.ConnectionTimeout)  # a refusal is an answer
