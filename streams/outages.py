@@ -17,6 +17,9 @@ SQLITE_AWAY = {
     sqlite3.SQLITE_READONLY,
 }
 SQLITE_DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+SQLITE_ALTERED = ("no such table", "no such column", "has no column named")
+POSTGRESQL_ALTERED = ("42P01", "42703")  # undefined table, undefined column
+POSTGRESQL_VALUES = ("22", "54")  # data exception, program limit
 # Connection, read-only standby, idle time-out, deadlock, privilege, resources, lock, shutdown, I/O
 POSTGRESQL_AWAY = ("08", "25006", "25P03", "40", "42501", "53", "55", "57", "58")
 
@@ -34,7 +37,26 @@ def outages(where: object) -> Iterator[None]:
             raise Damaged(f"{where} is damaged: {reason}") from error
         if sqlite_code in SQLITE_AWAY or isinstance(cause, OSError) or _postgresql_away(cause):
             raise Unreachable(f"cannot use {where}: {reason}") from error
+        altered = sqlite_code and any(sign in reason for sign in SQLITE_ALTERED)
+        if altered or _sqlstate(cause) in POSTGRESQL_ALTERED:
+            advice = "Undo that, or move it away and run `gridtide replay`"
+            raise Damaged(f"{where} was altered: {reason}. {advice}") from error
         raise
+
+
+def store_fault(error: BaseException) -> str | None:
+    """What the store said, if it refused a statement for any reason but the values in it."""
+    cause = getattr(error, "orig", error)
+    reason = str(cause).strip().partition("\n")[0]
+    if isinstance(cause, sqlite3.Error):
+        of_values = isinstance(cause, sqlite3.DataError | sqlite3.ProgrammingError)
+        return None if of_values or reason == "integer overflow" else reason
+    state = _sqlstate(cause)
+    return reason if state and not state.startswith(POSTGRESQL_VALUES) else None
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    return getattr(error, "sqlstate", None)
 
 
 def _postgresql_away(error: BaseException) -> bool:

@@ -10,12 +10,14 @@ from streams.consumer import ConsumerSpec, SettingsSource
 from streams.errors import Unreachable
 from streams.log.protocols import Group, Log
 from streams.runtime.retry import Readiness, retry_forever
+from streams.runtime.store_check import check_tables
 from streams.runtime.task import Task
 from streams.store.database import Store
 from streams.topic import Topic
 from streams.worker import Worker
 
 OWNERSHIP_POLL_S = 0.25
+DUE_S = 1.5
 STALLED_S = 14.0
 
 
@@ -33,6 +35,7 @@ class Supervisor:
         self._log = log
         self._spec = spec
         self._settings = settings
+        self._check_tables = partial(asyncio.to_thread, check_tables, store, spec)
         self._worker: Callable[[int], Worker] = lambda partition: Worker(
             log, Task(spec, partition, log.partitions, store, code), settings, skip_lost=skip_lost
         )
@@ -42,6 +45,7 @@ class Supervisor:
         await retry_forever(self._spec.name, lambda: self._serve(readiness), readiness)
 
     async def _serve(self, readiness: Readiness) -> None:
+        await self._check_tables()
         tasks: dict[int, asyncio.Task[None]] = {}
         async with self._log.group(self._spec.name, self._spec.inputs, one_shot=False) as group:
             readiness.pop(self._spec.name, None)
@@ -68,6 +72,7 @@ class Supervisor:
 
     async def check(self) -> None:
         """Raise what would stop a worker of this consumer, changing nothing."""
+        await self._check_tables()
         for partition in self._spec.partitions(self._log.partitions):
             await self._worker(partition).check()
 
@@ -76,6 +81,7 @@ class Supervisor:
 
         Whoever owns the partitions does the work. Return the number of batches run here.
         """
+        await self._check_tables()
         until = {topic: await self._log.bounds(topic) for topic in self._spec.inputs}
         workers = list(map(self._worker, self._spec.partitions(self._log.partitions)))
         async with self._log.group(self._spec.name, self._spec.inputs, one_shot=True) as group:
@@ -96,7 +102,9 @@ class Supervisor:
             if (now := sum(worker.task.progress.batch for worker in workers)) != batches:
                 batches, moved_at = now, monotonic()
             await self._settings.refresh()
-            if reached and not any(worker.due() for worker in workers):
+            # By the owner's clock nothing may be due.
+            owed = Worker.outdated if monotonic() - moved_at > DUE_S else Worker.due
+            if reached and not any(map(owed, workers)):
                 return True
             if monotonic() - moved_at > STALLED_S:
                 raise Unreachable(

@@ -7,16 +7,20 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import inf
+from time import monotonic
 from typing import Any
 
 from streams.clock import SKEW_MS, now_ms
 from streams.consumer import SettingsSource
-from streams.errors import Damaged, GridtideError
-from streams.log.protocols import Group, Log, LogReader, TopicPartition, scan
+from streams.errors import Damaged, GridtideError, Unreachable
+from streams.log.protocols import Group, Log, TopicPartition, scan
 from streams.replay.rerun import Rerun
+from streams.runtime.aligned import AlignedReader
+from streams.runtime.batches import halves, set_aside, size_of
 from streams.runtime.journal import Span, digest, is_journal
-from streams.runtime.store_check import load_live
+from streams.runtime.store_check import check_origin, load_live
 from streams.runtime.task import BatchInput, Stale, Task
 from streams.topic import ProducerBatch, Topic
 
@@ -52,7 +56,10 @@ class Worker:
         """Whether the consumer is owed a batch even without events."""
         progress, now = self.task.progress, now_ms()
         passed = progress.deadline_ms is not None and progress.deadline_ms <= now
-        return passed or now < progress.at_ms - SKEW_MS or self.task.settings != self.settings
+        return passed or now < progress.at_ms - SKEW_MS or self.outdated()
+
+    def outdated(self) -> bool:
+        return self.task.settings != self.settings
 
     async def reached(self, until: Bounds) -> bool:
         """Whether the store shows that some worker has dealt with all within these bounds."""
@@ -62,7 +69,7 @@ class Worker:
         return not unsent and not _short(positions, until)
 
     async def check(self) -> None:
-        await asyncio.to_thread(self.task.load)
+        await check_origin(self.log, self.task)
         if self.task.progress.batch:
             for topic in self.task.spec.inputs:
                 await self._position(topic)
@@ -80,7 +87,7 @@ class Worker:
                 on_ready()
                 if until is None or _short(positions, until) or self.due() or self.skip_lost:
                     async with self.log.reader(positions) as reader:
-                        await self._consume(reader, group, until)
+                        await self._consume(AlignedReader(self.log, reader), group, until)
                 return
             except Stale:
                 logger.debug("%s: another worker moved on; reloading", self.task)
@@ -89,6 +96,9 @@ class Worker:
         """Finish what the last worker began, catch up with the journal, and check the inputs."""
         task = self.task
         held, unsent = await load_live(self.log, task)
+        if unsent:  # the journal cannot vouch for that batch yet, but its inputs can
+            for topic in task.spec.inputs:
+                await self._position(topic)
         await self._publish(unsent)
         behind = task.progress.batch
         async with Rerun(self.log, task, use_recorded=True) as rerun:
@@ -126,7 +136,7 @@ class Worker:
         async with aclosing(inputs):
             return digest([value async for records in inputs for value in records.values]) == mark
 
-    async def _consume(self, reader: LogReader, group: Group, until: Bounds | None) -> None:
+    async def _consume(self, reader: AlignedReader, group: Group, until: Bounds | None) -> None:
         while True:
             # 1. Read a batch, as bytes, from the offsets held in the store.
             starts = dict(reader.positions)
@@ -153,26 +163,27 @@ class Worker:
             return IDLE_S
         return min(IDLE_S, max(TICK_S, (deadline_ms - now_ms()) / 1000))
 
-    async def _process(self, work: BatchInput, *, suspect: bool = False) -> None:
+    async def _process(self, work: BatchInput, *, again: bool = False) -> None:
+        began, count = monotonic(), size_of(work)
         try:
             # 2 and 3. Decode and apply it, in one transaction with the outbox and the offsets.
-            _, outputs = await asyncio.to_thread(self.task.step, work)
-        except (GridtideError, Stale, asyncio.CancelledError, KeyboardInterrupt):
+            _, outputs = await asyncio.to_thread(self.task.step, work, patient=again)
+        except (Stale, asyncio.CancelledError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
-            # Some event may break the consumer. Narrow it down, and let the others through.
-            count = sum(map(len, work.inputs.values()))
-            if not count or work.set_aside:
+            overran = monotonic() - began > (self.task.store.transaction_timeout_s or inf)
+            away = isinstance(error, Unreachable)
+            if isinstance(error, GridtideError) and not (away and overran and not again):
                 raise
+            # Some event may break the consumer, or take long. Let the others through.
             if count > 1:
-                for half in _halves(work):
+                for half in halves(work):
                     await self._process(half)
-            elif not suspect:  # the fault may have been a passing one
-                await self._process(work, suspect=True)
+            elif not again:  # the fault may have been a passing one
+                await self._process(work, again=True)
             else:
-                logger.exception("%s: an event broke the consumer and is set aside", self.task)
-                reason = f"{self.task.spec.name} failed on this event: {error!r:.300}"
-                await self._process(replace(work, set_aside=reason))
+                aside = set_aside(self.task, work, error, any_number=self.skip_lost)
+                await self._process(aside, again=True)
         else:
             self.batches += 1
             await self._publish(outputs)
@@ -187,24 +198,6 @@ class Worker:
 
 def _short(positions: Mapping[TopicPartition, int], bounds: Bounds) -> bool:
     return any(at < bounds[topic][partition].stop for (topic, partition), at in positions.items())
-
-
-def _halves(work: BatchInput) -> list[BatchInput]:
-    """Split a batch of several events into two that follow each other."""
-    filled = [records for records in work.inputs.values() if records]
-    records = filled[0]
-    cuts = {name: span.start for name, span in work.spans.items()}
-    name = records.topic.name
-    cuts[name] = work.spans[name].stop if len(filled) > 1 else records.offsets[len(records) // 2]
-
-    def part(spans: dict[str, Span], caught_up: bool) -> BatchInput:
-        inputs = {t: c.between(*spans[t.name]) for t, c in work.inputs.items()}
-        return replace(work, inputs=inputs, spans=spans, caught_up=caught_up)
-
-    return [
-        part({n: Span(span.start, cuts[n]) for n, span in work.spans.items()}, False),
-        part({n: Span(cuts[n], span.stop) for n, span in work.spans.items()}, work.caught_up),
-    ]
 
 
 async def _to_the_end(task: asyncio.Task[None]) -> None:

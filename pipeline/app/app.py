@@ -4,7 +4,14 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
+from contextlib import (
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -27,7 +34,8 @@ from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import Log
 from streams.replay.replayer import Replay
 from streams.runtime.retry import Readiness
-from streams.runtime.store_check import lag, wait_until_read
+from streams.runtime.store_check import check_origin, lag, wait_until_read
+from streams.runtime.task import tasks_of
 from streams.settings import StoreSettings, is_postgresql
 from streams.store.database import Store
 from streams.store.state import M, ReadCache
@@ -64,6 +72,7 @@ class App:
     advance: Callable[[float, float | None], None] = lambda done, total: None
     readiness: Readiness = field(default_factory=dict)
     _caches: dict[type, ReadCache[Any]] = field(default_factory=dict)
+    _checked: set[str] = field(default_factory=set)
     _listings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_LISTINGS))
 
     @property
@@ -103,6 +112,17 @@ class App:
         spec, code = SPECS[consumer], code_version()
         return Supervisor(self.log, self.store, spec, self.settings, code, skip_lost=skip_lost)
 
+    async def check_store(self, *consumers: str) -> None:
+        """Refuse a file or database of another log before any of its tables is read or written."""
+        sharing = SPECS if self.config.store.url else ()
+        for name in dict.fromkeys((*consumers, *sharing)):
+            for task in tasks_of(SPECS[name], self.log, self.store, code_version()):
+                if (place := self.store.place(name)) not in self._checked:
+                    with suppress(Detached):
+                        await check_origin(self.log, task)
+                    if task.progress.batch:
+                        self._checked.add(place)
+
     async def unread(self, consumer: str) -> int:
         return sum(one.unread for one in await lag(self.log, self.store, SPECS[consumer]))
 
@@ -111,8 +131,12 @@ class App:
 
         On Kafka that is the work of `gridtide run`, so this only says when they lag.
         """
+        if self.serving:
+            return
+        if self.config.store.url or not self.embedded:  # else each worker checks its own file
+            await self.check_store(*consumers or SPECS)
         try:
-            for spec in () if self.serving else with_feeders(consumers or SPECS):
+            for spec in with_feeders(consumers or SPECS):
                 if self.embedded:
                     supervisor = self.supervisor(spec.name)
                     if await supervisor.catch_up() and spec.inputs[0].partitioned:
@@ -128,6 +152,7 @@ class App:
         if self.embedded and not self.serving:
             await self.catch_up(consumer)
         else:
+            await self.check_store(consumer)
             for spec in with_feeders([consumer]):
                 await wait_until_read(self.log, self.store, spec)
 

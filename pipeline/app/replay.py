@@ -8,7 +8,7 @@ from pipeline.app.app import App
 from pipeline.app.config.model import Config, shared_part
 from pipeline.app.results import Replayed, WhatIfDifference
 from pipeline.app.version import code_version
-from pipeline.app.wiring import CONSUMERS
+from pipeline.app.wiring import CONSUMERS, SPECS
 from pipeline.site.units import format_moment
 from streams.errors import Damaged, Unreachable
 from streams.replay.replayer import Replay, ReplayReport
@@ -75,6 +75,7 @@ async def _beside(
 async def rebuild(app: App, into: str | None, until_ms: int | None) -> list[Replayed]:
     """Bring the live store up to date from the log, or build another beside it."""
     if into is None and until_ms is None:
+        await app.check_store(*SPECS)
         return [_result(app, await one.restore()) for one in await _replays(app, app.store, None)]
     async with _beside(app, into, until_ms) as planned:
         return [_result(app, await one.rebuild()) for one in planned]

@@ -47,6 +47,8 @@ async def _start(app: App, only: Collection[str]) -> None:
     """A process that only produces or serves may have a file with none of the site's settings."""
     app.note = partial(logger.warning, "%s")
     await app.prepare()
+    if set(only) != {"sources"}:
+        await app.check_store(*(name for name in SPECS if name in only or "web" in only))
     if SPECS.keys() & set(only):
         await apply_at_start(app)
     else:

@@ -47,6 +47,7 @@ async def _consumer(app: App, spec: ConsumerSpec) -> PartStatus:
     fault = None
     try:
         if not app.serving:
+            await app.check_store(spec.name)
             supervisor = app.supervisor(spec.name)
             await (supervisor.catch_up() if app.embedded else supervisor.check())
     except (Damaged, BadConfig) as error:

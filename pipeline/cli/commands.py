@@ -14,6 +14,7 @@ import typer
 from pipeline.app.api.operation import Json, Operation, Option
 from pipeline.app.client.connection import Connection
 from pipeline.cli.output import NOTHING, Output, OutputOption, printable, say, show
+from pipeline.cli.process import tidying_on_sigterm
 from streams.errors import BadArgument, Unconfirmed
 
 View = TypeVar("View", bound=Callable[..., None])
@@ -106,7 +107,7 @@ def command_of(operation: type[Operation]) -> Callable[..., None]:
             return
         options = {one.name: typed.pop(one.name) for one in further}
         arguments = {name: value for name, value in typed.items() if value not in (None, [])}
-        with closing(context.obj.connect(say)) as connection:
+        with tidying_on_sigterm(), closing(context.obj.connect(say)) as connection:
             try:
                 present(Invocation(connection, operation, arguments, output), **options)
             except BadArgument as error:

@@ -4,8 +4,12 @@ import gc
 import json
 import logging
 import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
+TIDY_S = 8
 REPEAT_AFTER_S = 60
 CLIENT_LOGGERS = ("aiokafka", "mqtt")
 
@@ -61,6 +65,33 @@ def log_as_a_service(style: str) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
 
+@contextmanager
+def tidying_on_sigterm() -> Iterator[None]:
+    """Let a command remove its scratch files, and then end by the signal as it would have."""
+    stopped = False
+
+    def stop(*_: object) -> None:
+        import asyncio
+
+        nonlocal stopped
+        stopped = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.alarm(TIDY_S)
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            raise SystemExit from None
+        for task in asyncio.all_tasks(loop):
+            loop.call_soon_threadsafe(task.cancel)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        if stopped:
+            signal.raise_signal(signal.SIGTERM)
+
+
 SQLITE_CONFIG_MEMSTATUS = 9
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -75,7 +106,6 @@ def tune_command() -> None:
 
 def tune_workers() -> None:
     import ctypes
-    from contextlib import suppress
     from importlib.util import find_spec
 
     # polars would hand memory back between two batches, only to fault it in again.

@@ -51,7 +51,9 @@ def run(
     context: typer.Context,
     only: str = Option("", metavar="ROLE,...", help="sources,usage,health,rank,allocate,web"),
     once: bool = Option(False, "--once", help="Exit when nothing is left to read or publish."),
-    skip_lost: bool = Option(False, "--skip-lost", help="Accept that unread events are gone."),
+    skip_lost: bool = Option(
+        False, "--skip-lost", help="Go on past events that are gone, or that all fail."
+    ),
 ) -> None:
     """Run the producers, the consumers and the web server."""
     tune_workers()

@@ -8,7 +8,7 @@ import asyncio
 import fcntl
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -223,28 +223,35 @@ class EmbeddedLog:
 class EmbeddedReader:
     def __init__(self, log: EmbeddedLog, positions: dict[TopicPartition, int]) -> None:
         self.positions = positions
-        self.caught_up = False
         self._log = log
+        self._behind: set[TopicPartition] = set()
 
-    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
+    def behind(self, tp: TopicPartition) -> bool:
+        return tp in self._behind
+
+    async def read(
+        self, limit: int, wait_s: float, paused: Collection[TopicPartition] = ()
+    ) -> list[RecordBatch]:
         await asyncio.sleep(0)  # a backlog must not starve the other tasks
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while not (fetched := self._read(limit)):
+                while not (fetched := self._read(limit, paused)):
                     await self._log.grown()
                 return fetched
         return []
 
-    def _read(self, limit: int) -> list[RecordBatch]:
-        self.caught_up = True
+    def _read(self, limit: int, paused: Collection[TopicPartition]) -> list[RecordBatch]:
         fetched = []
         for tp, position in self.positions.items():
+            if tp in paused:
+                continue
+            self._behind.discard(tp)
             record_batch, size = RecordBatch(*tp), 0
             for run in self._log.runs(tp, position):
                 record_batch.extend(run)
                 size += sum(map(len, run.values))
                 if len(record_batch) >= limit or size >= READ_BYTES:
-                    self.caught_up = False
+                    self._behind.add(tp)
                     break
             if len(record_batch) > limit:
                 record_batch = record_batch.between(position, record_batch.offsets[limit])

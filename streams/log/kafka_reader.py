@@ -1,6 +1,6 @@
 """Read partitions of Kafka from given offsets, in bulk."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
@@ -28,19 +28,22 @@ class KafkaReader:
         self._broker = broker
         self._consumer = consumer
         self._tps = {broker.topic_partition(tp): tp for tp in positions}
+        self._paused: list[KafkaPartition] = []
         consumer.assign(list(self._tps))
         for assigned, tp in self._tps.items():
             consumer.seek(assigned, positions[tp])
 
-    @property
-    def caught_up(self) -> bool:
-        return not any(map(self._behind, self._tps))
+    def behind(self, tp: TopicPartition) -> bool:
+        end = self._consumer.last_stable_offset(self._broker.topic_partition(tp))
+        return end is not None and self.positions[tp] < end
 
-    def _behind(self, assigned: KafkaPartition) -> bool:
-        end = self._consumer.last_stable_offset(assigned)
-        return end is None or self.positions[self._tps[assigned]] < end
-
-    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
+    async def read(
+        self, limit: int, wait_s: float, paused: Collection[TopicPartition] = ()
+    ) -> list[RecordBatch]:
+        if paused or self._paused:
+            self._consumer.resume(*self._paused)
+            self._paused = list(map(self._broker.topic_partition, paused))
+            self._consumer.pause(*self._paused)
         gathered = {assigned: RecordBatch(*tp) for assigned, tp in self._tps.items()}
         count = size = 0
         async with self._broker.deadline(wait_s):
@@ -59,7 +62,7 @@ class KafkaReader:
                 for assigned, tp in self._tps.items():
                     self.positions[tp] = await self._consumer.position(assigned)
                 # Within a backlog, wait for the next fetch: large batches cost far less.
-                if not any(map(self._behind, fetched)):
+                if not any(self.behind(self._tps[assigned]) for assigned in fetched):
                     break
                 wait_s = 0.02
         return [batch for batch in gathered.values() if batch]

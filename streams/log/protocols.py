@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -61,11 +61,12 @@ class LogReader(Protocol):
     positions: dict[TopicPartition, int]
     """The offset that each partition is read from next."""
 
-    @property
-    def caught_up(self) -> bool:
-        """Whether the last read reached the end of every partition."""
+    def behind(self, tp: TopicPartition) -> bool:
+        """Whether the partition was seen to hold more than has been read."""
 
-    async def read(self, limit: int, wait_s: float) -> list[RecordBatch]:
+    async def read(
+        self, limit: int, wait_s: float, paused: Collection[TopicPartition] = ()
+    ) -> list[RecordBatch]:
         """Return up to `limit` records of each partition, waiting for the first if need be."""
 
 

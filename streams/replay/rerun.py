@@ -12,7 +12,7 @@ from typing import Any, Self
 from streams.clock import DAY_MS
 from streams.errors import Damaged
 from streams.log.protocols import Log, RecordBatch, scan
-from streams.runtime.journal import JournalEntry, Span, entries, is_journal
+from streams.runtime.journal import JournalEntry, Span, entries, is_journal, last_batch_by
 from streams.runtime.task import BatchInput, Task
 from streams.topic import ProducerBatch, Topic
 
@@ -110,11 +110,12 @@ class Rerun:
         task = self.task
         if held is None:
             held = await task.journalled(self.log)
+        if until_ms is not None:
+            done = task.progress.batch
+            until_batch = await last_batch_by(self.log, task.journal, held, until_ms, done)
         async with aclosing(entries(self.log, task.journal, task.progress.batch, held)) as journal:
             entry = await anext(journal, None)
-            while entry and (until_ms is None or entry.at_ms <= until_ms):
-                if until_batch is not None and entry.batch > until_batch:
-                    return
+            while entry and (until_batch is None or entry.batch <= until_batch):
                 following = await anext(journal, None)
                 yield await self._step(entry, last=following is None)
                 entry = following

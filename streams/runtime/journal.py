@@ -86,17 +86,50 @@ async def entries(
 
     Batch N never stands before offset N - 1, so the search costs nothing however long the log is.
     """
-    topic, partition = journal
     span = range(max(after_batch, held.start), held.stop)
+    async with aclosing(_decoded(log, journal, span)) as found:
+        async for entry in found:
+            if entry.batch > after_batch + 1:
+                raise Damaged(f"the journal lacks batch {after_batch + 1} of {entry.consumer}")
+            if entry.batch > after_batch:
+                after_batch = entry.batch
+                yield entry
+
+
+async def entry_of(
+    log: Log, journal: TopicPartition, batch: int, held: range
+) -> JournalEntry | None:
+    """None if the journal does not hold that batch yet, or any more."""
+    span = range(max(batch - 1, held.start), held.stop if batch else 0)
+    async with aclosing(_decoded(log, journal, span)) as found:
+        async for entry in found:
+            if entry.batch >= batch:
+                return entry if entry.batch == batch else None
+    return None
+
+
+async def last_batch_by(
+    log: Log, journal: TopicPartition, held: range, at_ms: int, after_batch: int
+) -> int:
+    """The last batch that had run at a moment, even if a clock was ahead for a while before it."""
+    reached_ms, passed = 0, False
+    async with aclosing(entries(log, journal, after_batch, held)) as found:
+        async for entry in found:
+            # A time before all that was reached comes from a clock that was behind.
+            passed = entry.at_ms > at_ms or (passed and entry.at_ms < reached_ms)
+            if not passed:
+                after_batch, reached_ms = entry.batch, entry.at_ms
+    return after_batch
+
+
+async def _decoded(
+    log: Log, journal: TopicPartition, span: range
+) -> AsyncGenerator[JournalEntry, None]:
+    topic, partition = journal
     async with aclosing(scan(log, topic, span, partition)) as fetched:
         async for records in fetched:
             for offset, value in zip(records.offsets, records.values, strict=True):
                 try:
-                    entry = JOURNAL.decode(value)
+                    yield JOURNAL.decode(value)
                 except ValidationError as error:
                     raise Damaged(f"{topic.name}/{partition}@{offset}: {explain(error)}") from None
-                if entry.batch > after_batch + 1:
-                    raise Damaged(f"the journal lacks batch {after_batch + 1} of {entry.consumer}")
-                if entry.batch > after_batch:
-                    after_batch = entry.batch
-                    yield entry

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from streams.consumer import ConsumerSpec
 from streams.errors import Damaged, Detached, Unreachable
 from streams.log.protocols import PATIENCE_S, Log
-from streams.runtime.journal import JOURNAL, is_journal
+from streams.runtime.journal import JOURNAL, entry_of, is_journal
 from streams.runtime.task import Task
 from streams.store.database import Store
 from streams.store.progress import OUTBOX, PROGRESS, REPLAYED, Progress
@@ -19,32 +19,55 @@ from streams.topic import ProducerBatch
 
 async def load_live(log: Log, task: Task) -> tuple[range, list[ProducerBatch]]:
     """Load a task of the live store. Return its journal's offsets, and its unsent outputs."""
+    held, unsent = await check_origin(log, task)
+    await asyncio.to_thread(_attach, task)
+    await asyncio.to_thread(task.store.evict_frozen, task.spec.name)
+    return held, unsent
+
+
+async def check_origin(log: Log, task: Task) -> tuple[range, list[ProducerBatch]]:
+    """The same, writing nothing: the journal must have the store's last batch, with its time."""
     # Taken before loading: whatever the journal holds by now, an intact store holds too.
     held = await task.journalled(log)
-    log_is_empty = not held and not any(await log.bounds(JOURNAL))
-    await asyncio.to_thread(_attach, task, log_is_empty=log_is_empty)
-    await asyncio.to_thread(task.store.evict_frozen, task.spec.name)
+    mark = await asyncio.to_thread(_replay_mark, task)
+    if mark and (mark.snapshot or not (held or any(await log.bounds(JOURNAL)))):
+        kind = mark.snapshot or "a replay of another log"
+        raise Detached(f"this store holds {kind}, and takes no new events")
     unsent = await asyncio.to_thread(task.load)
-    journalled = task.progress.batch - sum(is_journal(records.topic) for records in unsent)
+    batch, place = task.progress.batch, task.store.place(task.spec.name)
+    journalled = batch - sum(is_journal(records.topic) for records in unsent)
     if held.stop < journalled and (await task.journalled(log)).stop < journalled:
         raise Damaged(
-            f"{task.store.place(task.spec.name)} is at batch {task.progress.batch} of {task}, "
+            f"{place} is at batch {batch} of {task}, "
             "ahead of the journal: the store belongs to another log, or the journal was lost"
+        )
+    entry = await entry_of(log, task.journal, batch, held)
+    if entry and entry.at_ms != task.progress.at_ms:
+        raise Damaged(
+            f"{place} belongs to another log: its batch {batch} of {task} is not this journal's. "
+            "Name this site's store, or an empty one"
         )
     return held, unsent
 
 
-def _attach(task: Task, *, log_is_empty: bool) -> None:
-    """Make a replay's store the live one, if it can be."""
-    name = task.spec.name
-    with task.store.read(name) as db:
-        mark = db.execute(sa.select(REPLAYED).where(REPLAYED.c.consumer == name)).first()
-    if mark and (mark.snapshot or log_is_empty):
-        kind = mark.snapshot or "a replay of another log"
-        raise Detached(f"this store holds {kind}, and takes no new events")
-    if mark:
-        with task.store.write(name) as db:
-            db.execute(sa.delete(REPLAYED).where(REPLAYED.c.consumer == name))
+def _replay_mark(task: Task) -> sa.Row[Any] | None:
+    with task.store.read(task.spec.name) as db:
+        return db.execute(sa.select(REPLAYED).where(REPLAYED.c.consumer == task.spec.name)).first()
+
+
+def check_tables(store: Store, spec: ConsumerSpec) -> None:
+    """Rows are written by position, so a renamed column would show only much later."""
+    with store.read(spec.name) as db:
+        for table in spec.tables.sorted_tables:
+            columns = ", ".join(f'{table.name}."{column.name}"' for column in table.c)
+            db.exec_driver_sql(f"SELECT {columns} FROM {table.name} LIMIT 0").close()
+
+
+def _attach(task: Task) -> None:
+    """Make a replay's store the live one."""
+    if _replay_mark(task):
+        with task.store.write(task.spec.name) as db:
+            db.execute(sa.delete(REPLAYED).where(REPLAYED.c.consumer == task.spec.name))
 
 
 class Lag(NamedTuple):

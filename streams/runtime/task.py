@@ -84,18 +84,24 @@ class Task:
         return [self._address(ProducerBatch(by_name[r.topic], *unpack(r.records))) for r in unsent]
 
     def step(
-        self, work: BatchInput, *, outbox: bool = True, again: JournalEntry | None = None
+        self,
+        work: BatchInput,
+        *,
+        outbox: bool = True,
+        again: JournalEntry | None = None,
+        patient: bool = False,
     ) -> tuple[JournalEntry, list[ProducerBatch]]:
         """Run one batch. Return its journal entry and all that it has to publish.
 
         Results, outbox, offsets and batch number are written together or not at all.
-        `again` is the journal's entry, if the batch has run before.
+        `again` is the journal's entry, if the batch has run before. Such a batch cannot be split,
+        so like a `patient` one it may take any time.
         """
         reconfigured = work.settings != self.settings
         if self.settings is not None and not reconfigured:
             work = replace(work, settings=self.settings)  # with keys in the journal's order
         consumer, self._consumer = self._consumer, None  # its memory is good only if we commit
-        with self.store.write(self.spec.name) as db:
+        with self.store.write(self.spec.name, patient=patient or bool(again)) as db:
             self._claim(db)
             if consumer is None or reconfigured:
                 settings = self.spec.settings.model_validate(work.settings)
@@ -212,12 +218,17 @@ class Task:
         offsets = self.progress.offsets
         moved = {name for name, span in work.spans.items() if span.start != offsets.get(name, 0)}
         kept = {name: mark for name, mark in self.progress.marks.items() if name not in moved}
+        before = self.progress.set_aside
+        in_a_row = before | {
+            name: before.get(name, 0) + 1 if work.set_aside else 0 for name in marks
+        }
         return Progress(
             batch=entry.batch,
             at_ms=entry.at_ms,
             offsets=offsets | {name: span.stop for name, span in work.spans.items()},
             marks=kept | marks,
             forwarded=forwarded,
+            set_aside={name: count for name, count in in_a_row.items() if count},
             deadline_ms=deadline_ms,
             code=self.code,
         )

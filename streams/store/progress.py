@@ -30,5 +30,7 @@ class Progress(BaseModel, frozen=True, defer_build=True):
     """The offset and digest of the last record read, by which a re-created topic is noticed."""
     forwarded: dict[str, tuple[int, int]] = {}
     """The batch and row of the last record that each other partition passed on."""
+    set_aside: dict[str, int] = {}
+    """How many of each input's last events, in a row, broke the consumer."""
     deadline_ms: int | None = None
     code: str | None = None

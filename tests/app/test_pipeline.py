@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipeline.allocation.events import REQUESTS
+from pipeline.ranking.events import CE_STATE
 from testbed.services.servers import free_port
 from testbed.sites import ROOT, public_data
 
@@ -96,3 +98,24 @@ def test_help_loads_no_heavy_library():
     script = "import sys, pipeline.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pydantic", "sqlalchemy", "polars", "numpy", "rich", "aiokafka"} & set(loaded)
+
+
+async def test_a_request_after_a_backlog_meets_the_drain_that_came_before_it(each_site):
+    def listing(closed):
+        hosts = [{"name": "n1", "closed": closed}, {"name": "n2"}]
+        return {"kind": "hosts", "cluster": "alpha", "hosts": hosts}
+
+    site = each_site
+    site.configure(clusters={"alpha": {"hosts": [{"names": "n[1-2]", "cpu": 4, "ram": "8GiB"}]}})
+    site.run("run", "--once")
+    updates = [{"kind": "ce", "ce": f"far/{n % 50}", "cluster": "far"} for n in range(6000)]
+    request = {"id": "late", "cpu": 1, "ram_bytes": 2**30}
+    async with site.open() as app:
+        for topic, events in (
+            (CE_STATE, [listing(None), *updates, listing("drained")]),
+            (REQUESTS, [request]),
+        ):
+            await app.log.publish(topic.encode(map(topic.adapter.validate_python, events)))
+    site.run("run", "--once")
+    [placed] = site.json("allocations")
+    assert [host["host"] for host in placed["placements"]] == ["n2"]

@@ -1,10 +1,14 @@
 """The contract that both logs keep."""
 
 import asyncio
+from contextlib import aclosing
+from unittest import mock
 
 import pytest
 
+from streams.clock import DAY_MS, now_ms
 from streams.errors import BadInput
+from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import partition_of, scan
 from streams.topic import MAX_EVENT_BYTES, Event, ProducerBatch, Topic
 
@@ -53,8 +57,9 @@ async def test_a_span_starts_and_ends_inside_a_batch(log):
 async def test_a_reader_keeps_to_its_limit_and_knows_when_it_has_caught_up(log):
     await log.publish(numbered(PLAIN, 10))
     async with log.reader({(PLAIN, 0): 2}) as reader:
-        assert [(await reader.read(5, 5))[0].offsets, reader.caught_up] == [[2, 3, 4, 5, 6], False]
-        assert [(await reader.read(5, 5))[0].offsets, reader.caught_up] == [[7, 8, 9], True]
+        [tp] = reader.positions
+        assert [(await reader.read(5, 5))[0].offsets, reader.behind(tp)] == [[2, 3, 4, 5, 6], True]
+        assert [(await reader.read(5, 5))[0].offsets, reader.behind(tp)] == [[7, 8, 9], False]
         assert await reader.read(5, 0.05) == []
 
 
@@ -82,3 +87,17 @@ async def test_members_of_a_group_share_its_partitions_and_take_over(log):
         async with log.group("team", [SPREAD], one_shot=False) as leaver:
             await split(leaver, stayer)
         await split(stayer)
+
+
+async def test_a_clock_that_leaps_ahead_expires_nothing_on_the_embedded_log(tmp_path):
+    topic, start = Topic("samples", Event, (), "", retention_days=30), now_ms()
+
+    async def held_after_work_on(day):
+        with mock.patch("streams.log.embedded.now_ms", return_value=start + day * DAY_MS):
+            await log.publish(ProducerBatch(topic, [b""], [b"{}"]))
+            async with log.group("reader", [topic], one_shot=True) as group:
+                group.commit({(topic, 0): (await log.bounds(topic))[0].stop})
+        return (await log.bounds(topic))[0].start
+
+    async with aclosing(EmbeddedLog(tmp_path)) as log:
+        assert [await held_after_work_on(day) for day in (0, 20, 365, 21, 35, 36)] == [0] * 5 + [1]

@@ -1,18 +1,25 @@
 """What the worker loop promises, on both logs and both stores."""
 
 import asyncio
+from contextlib import aclosing, closing
+from unittest import mock
 
 import pytest
 
-from streams.clock import now_ms
+from pipeline.app.migrations import MIGRATIONS
+from streams.clock import DAY_MS, now_ms
 from streams.deadletters import DEAD_LETTERS
 from streams.errors import Damaged, Unreachable
 from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import partition_of, scan
+from streams.replay.replayer import Replay
+from streams.runtime.batches import MOST_SET_ASIDE
 from streams.runtime.journal import JOURNAL, entries
 from streams.runtime.task import BatchInput, Stale, Task
+from streams.settings import StoreSettings
+from streams.store.database import Store
 from streams.topic import ProducerBatch
-from tests.streams.toy import ADDER, ADDS, TOTALS, Add
+from tests.streams.toy import ADDER, ADDS, TOTALS, Add, Toy
 
 HOME = partition_of(b"a", 4)
 
@@ -122,3 +129,46 @@ async def test_a_store_of_another_log_is_refused(toy, tmp_path):
     with pytest.raises(Damaged, match="ahead of the journal"):
         await toy.settle()
     await toy.log.aclose()
+
+
+async def test_many_failures_in_a_row_stop_the_consumer_until_that_is_accepted(toy):
+    await toy.add(*[13] * MOST_SET_ASIDE, 1, *[13] * (MOST_SET_ASIDE + 5), 1)
+    for _ in range(2):
+        with pytest.raises(Damaged, match=r"in a row failed.*unlucky"):
+            await toy.settle()
+        assert len(await toy.read(DEAD_LETTERS)) == 2 * MOST_SET_ASIDE
+    assert await toy.settle(skip_lost=True) == {"a": 2}
+
+
+async def test_an_event_that_the_store_refuses_is_no_dead_letter(toy):
+    with toy.store.write("adder") as db:
+        db.exec_driver_sql("CREATE UNIQUE INDEX added_by_hand ON sums (total)")
+    for key in "ab":
+        await toy.add(1, key=key)
+    with pytest.raises(Damaged, match="wait in the log"):
+        await toy.settle()
+    with toy.store.write("adder") as db:
+        db.exec_driver_sql("DROP INDEX added_by_hand")
+    assert (await toy.settle(), await toy.read(DEAD_LETTERS)) == ({"a": 1, "b": 1}, [])
+
+
+async def test_a_batch_that_outlasts_postgresqls_time_out_is_split(postgres, tmp_path):
+    settings = StoreSettings(url=postgres.new_database(), transaction_timeout_s=0.3)
+    with closing(Store(tmp_path, settings, MIGRATIONS)) as store:
+        async with aclosing(EmbeddedLog(tmp_path)) as log:
+            toy = await Toy(log, store).prepare()
+            await log.publish(ADDS.encode(Add(key="a", takes_s=s) for s in (0.1, 0.1, 0.1, 0.4)))
+            assert (await toy.settle(), await toy.read(DEAD_LETTERS)) == ({"a": 4}, [])
+
+
+async def test_time_follows_a_clock_that_is_set_back_and_so_does_a_replay(toy, beside):
+    now = now_ms()
+    for amount, at_ms in enumerate([0, 365 * DAY_MS, 1000, 500, 2000, -365 * DAY_MS, 3000]):
+        await toy.add(10**amount)
+        with mock.patch("streams.worker.now_ms", return_value=now + at_ms):
+            await toy.settle()
+    times = [entry.at_ms - now for entry in await journal(toy)]
+    assert times == [0, 365 * DAY_MS, 1000, 1000, 2000, -365 * DAY_MS, 3000]
+    past = beside()
+    await Replay(toy.log, past.store, ADDER, "test", now + 1500).rebuild()
+    assert past.sums() == {"a": 1111}

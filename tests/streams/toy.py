@@ -1,5 +1,7 @@
 """The smallest consumer that shows the machinery: it adds up amounts by key."""
 
+import time
+
 import sqlalchemy as sa
 from pydantic import BaseModel
 
@@ -15,6 +17,7 @@ from streams.topic import Event, ProducerBatch, Topic
 class Add(Event):
     key: str
     amount: int = 1
+    takes_s: float = 0
     again_at_ms: int | None = None
 
 
@@ -48,6 +51,7 @@ class Adder:
         adds = [add for add in adds if batch.owns(add.key)]
         for add in adds:
             assert add.amount != 13, "unlucky"
+            time.sleep(add.takes_s)
             self.sums[add.key] = self.sums.get(add.key, 0) + add.amount * self.factor
         keys = sorted({add.key for add in adds})
         totals = [Total(key=key, version=batch.version, total=self.sums[key]) for key in keys]

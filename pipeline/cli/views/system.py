@@ -26,6 +26,7 @@ def ingest(call: Invocation) -> None:
     rows, failed = [], False
     if "-" in call.arguments["files"]:  # asyncio would wait until the input gave something
         signal.signal(signal.SIGINT, lambda *arguments: signal.default_int_handler(*arguments))
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for path in call.arguments["files"]:
         try:
             with call.progress(name_of(path)):
