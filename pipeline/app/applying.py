@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from pipeline.app.api.files import name_of
-from pipeline.app.app import App
+from pipeline.app.app import App, place_of
+from pipeline.app.config.changes import changes
 from pipeline.app.config.in_force import SETTINGS, AppliedSettings
 from pipeline.app.config.loading import load_config
 from pipeline.app.config.model import Config, Settings, shared_part
@@ -20,6 +19,7 @@ from pipeline.app.wiring import CONSUMERS
 from pipeline.site.units import format_moment
 from streams.clock import now_ms
 from streams.errors import BadArgument, BadConfig, Unreachable, explain
+from streams.log.embedded import EmbeddedLog
 from streams.outages import outages
 from streams.runtime.journal import JOURNAL
 from streams.runtime.store_check import stored_settings
@@ -122,6 +122,9 @@ def wanted_config(app: App, settings: Settings | None, name: str | None) -> Conf
         return load_config(own.file) if own.file else own
     named = load_config(Path(name)) if name and not app.remote and Path(name).is_file() else None
     if named and named.settings == settings:
+        if _is_another_sites(named, app.config):
+            reason = f"it is the file of the site {place_of(named)}; name that site with --config"
+            raise BadArgument("source", reason)
         return named
     try:
         return Config.model_validate(shared_part(settings))
@@ -129,19 +132,27 @@ def wanted_config(app: App, settings: Settings | None, name: str | None) -> Conf
         raise BadArgument("settings", explain(error)) from None
 
 
+def _is_another_sites(named: Config, own: Config) -> bool:
+    if named.kafka.bootstrap_servers:
+        return (
+            bool(own.kafka.bootstrap_servers) and named.kafka.topic_prefix != own.kafka.topic_prefix
+        )
+    has_log = EmbeddedLog(named.data_dir).path.exists()
+    return has_log and named.data_dir.resolve() != own.data_dir.resolve()
+
+
 async def apply_and_wait(
     app: App, wanted: Config, name: str | None, *, dry_run: bool
 ) -> list[SettingChange]:
     await app.settings.refresh()
     old = app.config.settings if app.settings.applied else await _last_run_with(app)
-    changes = list(_changes("", old, wanted.settings))
     if not dry_run:
         await apply(app, wanted, name)
         if app.embedded and not app.serving:
             await app.catch_up()
         elif not await _taken_up(app):
             app.note("They are in force, and each consumer takes them up when it next runs.")
-    return changes
+    return [SettingChange(setting=key, old=a, new=b) for key, a, b in changes(old, wanted.settings)]
 
 
 async def _last_run_with(app: App) -> Settings:
@@ -165,20 +176,3 @@ async def _taken_up(app: App) -> bool:
                     await asyncio.sleep(0.05)
             return True
     return False
-
-
-def _changes(key: str, old: Any, new: Any) -> Iterator[SettingChange]:
-    """Lists of one length are compared by position; others show what left and what came."""
-    if old == new:
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            yield from _changes(f"{key}.{name}" if key else name, old.get(name), new.get(name))
-    elif not (isinstance(old, list) and isinstance(new, list)):
-        yield SettingChange(setting=key, old=old, new=new)
-    elif len(old) == len(new):
-        for place, pair in enumerate(zip(old, new, strict=True)):
-            yield from _changes(f"{key}[{place}]", *pair)
-    else:
-        left, came = [one for one in old if one not in new], [one for one in new if one not in old]
-        yield SettingChange(setting=key, old=left or None, new=came or None)

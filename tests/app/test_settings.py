@@ -10,6 +10,7 @@ from pipeline.app.config.in_force import SETTINGS
 from pipeline.app.config.loading import load_config
 from streams.topic import ProducerBatch
 from testbed.services.servers import wait_for
+from testbed.sites import Site
 
 CONSUMERS = "--only", "usage,health,rank,allocate"
 
@@ -162,3 +163,20 @@ def test_a_source_that_is_removed_leaves_the_status_everywhere(each_site):
     assert sources() == []
     site.run("run", "--once", "--only", "sources")
     assert sources(*elsewhere) == []
+
+
+def test_apply_lists_each_key_that_comes_or_goes(site):
+    site.configure(clusters={"beta": {}}, allocation=budget(5))
+    site.run("usage")
+    site.configure(clusters={"alpha": {"vos": ["atlas"]}}, allocation={})
+    assert [tuple(row.values()) for row in site.json("config", "apply")][1:4] == [
+        ("clusters.alpha.vos[0]", None, "atlas"),
+        ("allocation.budgets[0].account", "astro", None),
+        ("allocation.budgets[0].granted", 5, None),
+    ]
+
+
+def test_another_sites_file_is_not_applied(site, tmp_path_factory):
+    (other := Site(tmp_path_factory.mktemp("other"), in_process=True)).run("usage")
+    done = site.run("config", "apply", other.folder / "config.yaml", status=2)
+    assert "the file of the site in" in done.stderr

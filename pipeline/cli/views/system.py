@@ -1,6 +1,5 @@
 """Loading files, and the pipeline itself."""
 
-import json
 import os
 import signal
 import sys
@@ -58,10 +57,7 @@ def status(call: Invocation) -> None:
 @view(api.ConfigApply)
 def apply(call: Invocation) -> None:
     def line(row: Json) -> Json:
-        return {
-            key: _text(v if v is None or isinstance(v, str) else json.dumps(v), 200)
-            for key, v in row.items()
-        }
+        return {key: "" if value is None else _text(value, 100) for key, value in row.items()}
 
     call.show(call.ask(), line, "These settings are in force already.")
     if call.arguments["dry_run"]:
