@@ -1,4 +1,4 @@
-# Run ./make-secrets once, then `docker compose up --detach --build`. See docs/operate.md.
+# Run ./make-secrets, then `docker compose up --detach --build`. See docs/operate.md.
 name: gridtide
 
 x-gridtide: &gridtide
@@ -26,11 +26,14 @@ x-role: &role
     kafka: {condition: service_healthy}
     postgres: {condition: service_healthy}
   volumes: ["./site:/etc/gridtide:ro"]
-  secrets: [postgres_password]
+  secrets: [kafka_password, postgres_password]
   environment: &environment
     GRIDTIDE_CONFIG: /etc/gridtide/config.yaml
     GRIDTIDE_LOG_FORMAT: json
     GRIDTIDE_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
+    GRIDTIDE_KAFKA__SASL__MECHANISM: PLAIN
+    GRIDTIDE_KAFKA__SASL__USERNAME: gridtide
+    GRIDTIDE_KAFKA__SASL__PASSWORD__FILE: /run/secrets/kafka_password
     GRIDTIDE_STORE__URL: postgresql://gridtide@postgres:5432/gridtide
     GRIDTIDE_STORE__PASSWORD__FILE: /run/secrets/postgres_password
 
@@ -50,7 +53,7 @@ services:
   sources:
     <<: *role
     command: [run, --only, "sources,web"]
-    secrets: [postgres_password, mqtt_password]
+    secrets: [kafka_password, postgres_password, mqtt_password]
     environment:
       <<: *environment
       GRIDTIDE_MQTT__HOST: mosquitto
@@ -62,7 +65,7 @@ services:
     <<: *role
     command: [run, --only, web]
     ports: ["127.0.0.1:8080:8080"]
-    secrets: [postgres_password, web_token]
+    secrets: [kafka_password, postgres_password, web_token]
     environment:
       <<: [*environment, *published]
 
@@ -79,13 +82,24 @@ services:
     image: apache/kafka:4.1.0
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
-    volumes: ["kafka:/var/lib/kafka/data"]
+    volumes: ["kafka:/var/lib/kafka/data", "./kafka-client.properties:/etc/kafka/client.properties:ro"]
+    secrets: [kafka_password]
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://localhost:9093
       KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
-      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      # INSIDE asks for the password too, since any user of the machine can reach a container's address.
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:SASL_PLAINTEXT,HOST:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_SASL_ENABLED_MECHANISMS: PLAIN
+      KAFKA_SASL_MECHANISM_INTER_BROKER_PROTOCOL: PLAIN
+      KAFKA_CONFIG_PROVIDERS: dir
+      KAFKA_CONFIG_PROVIDERS_DIR_CLASS: org.apache.kafka.common.config.provider.DirectoryConfigProvider
+      KAFKA_LISTENER_NAME_INSIDE_PLAIN_SASL_JAAS_CONFIG: &jaas >-
+        org.apache.kafka.common.security.plain.PlainLoginModule required
+        username="gridtide" password="$${dir:/run/secrets:kafka_password}"
+        user_gridtide="$${dir:/run/secrets:kafka_password}";
+      KAFKA_LISTENER_NAME_HOST_PLAIN_SASL_JAAS_CONFIG: *jaas
       KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
@@ -97,7 +111,12 @@ services:
       # With no replica, only the disk stands between an acknowledged event and a power cut.
       KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
     healthcheck:
-      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
+      test:
+        - CMD
+        - /opt/kafka/bin/kafka-topics.sh
+        - --bootstrap-server=kafka:19092
+        - --command-config=/etc/kafka/client.properties
+        - --list
       interval: 30s
       timeout: 20s
       start_period: 60s
@@ -161,6 +180,7 @@ services:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9093/-/ready"]
 
 secrets:
+  kafka_password: {environment: KAFKA_PASSWORD}
   postgres_password: {environment: POSTGRES_PASSWORD}
   mqtt_password: {environment: MQTT_PASSWORD}
   web_token: {environment: WEB_TOKEN}

@@ -1,7 +1,9 @@
 """The Compose file, as far as it can be checked without a container engine."""
 
+import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -10,6 +12,8 @@ from pathlib import Path
 import httpx
 import psycopg
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
 
 from testbed.services.kafka import Kafka
 from testbed.services.servers import free_port, listening, missing, require, stop, wait_for
@@ -101,12 +105,14 @@ class Containers:
         addresses = {"kafka:19092": inside, "//:19092": f"//{inside}", "127.0.0.1:9092": host}
         addresses |= {"//:9092": f"//{host}", "localhost:9093": controller}
         self.local |= addresses | {"/var/lib/kafka/data": str(self.folder / "kafka-data")}
+        self.mount_secrets("kafka")
         settings = {
             key.removeprefix("KAFKA_").lower().replace("_", "."): self.localise(value, "kafka")
             for key, value in self.services["kafka"]["environment"].items()
         }
         broker = Kafka(self.folder, settings=settings, port=int(inside.partition(":")[2]))
         self.stack.callback(broker.stop)
+        return inside, host
 
     def start_mosquitto(self):
         require("mosquitto_sub", "mosquitto-clients")
@@ -143,13 +149,39 @@ class Containers:
         return self.stack.enter_context(client)
 
 
+async def lets_in(address, password):
+    login = {"sasl_plain_username": "gridtide", "sasl_plain_password": password}
+    options = login | {"security_protocol": "SASL_PLAINTEXT"} if password else {}
+    client = AIOKafkaProducer(bootstrap_servers=address, **options)
+    try:
+        await client.start()
+    except KafkaError:
+        return False
+    finally:
+        await client.stop()
+    return True
+
+
+def test_make_secrets_adds_what_is_missing_and_keeps_the_rest(tmp_path):
+    old = "POSTGRES_PASSWORD=one\nexport MQTT_PASSWORD=two\nWEB_TOKEN=three"
+    (env := tmp_path / ".env").write_text(old)
+    script = shutil.copy(COMPOSE / "make-secrets", tmp_path)
+    for _ in range(2):
+        subprocess.run([script], check=True)
+        assert re.fullmatch(f"{old}\nKAFKA_PASSWORD=[0-9a-f]{{48}}\n", env.read_text())
+    assert env.stat().st_mode & 0o077 == 0
+
+
 def test_each_service_runs_with_its_own_command_and_environment(project, postgres, tmp_path):
     with ExitStack() as stack:
         containers = Containers(project, tmp_path, stack)
         containers.local["postgresql://gridtide@postgres:5432/gridtide"] = url = (
             postgres.new_database()
         )
-        containers.start_kafka()
+        for address in containers.start_kafka():
+            assert asyncio.run(lets_in(address, containers.secrets["kafka_password"]))
+            assert not asyncio.run(lets_in(address, "guess"))
+            assert not asyncio.run(lets_in(address, None))
         containers.start_mosquitto()
         ours = [name for name, service in project["services"].items() if "build" in service]
         for name in ours:
