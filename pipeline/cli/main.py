@@ -12,7 +12,6 @@ from pipeline.app.api import OPERATIONS
 from pipeline.app.client.address import SiteAddress
 from pipeline.cli import services, views  # noqa: F401 (the views register themselves)
 from pipeline.cli.commands import command_of
-from pipeline.cli.output import printable
 from pipeline.cli.process import log_as_a_command, tune_command
 from streams.errors import GridtideError
 
@@ -102,9 +101,9 @@ def main() -> None:
     try:
         build()(_site_first(sys.argv[1:]), prog_name="gridtide")
     except OSError as error:  # such as a full disk under the output
-        logging.error("%s", printable(str(error)))
+        logging.error("%s", error)
         os._exit(3)  # a normal exit would try to flush it again
     except GridtideError as error:
         for line in str(error).splitlines():
-            logging.error("%s", printable(line))
+            logging.error("%s", line)
         sys.exit(error.exit_status)

@@ -1,6 +1,7 @@
 """Results on stdout, as a table, JSON or CSV; messages on stderr."""
 
 import csv
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -17,6 +18,7 @@ NOTHING = "Nothing to show."
 
 # Names and messages come from users' files, and must not steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+_JSON_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
 class Output(StrEnum):
@@ -32,6 +34,17 @@ OutputOption = Annotated[
 
 def printable(text: str) -> str:
     return text.translate(_CONTROLS)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def write_json(text: bytes) -> None:
+    """JSON may hold DEL and the C1 controls as they are. Escaped, they have the same value."""
+    if b"\x7f" in text or b"\xc2" in text:
+        text = _JSON_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], text)
+    sys.stdout.buffer.write(text)
 
 
 def say(*lines: str) -> None:
@@ -59,8 +72,9 @@ def show(
     elif output is Output.csv:
         writer = csv.writer(sys.stdout)
         columns = _columns(first)
-        writer.writerow(map(_csv_cell, columns))
-        writer.writerows([_csv_cell(row.get(c)) for c in columns] for row in chain(first, rows))
+        cell = _csv_cell_on_terminal if sys.stdout.isatty() else _csv_cell
+        writer.writerow(map(cell, columns))
+        writer.writerows([cell(row.get(c)) for c in columns] for row in chain(first, rows))
     else:
         print_table([line(row) for row in chain(first, rows)], zone())
     sys.stdout.flush()
@@ -72,9 +86,9 @@ def _print_json(first: object, rest: Iterator[Json]) -> None:
     option = orjson.OPT_NON_STR_KEYS | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
     text = orjson.dumps(first, option=option)
     while more := list(islice(rest, ROWS_AT_ONCE)):
-        sys.stdout.buffer.write(text[:-1].rstrip())
+        write_json(text[:-1].rstrip())
         text = b"," + orjson.dumps(more, option=option)[1:]
-    sys.stdout.buffer.write(text + b"\n")
+    write_json(text + b"\n")
 
 
 def _columns(rows: Sequence[Json]) -> list[str]:
@@ -88,6 +102,12 @@ def _csv_cell(value: Any) -> Any:
         return orjson.dumps(value).decode()
     formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
     return f"'{value}" if formula else value
+
+
+def _csv_cell_on_terminal(value: Any) -> Any:
+    """CSV has no escapes, so a file or a pipe gets the text as it is."""
+    cell = _csv_cell(value)
+    return printable(cell) if isinstance(cell, str) else cell
 
 
 def print_table(rows: Sequence[Json], zone: str) -> None:

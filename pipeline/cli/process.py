@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
+from pipeline.cli.output import printable_lines
+
 TIDY_S = 8
 REPEAT_AFTER_S = 60
 CLIENT_LOGGERS = ("aiokafka", "mqtt")
@@ -35,6 +37,11 @@ class _Brief(logging.Filter):
         return True
 
 
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
+
+
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -51,14 +58,15 @@ class JsonLines(logging.Formatter):
 def log_as_a_command() -> None:
     handler = logging.StreamHandler()
     handler.addFilter(_Brief())
-    logging.basicConfig(format="gridtide: %(message)s", handlers=[handler])
+    handler.setFormatter(_Text("gridtide: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     for name in CLIENT_LOGGERS:
         logging.getLogger(name).setLevel(logging.ERROR)
 
 
 def log_as_a_service(style: str) -> None:
     """Date each line, and say what is going on as well as what went wrong."""
-    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    text = _Text("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
     for handler in logging.getLogger().handlers:
         handler.setFormatter(JsonLines() if style == "json" else text)
     for package in ("pipeline", "streams"):

@@ -8,6 +8,7 @@ bytes that are not one line of JSON stand in `base64` instead.
 import asyncio
 import base64
 import heapq
+import json
 from bisect import bisect_right
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -32,7 +33,7 @@ async def export_topics(
     starts = {topic.name: [held.start for held in bounds[topic]] for topic in topics}
     header = {"gridtide_log": FORMAT, "width": log.partitions, "starts": starts, "whole": whole}
     out.write(orjson.dumps(header) + b"\n")
-    count = 0
+    count, shown = 0, _for_terminal if out.isatty() else bytes
     async with AsyncExitStack() as stack:
         scans = [
             await stack.enter_async_context(aclosing(scan(log, topic, held, partition)))
@@ -40,7 +41,7 @@ async def export_topics(
             for partition, held in enumerate(bounds[topic])
         ]
         async for records, rows in _oldest_first(scans):
-            out.writelines(_line(records, row) for row in rows)
+            out.writelines(map(shown, (_line(records, row) for row in rows)))
             count += len(rows)
     out.write(orjson.dumps({"records": count}) + b"\n")
     out.flush()
@@ -98,6 +99,11 @@ def _line(records: RecordBatch, row: int) -> bytes:
     else:
         record["base64"] = base64.b64encode(value).decode()
     return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _for_terminal(line: bytes) -> bytes:
+    """The same values in ASCII, since an event's own bytes may hold control characters."""
+    return json.dumps(orjson.loads(line)).encode() + b"\n"
 
 
 def is_json(value: bytes) -> bool:

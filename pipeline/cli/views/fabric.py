@@ -8,7 +8,7 @@ import typer
 from pipeline.app.api import fabric as api
 from pipeline.app.api.operation import Json
 from pipeline.cli.commands import Invocation, only, plain, view
-from pipeline.cli.output import Output, say
+from pipeline.cli.output import Output, printable_lines, say
 from pipeline.site.hostlists import fold_hosts
 
 TABLE_ROWS = 100
@@ -51,7 +51,8 @@ def _some_hosts(names: list[str]) -> str | None:
 
 @view(api.TopologyExport, has_output=False)
 def export(call: Invocation) -> None:
-    sys.stdout.buffer.write(call.ask().encode())
+    text = call.ask()
+    sys.stdout.buffer.write((printable_lines(text) if sys.stdout.isatty() else text).encode())
 
 
 @view(api.ImpactQuery)

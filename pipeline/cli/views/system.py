@@ -13,7 +13,7 @@ from pipeline.app.api.files import Unreadable, name_of
 from pipeline.app.api.ingest import IngestCommand
 from pipeline.app.api.operation import Json
 from pipeline.cli.commands import Invocation, only, plain, view
-from pipeline.cli.output import Output, say
+from pipeline.cli.output import Output, say, write_json
 from pipeline.site.units import format_duration
 
 SHOWN_LETTERS = 100
@@ -75,7 +75,7 @@ def tail(call: Invocation) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
     for lines in call.ask():
-        sys.stdout.buffer.write("\n".join([*lines, ""]).encode())
+        write_json("\n".join([*lines, ""]).encode())
         sys.stdout.flush()
 
 
