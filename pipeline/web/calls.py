@@ -23,8 +23,8 @@ from pipeline.app.api.operation import Json, Operation
 from pipeline.app.api.validation import validated
 from pipeline.app.app import App
 from pipeline.app.applying import adopt_edit
-from pipeline.web.guard import admit, read_body, stream_slot
-from pipeline.web.replies import to_json
+from pipeline.web.guard import read_body, stream_slot
+from pipeline.web.replies import Served, to_json
 from pipeline.web.routes import json_object
 from streams.errors import GridtideError
 
@@ -37,12 +37,12 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.post("/call/{command}")
-async def call(request: Request, command: str) -> Response:
+async def call(app: Served, request: Request, command: str) -> Response:
     if not (operation := OPERATIONS.get(command)):
         raise HTTPException(404, f"no command is called {command[:80]}")
-    admit(request, operation)
+    if operation.access == "machine":
+        raise HTTPException(403, f"`{operation.command}` runs only on the site's own machine")
     slot = stream_slot(request)
-    app = request.app.state.app
     if app.embedded and operation.adopts_edits:
         await adopt_edit(app)
     with ExitStack() as opened:

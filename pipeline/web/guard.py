@@ -4,10 +4,7 @@ import asyncio
 import ipaddress
 import os
 import secrets
-import struct
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
@@ -18,14 +15,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pipeline.app.api.operation import Operation
 from pipeline.app.config.model import WebSettings
+from pipeline.site.users import user_name
+from pipeline.web.peers import owner_of
 from pipeline.web.replies import refusal
 
 MAX_BODY_BYTES = 2**20
 MAX_UPLOAD_BYTES = 8 * 2**30
 MAX_STREAMS = 200
-# The dashboard's own files hold no data, and it needs them to ask for the token.
-OPEN_PATHS = ("/", "/healthz", "/readyz")
-OPEN_FOLDER = "/assets/"
+PROBES = ("/healthz", "/readyz")
+NOT_THE_OWNER = (
+    "without a token, this server answers only its own user and root, on its own machine; "
+    "to let others in, set web.token, restart it, and have them send that (GRIDTIDE_TOKEN)"
+)
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -40,6 +41,9 @@ class Guard:
     settings: WebSettings
     loopback: bool
 
+    def __post_init__(self) -> None:
+        self._users = {uid: user_name(uid) for uid in (0, os.geteuid())}
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -47,7 +51,7 @@ class Guard:
             await send(message)
 
         headers = Headers(scope=scope)
-        scope["trusted"] = self._has_token(headers)
+        scope["caller"] = self._caller(scope, headers)
         objection = self._objection(scope, headers)
         await (refusal(*objection) if objection else self.inner)(scope, receive, send_with_headers)
 
@@ -59,10 +63,14 @@ class Guard:
                 return 403, "the Host header does not name this server"
             if headers.get("origin", f"http://{host}") != f"http://{host}":
                 return 403, "requests from another origin are refused"
-        is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(OPEN_FOLDER)
-        if not scope["trusted"] and not is_open:
-            return 401, "send the token, as `Authorization: Bearer TOKEN`"
-        return None
+        if scope["caller"] or (path := scope["path"]) in PROBES:
+            return None
+        if not self.settings.token:
+            return None if path == "/metrics" else (403, NOT_THE_OWNER)
+        # The dashboard's own files hold no data, and it needs them to ask for the token.
+        if path == "/" or path.startswith("/assets/"):
+            return None
+        return 401, "send the token, as `Authorization: Bearer TOKEN`"
 
     def _is_own(self, host: str) -> bool:
         """Any port will do, since a tunnel may have changed it."""
@@ -75,41 +83,14 @@ class Guard:
         except ValueError:
             return False
 
-    def _has_token(self, headers: Headers) -> bool:
+    def _caller(self, scope: Scope, headers: Headers) -> str | None:
+        """Who is let in: `token`, or where the site has none, the user's name."""
         if not (token := self.settings.token):
-            return True
+            uid = owner_of(scope["client"], scope["server"]) if scope["client"] else None
+            return None if uid is None else self._users.get(uid)
         scheme, _, given = headers.get("authorization", "").partition(" ")
         same = secrets.compare_digest(given.encode("latin-1"), token.get_secret_value().encode())
-        return scheme.lower() == "bearer" and same
-
-
-def admit(request: Request, operation: type[Operation]) -> None:
-    """Whoever is past `Guard` has the token, if the site has one."""
-    if operation.access == "machine":
-        raise HTTPException(403, f"`{operation.command}` runs only on the site's own machine")
-    guarded = operation.access == "operator" and not request.app.state.app.config.web.token
-    ends = request.scope["client"], request.scope["server"]
-    if guarded and _owner_of(*ends) not in (0, os.geteuid()):
-        who = "the server's own user, or for whoever has web.token once that is set"
-        raise HTTPException(403, f"`{operation.command}` is for {who}")
-
-
-def _owner_of(client: tuple[str, int], server: tuple[str, int]) -> int | None:
-    """The user whose socket is the other end of a connection over loopback."""
-
-    def spelt(host: str, port: int, prefix: bytes) -> str:
-        packed = prefix + ipaddress.ip_address(host).packed
-        words = (f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed))
-        return f"{''.join(words)}:{port:04X}"
-
-    for table, prefix in ("tcp", b""), ("tcp6", b""), ("tcp6", bytes(10) + b"\xff\xff"):
-        ends = [spelt(*client, prefix), spelt(*server, prefix)]
-        with suppress(OSError), Path("/proc/net", table).open() as sockets:
-            for fields in map(str.split, sockets):
-                # A socket that its owner has closed has no inode, and is listed as root's.
-                if fields[1:3] == ends and fields[9] != "0":
-                    return int(fields[7])
-    return None
+        return "token" if scheme.lower() == "bearer" and same else None
 
 
 async def read_body(

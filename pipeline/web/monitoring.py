@@ -34,7 +34,7 @@ async def liveness() -> Response:
 @router.get("/readyz", response_model=Row, responses={503: {"description": "Not ready."}})
 async def readiness(app: Served, request: Request) -> Response:
     """Its roles have started, and the log and the store answer."""
-    reasons = {"waiting_for": app.readiness} if request.scope["trusted"] else {}
+    reasons = {"waiting_for": app.readiness} if request.scope["caller"] else {}
     return reply({"ready": not app.readiness, **reasons}, 503 if app.readiness else 200)
 
 

@@ -1,5 +1,6 @@
 """JSON replies, and errors as JSON."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import orjson
@@ -22,7 +23,7 @@ STATUSES = {
 
 
 async def _app(request: Request) -> Any:
-    return request.app.state.app
+    return replace(request.app.state.app, caller=request.scope["caller"] or "anonymous")
 
 
 Served = Annotated[App, Depends(_app)]

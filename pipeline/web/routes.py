@@ -17,7 +17,7 @@ from fastapi.responses import StreamingResponse
 from pipeline.app.api import OPERATIONS
 from pipeline.app.api.operation import Json, Operation, Paged
 from pipeline.app.api.validation import model_of, result_type, validated
-from pipeline.web.guard import admit, read_body
+from pipeline.web.guard import read_body
 from pipeline.web.replies import Served, reply
 from streams.errors import BadArgument
 
@@ -75,7 +75,6 @@ def _described(method: str, path: str, operations: list[type[Operation]]) -> Jso
 def _endpoint(operations: list[type[Operation]]) -> Callable[..., Awaitable[Response]]:
     async def endpoint(app: Served, request: Request) -> Response:
         operation = operations[0]
-        admit(request, operation)
         query = {key: request.query_params.getlist(key) for key in request.query_params}
         arguments: Json = {key: each if each[1:] else each[0] for key, each in query.items()}
         arguments |= request.path_params

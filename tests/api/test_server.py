@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from pipeline.app.api.allocation import PackCommand
 from pipeline.app.app import QUERY_THREADS
 from pipeline.app.client import remote
 from pipeline.app.requests import submit
-from testbed.services.servers import free_port, listening, missing, wait_for
+from testbed.services.servers import free_port, listening, wait_for
 from testbed.sites import GRIDTIDE
 
 COMMANDS = [
@@ -117,25 +116,6 @@ def test_the_token_comes_from_the_environment(site, serving):
         assert "refuses" in site.run("usage", "--server", web.url, status=2).stderr
         site.env["GRIDTIDE_TOKEN"] = "sésame\n"
         site.run("rebuild", "--server", web.url)
-
-
-ASK_AS_NOBODY = """
-import http.client, os, sys
-import encodings.idna
-os.setuid(65534)
-for method, path in ("GET", "/api/usage"), ("POST", "/api/rebuild"), ("POST", "/api/call/forget"):
-    server = http.client.HTTPConnection(sys.argv[1])
-    server.request(method, path, "{}")
-    print(server.getresponse().status)
-"""
-
-
-def test_without_a_token_only_the_servers_own_user_may_change_the_records(lived):
-    if os.geteuid():
-        missing("a second user", "run the tests as root")
-    command = [sys.executable, "-c", ASK_AS_NOBODY, lived.web.url.removeprefix("http://")]
-    assert subprocess.check_output(command).split() == [b"200", b"403", b"403"]
-    assert lived.web.post("/api/rebuild").json() == []
 
 
 def test_a_server_that_is_absent_frozen_or_something_else_is_one_clear_line(

@@ -47,7 +47,7 @@ class Operation:
     """Below `/api`. By default a `Query` is a GET of its words, and any other a POST."""
     http_defaults: ClassVar[Json] = {}
     access: ClassVar[Access]
-    """Over HTTP an operator has the token, or is the server's own user. `machine` is not served."""
+    """An `operator` command has threads of its own. `machine` is not served over HTTP."""
     required_options: ClassVar[tuple[str, ...]] = ()
     """The command line asks for these, though a program may leave them out."""
     transfer: ClassVar[Literal["upload", "download"] | None] = None
