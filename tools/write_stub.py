@@ -26,6 +26,8 @@ def given_as(operation, name):
     """What a caller may pass, which is wider than what validation makes of it."""
     declared, module = operation.annotation(name)
     kind, option = value_type(resolved(declared, module)), operation.options[name]
+    if declared == "Assignments":
+        return "dict[str, Any] | str | Iterable[str]"
     if kind in (bool, dict):
         return declared
     if re.search("Moment|Month", declared):

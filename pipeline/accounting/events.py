@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationError, model_validator
 
 from pipeline.site.fields import Seconds, Zone
+from streams.errors import explain
 from streams.topic import Event, Fact, Name, Text, TimeMs, Topic, Version
 
 State = Literal[
@@ -21,6 +22,7 @@ State = Literal[
 ]
 Count = Annotated[int, Field(ge=0, le=10**8)]
 Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 Amount = Annotated[float, Field(ge=0, le=1e40)]
 
 MAX_FINISHED = 256
@@ -77,10 +79,59 @@ class Rebuild(Event):
     timezone: Zone
 
 
+_ANY_RUN = {"cluster": "any", "job_id": "any", "ended_ms": 0}
+CORRECTABLE = [name for name in Job.model_fields if name not in (*_ANY_RUN, "extra")]
+
+
+def _job_values(values: dict[str, Any]) -> dict[str, Any]:
+    if not values:
+        raise ValueError("no field is set")
+    for name in values:
+        if name not in CORRECTABLE:
+            raise ValueError(f"{name:.40} cannot be set; these can: {', '.join(CORRECTABLE)}")
+    try:
+        return Job.model_validate(_ANY_RUN | values).model_dump(include=set(values))
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+JobValues = Annotated[dict[str, Any], AfterValidator(_job_values)]
+
+
+class Correction(Event):
+    """Set fields of the runs that are stored and match. No scheduler's record undoes it."""
+
+    kind: Literal["correct"] = "correct"
+    cluster: Name
+    job_id: Name | None = None
+    account: Name | None = None
+    user: Name | None = None
+    since_ms: TimeMs | None = None
+    until_ms: TimeMs | None = None
+    values: JobValues
+    """Fields of a job. Here a null does erase."""
+    by: Name
+    at_ms: TimeMs
+
+    @model_validator(mode="after")
+    def _chooses(self) -> "Correction":
+        if not (self.job_id or self.account or self.user):
+            raise ValueError("it names no job_id, account or user")
+        return self
+
+
+class SeenRecords(Event):
+    """Records that came before the store remembered any: each one's end, job id and digest."""
+
+    kind: Literal["seen"] = "seen"
+    cluster: Name
+    records: list[tuple[TimeMs, Name, Digest]] = Field(max_length=MAX_LISTED)
+
+
 def _kind(event: Any) -> str:
     """Any client may write a job, so a job needs no `kind`."""
     kind = event.get("kind") if isinstance(event, dict) else getattr(event, "kind", None)
-    return str(kind) if kind in ("forget", "rebuild") else "job"
+    return str(kind) if kind in ("forget", "rebuild", "correct", "seen") else "job"
 
 
 class AccountCharges(Event):
@@ -142,7 +193,8 @@ class DailyUsage(Event):
     rows: list[UsageRow] = Field(max_length=MAX_ROWS)
 
 
-JobEvent = Job | Forget | Rebuild
+JobRequest = Forget | Rebuild | Correction | SeenRecords
+JobEvent = Job | JobRequest
 UsageEvent = AccountCharges | FinishedJobs | DailyUsage
 
 JOBS = Topic[JobEvent](
@@ -150,11 +202,13 @@ JOBS = Topic[JobEvent](
     Annotated[
         Annotated[Job, Tag("job")]
         | Annotated[Forget, Tag("forget")]
-        | Annotated[Rebuild, Tag("rebuild")],
+        | Annotated[Rebuild, Tag("rebuild")]
+        | Annotated[Correction, Tag("correct")]
+        | Annotated[SeenRecords, Tag("seen")],
         Discriminator(_kind),
     ],
     ("cluster",),
-    "Finished jobs, and requests to forget them or to add them up again.",
+    "Finished jobs, and requests to correct them, forget them or add them up again.",
     partitioned=True,
 )
 USAGE = Topic[UsageEvent](

@@ -39,6 +39,7 @@ USAGE_CONSUMER = ConsumerSpec(
     tables=USAGE_TABLES,
     settings=UsageConfig,
     logic="pipeline.accounting.usage.consumer:UsageConsumer",
+    rules=2,
     max_batch=65_536,
     rest_s=0.5,  # a batch costs 15 ms however small, and each is published and journalled
 )
@@ -84,7 +85,14 @@ ALERT_TABLES = {"health": HEALTH_ALERTS, "allocate": ALLOCATE_ALERTS}
 OUTPUTS = tuple(dict.fromkeys(topic for spec in CONSUMERS for topic in spec.outputs))
 INPUTS = tuple(dict.fromkeys(t for spec in CONSUMERS for t in spec.inputs if t not in OUTPUTS))
 JOURNALS = tuple(dict.fromkeys(map(journal_of, CONSUMERS)))
-TOPICS: tuple[Topic[Any], ...] = (*INPUTS, *OUTPUTS, DEAD_LETTERS, *JOURNALS, SOURCES, SETTINGS)
+TOPICS: tuple[Topic[Any], ...] = (
+    *INPUTS,
+    *OUTPUTS,
+    DEAD_LETTERS,
+    *JOURNALS,
+    SOURCES,
+    SETTINGS,
+)
 
 
 def with_feeders(names: Iterable[str]) -> list[ConsumerSpec]:

@@ -10,6 +10,7 @@ import pytest
 
 from pipeline.accounting.events import JOBS
 from streams.log.protocols import partition_of
+from streams.runtime import store_check
 from streams.topic import ProducerBatch
 from testbed.sites import GRIDTIDE
 
@@ -23,12 +24,13 @@ def job(number, hours=12, **fields):
     return least | {"user": "ann", "account": "p", "cpus": 2, "wall_s": 3600} | fields
 
 
-async def publish(site, *jobs, partition=None):
+async def publish(site, *jobs, partition=None, settle=True):
     keys = [b"" if partition is not None else one["cluster"].encode() for one in jobs]
     values = [json.dumps(one).encode() for one in jobs]
     async with site.open() as app:
         await app.log.publish(ProducerBatch(JOBS, keys, values, partition=partition))
-    site.settle()
+    if settle:
+        site.settle()
 
 
 def figures(site, key, figure):
@@ -148,3 +150,43 @@ async def test_apel_messages_cover_the_utc_month(site):
     }
     assert found["APEL-sync-message: v0.1"] == [[shared | {"NumberOfJobs": "1001"}]]
     site.run("export", "apel", "--month", "2025-01", status=1)
+
+
+async def test_nothing_is_exported_while_usage_lags(kafka_site, monkeypatch):
+    monkeypatch.setattr(store_check, "PATIENCE_S", 0.1)
+    site = kafka_site
+    site.configure(usage={"apel": {"site": "EXAMPLE", "outgoing": "ssm"}})
+    await publish(site, job(0))
+    await publish(site, *map(job, range(1000)), settle=False)
+    site.run("export", "apel", "--month", "2026-03", status=3)
+    site.run("export", "parquet", status=3)
+    assert not {"ssm", "jobs.parquet"} & {path.name for path in site.folder.iterdir()}
+
+
+async def test_an_export_through_a_server_waits_for_usage(each_site, serving):
+    with serving(each_site) as client:
+        for count in 1, 1000:  # the second come while the worker rests
+            await publish(each_site, *map(job, range(count)), settle=False)
+            assert each_site.json("--server", client.url, "export", "parquet")[0]["jobs"] == count
+
+
+def test_a_file_of_jobs_at_impossible_times_names_their_lines(site):
+    jobs = job(1), job(2, ended_ms=7 * 10**12), job(3, ended_ms=MARCH_MS // 1000)
+    done = site.run("ingest", "-", stdin="\n".join(map(json.dumps, jobs)), status=1)
+    assert "stdin:2: it ends more than a day from now" in done.stderr
+    assert "stdin:3: it ends in 1970" in done.stderr
+    trace = "1 0 5 60 2" + " -1" * 13 + "\n"  # without a start, its times count from 1970
+    site.run("ingest", "-", "--cluster", "trace", stdin=trace)
+    assert figures(site, "cluster", "jobs") == {"alpha": 1, "trace": 1}
+
+
+@pytest.mark.parametrize(("days", "counted"), [(3616, 0), (400, 300)])
+async def test_the_longest_jobs_take_little_memory_and_time(site, days, counted):
+    names = ({"user": f"u{n}", "account": f"a{n}"} for n in range(300))
+    await publish(site, *(job(n, wall_s=days * 86_400, **own) for n, own in enumerate(names)))
+    timed = ["/usr/bin/time", "--format", "%U %S %M", GRIDTIDE, "run", "--once"]
+    done = subprocess.run(timed, cwd=site.folder, env=site.env, capture_output=True, check=True)
+    user_s, system_s, peak_kb = map(float, done.stderr.splitlines()[-1].split())
+    assert user_s + system_s < 25
+    assert peak_kb < 800_000
+    assert site.json("usage")[0]["jobs"] == counted

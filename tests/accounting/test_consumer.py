@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from fractions import Fraction
 from random import Random
@@ -29,7 +30,7 @@ from streams.deadletters import DEAD_LETTERS
 from streams.errors import BadConfig
 from streams.settings import StoreSettings
 from streams.store.database import Store
-from testbed.driver import Driver
+from testbed.driver import START_MS, Driver
 
 HOUR_MS = 3_600_000
 
@@ -49,6 +50,12 @@ class Usage(Driver):
 
     def feed(self, *events):
         return self.send({JOBS: events})
+
+    def feed_under_rules_1(self, *events):
+        self.task.spec = replace(self.spec, rules=1)
+        self.feed(*events)
+        self.task.spec = self.spec
+        return self
 
     def report(self, *by, zone="UTC", rates=(), **selection):
         rates = [Rate(**rate) for rate in rates]
@@ -103,6 +110,48 @@ def test_the_last_value_wins_but_a_null_erases_nothing(usage, together):
     assert [stored[name] for name in ("user", "state", "wall_s")] == ["ann", "failed", 3600]
     assert stored["extra"] == {"qos": "high", "gid": 7}
     assert usage.column("account", "core_s") == {"q": 14_400}
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_record_seen_before_changes_nothing_until_it_is_forgotten(each_store, together):
+    usage = Usage(each_store)
+    first, part, mended = job(cpu_s=-0.0), job(cpus=None), job(account="q")
+    records = [first, part, mended, first, part]
+    for batch in [records] if together else [[record] for record in records]:
+        usage.feed(*batch)
+    assert usage.column("account", "jobs") == {"q": 1}
+    usage.feed({"kind": "forget", "cluster": "a"}, mended, first)
+    assert usage.column("account", "jobs") == {"p": 1}
+
+
+def test_batches_under_the_first_rules_let_the_last_record_win(usage):
+    usage.feed_under_rules_1(job(), job(account="q")).feed_under_rules_1(job())
+    assert usage.column("account", "jobs") == {"p": 1}
+
+
+def correction(values, **chosen):
+    return {"kind": "correct", "cluster": "a", "values": values, "by": "ann", "at_ms": 1} | chosen
+
+
+def test_what_a_person_has_set_outranks_every_record(each_store):
+    usage = Usage(each_store).feed(job(user="bob"), job("2"))
+    usage.feed(correction({"account": "q", "user": None}, job_id="1"))
+    charges = {event.account: event.days for event in usage.told(AccountCharges)}
+    assert charges == {"p": {"2026-03-02": 2}, "q": {"2026-03-02": 2}}
+    usage.feed(job(user="bob"), job(account="r", user="cy", cpus=4), job("2", cpus=1))
+    assert usage.column("account", "core_s") == {"p": 3600, "q": 14_400}
+    usage.feed(correction({"account": "s"}, account="q"), job(account="t", user="di"))
+    assert [(run["account"], run["user"]) for run in usage.jobs()] == [("p", None), ("s", None)]
+    assert not any(usage.feed({"kind": "forget", "cluster": "a"}).tables().values())
+
+
+def test_a_correction_that_makes_one_run_impossible_changes_none(usage):
+    usage.feed(job("1", "2026-03-01"), job("2", "2026-03-03"))
+    before = usage.tables()
+    usage.feed(correction({"started_ms": ms("2026-03-02")}, account="p"))
+    (letter,) = usage.emitted(DEAD_LETTERS)
+    assert letter.reason == "job 1 cannot be corrected so: it ends before it starts"
+    assert usage.tables() == before
 
 
 def test_a_correction_refunds_the_account_that_was_charged(usage):
@@ -265,8 +314,16 @@ def test_a_new_time_zone_is_not_mixed_with_the_old_until_a_rebuild(usage):
     ("fields", "reason"),
     [
         ({"started_ms": ms("2027-01-01")}, "it ends before it starts"),
-        ({"started_ms": 0}, "it ran for more than ten years"),
-        ({"cpus": 10**8, "wall_s": 10**8}, "it held more than"),
+        ({"started_ms": 0}, "it ran for more than 400 days"),
+        ({"wall_s": 401 * 86_400}, "it ran for more than 400 days"),
+        ({"ended_ms": ms("2191-01-01")}, "it ends more than a day from now"),
+        ({"ended_ms": START_MS + 25 * HOUR_MS}, "it ends more than a day from now"),
+        ({"ended_ms": ms("2026-03-02") // 1000}, "it ends in 1970"),
+        (
+            {"kind": "correct", "values": {"cpus": -1}, "by": "x", "at_ms": 1},
+            "correct.values: cpus",
+        ),
+        ({"cpus": 10**8, "wall_s": 10**6}, "it held more than"),
         ({"cpus": 2**63}, "cpus: "),
         ({"user": "a\0"}, "user: "),
         ({"kind": "rebuild", "timezone": "Mars"}, "rebuild.timezone: "),
@@ -282,7 +339,7 @@ def test_an_impossible_record_becomes_a_dead_letter(usage, fields, reason):
 def test_the_most_extreme_records_are_taken_back_without_a_trace(each_store):
     usage = Usage(each_store).feed(job(cpu_s=0.001))
     before = usage.report("day")
-    usage.feed(
+    usage.feed_under_rules_1(
         job("far", ended_ms=7_258_118_399_999, wall_s=316_224_000, energy_j=10**14),
         job("early", ended_ms=0, wall_s=316_224_000, requested_wall_s=1e-300),
         job("wide", "2026-03-02T13:00", cpus=10**8, wall_s=1, cpu_s=10**13),
@@ -328,14 +385,16 @@ def traffic(seed):
         least = {"cluster": "ab"[number % 2], "job_id": str(number), "ended_ms": ends[number]}
         return least | {k: v for k, v in optional.items() if random.random() < 0.5}
 
-    return [[record() for _ in range(random.randrange(1, 50))] for _ in range(5)]
+    records = [record() for _ in range(100)]
+    return [random.choices(records, k=random.randrange(1, 70)) for _ in range(5)]
 
 
 def expected(batches, since_ms, until_ms):
     """Core-seconds and jobs by user and day, worked out in the plainest way."""
-    merged = defaultdict(dict)
-    for record in (record for batch in batches for record in batch):
-        merged[record["job_id"]] |= record
+    merged, records = defaultdict(dict), [record for batch in batches for record in batch]
+    for at, record in enumerate(records):
+        if record not in records[:at]:
+            merged[record["job_id"]] |= record
     core_s, jobs = Counter(), Counter()
     days = [date(2026, 3, 1) + timedelta(n) for n in range(120)]
     edges = [int(datetime.combine(day, time(), ZoneInfo(ZONE)).timestamp()) * 1000 for day in days]

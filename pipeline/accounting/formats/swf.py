@@ -7,6 +7,7 @@ import polars as pl
 
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
+from pipeline.accounting.plausibility import RELATIVE_TIMES, YEAR_1971_MS
 from pipeline.ingest.uploads import CUT_SHORT, Upload, head_and_pieces
 
 FIELDS = (
@@ -93,6 +94,9 @@ def _jobs(rows: pl.DataFrame) -> pl.DataFrame:
         requested_wall_s=text("asked_time"),
         cpus=pl.coalesce(text("processors"), text("asked_processors")),
         ram_bytes=pl.coalesce(number("asked_kb"), number("used_kb")) * cpus * 1024,
+        extra=pl.when(pl.col("origin") * 1000 < YEAR_1971_MS).then(
+            pl.lit(f'{{"{RELATIVE_TIMES}":true}}')
+        ),
     )
 
 

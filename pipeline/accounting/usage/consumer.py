@@ -7,12 +7,23 @@ import orjson
 import polars as pl
 import sqlalchemy as sa
 
-from pipeline.accounting.events import JOBS, Forget, Job, Rebuild
-from pipeline.accounting.plausibility import IMPOSSIBLE
+from pipeline.accounting.events import (
+    JOBS,
+    Correction,
+    Forget,
+    Job,
+    JobRequest,
+    Rebuild,
+    SeenRecords,
+)
+from pipeline.accounting.plausibility import FIRST_RULES, impossible
+from pipeline.accounting.usage.corrections import correct, objection
+from pipeline.accounting.usage.history import Histories, keys_of
 from pipeline.accounting.usage.outputs import UsageOutputs
-from pipeline.accounting.usage.runs import pages, store_runs
+from pipeline.accounting.usage.queries import Selection
+from pipeline.accounting.usage.runs import RunChanges, pages, store_runs
 from pipeline.accounting.usage.settings import Rate, UsageConfig
-from pipeline.accounting.usage.tables import CLUSTERS, DAILY, JOB_TABLE
+from pipeline.accounting.usage.tables import CLUSTERS, DAILY, HISTORY, JOB_TABLE, RUN
 from pipeline.accounting.usage.tally import STARTED_MS, add_to_totals, tally
 from streams.columns import ROW, decode
 from streams.consumer import Batch
@@ -37,7 +48,7 @@ class UsageConsumer:
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         jobs, requests = _own_events(batch)
-        writer = UsageWriter(db, self._config.timezone, self._config.usage.rates)
+        writer = UsageWriter(db, self._config.timezone, self._config.usage.rates, batch.rules)
         if batch.reconfigured:
             writer.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
         for row, request in requests:
@@ -45,16 +56,23 @@ class UsageConsumer:
             jobs = jobs.filter(pl.col(ROW) > row)
             if isinstance(request, Forget):
                 writer.forget(request)
-            else:
+            elif isinstance(request, Rebuild):
                 writer.rebuild(request)
+            elif isinstance(request, SeenRecords):
+                _remember(db, request)
+            elif reason := objection(db, request):
+                batch.reject(JOBS, row, reason)
+            else:
+                writer.correct(request)
         writer.record(jobs)
         writer.close(batch)
         return None
 
 
-def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, Forget | Rebuild]]]:
+def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, JobRequest]]]:
     """Decode a batch, reject what is bad, and pass on what belongs to another partition."""
-    decoded = decode(batch.values(JOBS), JOBS, Job, *IMPOSSIBLE)
+    refused = impossible(batch.at_ms) if batch.rules > 1 else FIRST_RULES
+    decoded = decode(batch.values(JOBS), JOBS, Job, *refused)
     for row, reason in decoded.rejected:
         batch.reject(JOBS, row, reason.removeprefix("job."))
     jobs = decoded.frame
@@ -69,14 +87,26 @@ def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, Forget | Re
     return jobs.filter(~is_foreign), [pair for pair in requests if pair[1].cluster not in foreign]
 
 
+def _remember(db: sa.Connection, seen: SeenRecords) -> None:
+    keys = {(seen.cluster, ended_ms, job_id) for ended_ms, job_id, _ in seen.records}
+    stored = bulk.fetch(db, JOB_TABLE, bulk.frame_of(sorted(keys), list(JOB_TABLE.c[RUN])))
+    histories = Histories(db, stored)
+    by_key = dict(zip(keys_of(stored), histories.of(stored), strict=True))
+    for ended_ms, job_id, digest in seen.records:
+        if history := by_key.get((seen.cluster, ended_ms, job_id)):
+            history.seen.add(digest)
+    histories.save()
+
+
 class UsageWriter:
     """One batch's changes to the tables.
 
     A cluster keeps the time zone that it began with until it is rebuilt, so its days never mix.
     """
 
-    def __init__(self, db: sa.Connection, timezone: str, rates: list[Rate]) -> None:
+    def __init__(self, db: sa.Connection, timezone: str, rates: list[Rate], rules: int) -> None:
         self._db = db
+        self._remember = rules > 1
         self._timezone = timezone
         self._rates = orjson.dumps([rate.model_dump(mode="json") for rate in rates]).decode()
         self._clusters: dict[str, ClusterRow] = {}
@@ -87,7 +117,14 @@ class UsageWriter:
             return
         clusters = self._load(records["cluster"].unique())
         latest_ms = pl.col("cluster").replace_strict({c.cluster: c.latest_ms for c in clusters})
-        changes = store_runs(self._db, records, pl.col("ended_ms") <= latest_ms)
+        maybe_stored = pl.col("ended_ms") <= latest_ms
+        self._count(store_runs(self._db, records, maybe_stored, remember=self._remember), clusters)
+
+    def correct(self, correction: Correction) -> None:
+        for changes in correct(self._db, correction):
+            self._count(changes, self._load([correction.cluster]))
+
+    def _count(self, changes: RunChanges, clusters: list[ClusterRow]) -> None:
         written = pl.concat([changes.new, changes.corrected])
         extents = written.group_by("cluster").agg(
             pl.max("ended_ms"), longest=(pl.col("ended_ms") - STARTED_MS).max()
@@ -104,9 +141,10 @@ class UsageWriter:
 
     def forget(self, request: Forget) -> None:
         (cluster,) = self._load([request.cluster])
-        for page in pages(self._db, request.cluster, request.since_ms, request.until_ms):
+        for page in pages(self._db, Selection(**request.model_dump(exclude={"kind"}))):
             self._add(tally(page, cluster.timezone, -1))
             bulk.delete(self._db, JOB_TABLE, page)
+            bulk.delete(self._db, HISTORY, page)
         left = sa.select(sa.func.max(JOB_TABLE.c.ended_ms)).filter_by(cluster=request.cluster)
         if (latest_ms := self._db.scalar(left)) is None:
             cluster.latest_ms, cluster.longest_ms = -1, 0
@@ -116,7 +154,7 @@ class UsageWriter:
     def rebuild(self, request: Rebuild) -> None:
         (cluster,) = self._load([request.cluster])
         if cluster.timezone != request.timezone:
-            for page in pages(self._db, request.cluster):
+            for page in pages(self._db, Selection(request.cluster)):
                 self._add(tally(page, request.timezone))
                 self._add(tally(page, cluster.timezone, -1))
             cluster.timezone = request.timezone

@@ -59,6 +59,7 @@ class Selection:
     account: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
+    job_id: str | None = None
 
     def names(self) -> dict[str, str]:
         names = {"cluster": self.cluster, "user": self.user, "account": self.account}
@@ -66,6 +67,8 @@ class Selection:
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         found = [_job[key] == name for key, name in self.names().items()]
+        if self.job_id is not None:
+            found.append(_job.job_id == self.job_id)
         if self.since_ms is not None:
             found.append(_job.ended_ms >= self.since_ms)
         if self.until_ms is not None:

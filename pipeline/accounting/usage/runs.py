@@ -1,13 +1,15 @@
-"""Keep each run once: a repeat changes nothing, and a correction is laid over what is known."""
+"""Keep each run once: a record seen before changes nothing, and a new one is laid over the run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 import polars as pl
 import sqlalchemy as sa
 
+from pipeline.accounting.usage.history import Histories
+from pipeline.accounting.usage.queries import Selection
 from pipeline.accounting.usage.tables import JOB_TABLE, RUN
 from streams.columns import MAX_OBJECT_BYTES
 from streams.store import bulk
@@ -26,20 +28,32 @@ class RunChanges:
     """The corrected runs as they were."""
 
 
-def store_runs(db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr) -> RunChanges:
-    """Apply records, given in the log's order."""
+def store_runs(
+    db: sa.Connection, records: pl.DataFrame, maybe_stored: pl.Expr, *, remember: bool
+) -> RunChanges:
+    """Apply records, given in the log's order. Without `remember`, the last one always wins."""
     stored = bulk.fetch(db, JOB_TABLE, records.select(RUN).filter(maybe_stored).unique())
     versions = pl.concat(
         [stored.with_columns(stored=True), records.select(COLUMNS).with_columns(stored=False)]
     ).sort(RUN, maintain_order=True)
     follows = pl.all_horizontal(pl.col(key).eq_missing(pl.col(key).shift()) for key in RUN)
     alone = versions.select(~(follows | follows.shift(-1, fill_value=False))).to_series()
-    new, corrected, replaced = versions.filter(alone).drop("stored"), stored.clear(), stored.clear()
-    if not alone.all():
-        merged = _merge(versions.filter(~alone))
-        known, merged = merged["stored"], merged.drop("stored")
-        new = pl.concat([new, merged.filter(~known)])
-        corrected, replaced = merged.filter(known), stored.sort(RUN)
+    new, repeated = versions.filter(alone).drop("stored"), versions.filter(~alone)
+    if repeated.is_empty():
+        return rewrite(db, new, stored, stored)
+    histories = Histories(db, stored)
+    merged = histories.corrected(_merge(histories.unseen(repeated) if remember else repeated))
+    histories.save()
+    known, merged = merged["stored"], merged.drop("stored")
+    new = pl.concat([new, merged.filter(~known)])
+    return rewrite(db, new, merged.filter(known), stored.sort(RUN))
+
+
+def rewrite(
+    db: sa.Connection, new: pl.DataFrame, corrected: pl.DataFrame, replaced: pl.DataFrame
+) -> RunChanges:
+    """Add the new runs, and write the corrected ones that differ from what they replace."""
+    if not replaced.is_empty():
         differs = (corrected.to_struct() != replaced.to_struct()).fill_null(False)
         corrected, replaced = corrected.filter(differs), replaced.filter(differs)
     bulk.delete(db, JOB_TABLE, replaced)
@@ -74,16 +88,12 @@ def _overlay(texts: list[str]) -> str:
     return result
 
 
-def pages(
-    db: sa.Connection, cluster: str, since_ms: int | None = None, until_ms: int | None = None
-) -> Iterator[pl.DataFrame]:
-    """A cluster's runs that ended in a range. The caller may write between two pages."""
+def pages(db: sa.Connection, selection: Selection) -> Iterator[pl.DataFrame]:
+    """Runs of one cluster. The caller may write between two pages."""
     job = JOB_TABLE.c
-    query = sa.select(JOB_TABLE).where(job.cluster == cluster).limit(PAGE_ROWS)
-    if until_ms is not None:
-        query = query.where(job.ended_ms < until_ms)
-    query = query.order_by(job.ended_ms, job.job_id)
-    after = since_ms or 0, ""
+    query = sa.select(JOB_TABLE).where(*replace(selection, since_ms=None).conditions())
+    query = query.order_by(job.ended_ms, job.job_id).limit(PAGE_ROWS)
+    after = selection.since_ms or 0, ""
     while rows := db.execute(query.where(sa.tuple_(job.ended_ms, job.job_id) > after)).all():
         after = rows[-1].ended_ms, rows[-1].job_id
         yield bulk.frame_of(rows, list(job))

@@ -19,6 +19,15 @@ JOB_TABLE = sa.Table(
     sa.PrimaryKeyConstraint(*RUN),
 )
 
+HISTORY = sa.Table(
+    "usage_history",
+    METADATA,
+    *(sa.Column(key, JOB_TABLE.c[key].type, primary_key=True) for key in RUN),
+    sa.Column("seen", sa.Text, comment="The digests of its records."),
+    sa.Column("corrected", sa.Text, comment="The values that `correct` has set, as JSON."),
+    sqlite_with_rowid=False,
+)
+
 CLUSTERS = sa.Table(
     "usage_clusters",
     METADATA,

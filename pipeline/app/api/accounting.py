@@ -1,19 +1,20 @@
-"""Jobs, usage, taking jobs back, and exports."""
+"""Jobs, usage, correcting jobs or taking them back, and exports."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pipeline.app.api.files import enqueue, name_of, replacing
 from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send, option
-from streams.errors import BadArgument, BadConfig, Unconfirmed
+from streams.errors import BadArgument, BadConfig, Unconfirmed, Unreachable
 
 if TYPE_CHECKING:
     from pipeline.accounting.usage import results
     from pipeline.accounting.usage.queries import Selection
-    from pipeline.app.api.arguments import Listed, Month, Some
+    from pipeline.app.api.arguments import Assignments, JobId, Listed, Month, Some
     from pipeline.app.app import App
     from streams.topic import Name, Text
 
@@ -77,6 +78,52 @@ class ForgetCommand(Command, Period, command="forget"):
         return [found]
 
 
+class CorrectCommand(Command, JobFilter, command="correct"):
+    """Set fields of a job, or of an account's or user's jobs, over any scheduler's record."""
+
+    required_options = ("set",)
+
+    job_id: JobId | None = option("Or else give --account or --user.", positional=True)
+    set: Assignments = option(
+        "Such as account=physics; no value is null.", (), metavar="FIELD=VALUE"
+    )
+
+    async def run(self, app: App) -> list[results.JobExtent]:
+        from dataclasses import asdict, replace
+
+        from pipeline.accounting.events import JOBS, Correction
+        from pipeline.accounting.usage.corrections import matches, objection
+        from streams.clock import now_ms
+
+        if not self.set:
+            raise BadArgument("set", "name a field and its value, like account=physics")
+        if not (self.job_id or self.account or self.user):
+            raise BadArgument("job_id", "name a job, or give `account` or `user`")
+        await app.wait_for("usage")
+        selection = replace(self.selection, job_id=self.job_id)
+        found = await app.query("usage", matches, selection, app.config.timezone)
+        corrections = []
+        for one in found:
+            scope = {
+                "cluster": one.cluster,
+                "since_ms": one.first_ms,
+                "until_ms": (one.last_ms or 0) + 1,
+            }
+            correction = Correction(
+                **asdict(selection) | scope, values=self.set, by=app.caller, at_ms=now_ms()
+            )
+            if reason := await app.query("usage", objection, correction):
+                raise BadArgument("set", reason)
+            corrections.append(correction)
+        await app.publish(JOBS.encode(corrections))
+        if app.serving:
+            with suppress(Unreachable):  # it is made all the same
+                await app.wait_for("usage")
+        elif found and not app.embedded:
+            app.note("Published; `gridtide run` corrects them.")
+        return found
+
+
 class RebuildCommand(Command, command="rebuild"):
     """Add up usage again, after a change of the site's time zone."""
 
@@ -127,6 +174,7 @@ class ApelExport(Command, command="export apel"):
             raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
         month = self.month or (day_of(now_ms(), "UTC").replace(day=1) - ONE_DAY).replace(day=1)
         what = apel, month, self.messages
+        await app.wait_for("usage")
         rows = await app.query("usage", export_apel, *what, str(folder), self.file)
         if not rows:
             app.note(f"No job ended in {month:%Y-%m}.")
@@ -154,5 +202,6 @@ class ParquetExport(Command, JobFilter, command="export parquet"):
         from pipeline.accounting.usage.results import ParquetFile
 
         scratch = None if app.remote else Path(self.file.name).parent
+        await app.wait_for("usage")
         count = await app.query("usage", export_parquet, self.selection, self.file, scratch)
         return [ParquetFile(file=self.to, jobs=count)]

@@ -7,10 +7,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
+from pipeline.accounting.events import JobValues
 from pipeline.site.fields import Size
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.units import parse_moment, parse_size
 from streams.clock import now_ms
+from streams.topic import Name
 
 T = TypeVar("T")
 
@@ -47,6 +49,18 @@ def _with_unit(value: object) -> object:
     return value
 
 
+def _assigned(value: object) -> object:
+    if isinstance(value, dict):
+        return value
+    values: dict[str, str | None] = {}
+    for pair in _each(value):
+        name, equals, text = (part.strip() for part in str(pair).partition("="))
+        if not equals or name in values:
+            raise ValueError(f"{pair!r:.80} is not FIELD=VALUE, or sets a field twice")
+        values[name] = text or None
+    return values
+
+
 Moment = Annotated[int, BeforeValidator(_moment, json_schema_input_type=str)]
 """Epoch milliseconds, from those, from an ISO time in the site's zone, or from `2h ago`."""
 Month = Annotated[date, BeforeValidator(_month, json_schema_input_type=str)]
@@ -59,4 +73,9 @@ Several = Annotated[tuple[T, ...], BeforeValidator(_each)]
 Some = Annotated[T, AfterValidator(_some)]
 """A program's list that happens to be empty must not choose everything."""
 HostNames = Annotated[Some[Several[str]], AfterValidator(lambda each: expand_hosts(",".join(each)))]
+JobId = Annotated[Name, BeforeValidator(lambda id_: str(id_) if type(id_) is int else id_)]
+Assignments = Annotated[
+    JobValues, BeforeValidator(_assigned, json_schema_input_type=dict[str, Any] | list[str] | str)
+]
+"""A job's fields and their values, as an object or as texts like `account=physics`."""
 BookedSize = Annotated[Size, BeforeValidator(_with_unit, json_schema_input_type=int | str)]

@@ -84,6 +84,18 @@ class Methods:
         until: str | int | date | None = ...,
     ) -> Rows[JobExtent]:
         """Take back runs that were loaded by mistake, chosen by their end."""
+    def correct(
+        self,
+        job_id: str | None = ...,
+        *,
+        set: dict[str, Any] | str | Iterable[str] = ...,
+        cluster: str | None = ...,
+        user: str | None = ...,
+        account: str | None = ...,
+        since: str | int | date | None = ...,
+        until: str | int | date | None = ...,
+    ) -> Rows[JobExtent]:
+        """Set fields of a job, or of an account's or user's jobs, over any scheduler's record."""
     def rebuild(self) -> Rows[ZoneChange]:
         """Add up usage again, after a change of the site's time zone."""
     def export_apel(

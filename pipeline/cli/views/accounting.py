@@ -46,6 +46,12 @@ def forget(call: Invocation) -> None:
     raise typer.Exit(0 if rows else 1)
 
 
+@view(api.CorrectCommand)
+def correct(call: Invocation) -> None:
+    call.show(rows := call.ask(), empty="No job matches.")
+    raise typer.Exit(0 if rows else 1)
+
+
 @view(api.RebuildCommand)
 def rebuild(call: Invocation) -> None:
     call.show(call.ask(), empty=f"All usage is already by the days of {call.connection.timezone}.")

@@ -20,7 +20,7 @@ import polars as pl
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.times import ROUNDED, TIMES, in_zone, read_times, why_unread
-from pipeline.accounting.plausibility import IMPOSSIBLE
+from pipeline.accounting.plausibility import impossible
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
 from streams.columns import conform, encode_frame, faults, rules_for, schema_of
@@ -188,9 +188,10 @@ def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
         rows = wrong[name].arg_true()
         _note_unread(upload, frame, name, rows)
         jobs = jobs.with_columns(jobs[name].scatter(rows, None))
-    impossible = jobs.select(pl.any_horizontal(broken for broken, _ in IMPOSSIBLE).any()).item()
-    if impossible or any(wrong[name].any() for name in _REQUIRED):
-        places, reasons = zip(*faults(jobs, Job, *IMPOSSIBLE), strict=True)
+    refused = impossible(upload.now_ms)
+    any_refused = jobs.select(pl.any_horizontal(broken for broken, _ in refused).any()).item()
+    if any_refused or any(wrong[name].any() for name in _REQUIRED):
+        places, reasons = zip(*faults(jobs, Job, *refused), strict=True)
         fault = fault.fill_null(fault.clone().scatter(list(places), list(reasons)))
     jobs = jobs.with_columns(frame["zone"])
     if fault.null_count() == len(fault):
