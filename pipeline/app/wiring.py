@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from pipeline.accounting.events import JOBS, USAGE
+from pipeline.accounting.loads.events import LOADS
 from pipeline.accounting.usage.settings import UsageConfig
 from pipeline.accounting.usage.tables import METADATA as USAGE_TABLES
 from pipeline.allocation.events import REQUESTS
@@ -91,6 +92,7 @@ TOPICS: tuple[Topic[Any], ...] = (
     DEAD_LETTERS,
     *JOURNALS,
     SOURCES,
+    LOADS,
     SETTINGS,
 )
 

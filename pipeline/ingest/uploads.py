@@ -45,6 +45,8 @@ class Upload:
     columns: tuple[str, ...] | None = None
     origin: Callable[[int], str] | None = None
     """For a part of something longer: where one of its lines stands in the whole."""
+    memory: dict[type, Any] = field(default_factory=dict)
+    """What a format has learnt from the log. A live source gives each of its uploads the same."""
     now_ms: int = field(default_factory=now_ms)
     format: "Format | None" = None
     rejected: int = 0

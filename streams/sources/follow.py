@@ -202,7 +202,7 @@ class _Follower:
             if size or len(data) == PIECE_BYTES:
                 data = data[: size or PIECE_BYTES]
                 offset, lines = mark.offset + len(data), mark.lines + data.count(b"\n")
-            elif still_s >= ABANDONED_AFTER_S and not content.stream.fault:
+            elif abs(still_s) >= ABANDONED_AFTER_S and not content.stream.fault:
                 offset, lines = mark.offset, mark.lines  # if it is ever finished, it is read again
             else:
                 return False

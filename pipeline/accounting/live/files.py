@@ -2,6 +2,7 @@
 
 import io
 from functools import partial
+from typing import Any
 
 from pipeline.accounting.formats import FORMATS
 from pipeline.accounting.live.publishing import publish
@@ -16,6 +17,8 @@ from streams.sources.runner import SourceContext
 
 
 async def follow_files(settings: FollowedFiles, site: SiteConfig, context: SourceContext) -> None:
+    memory: dict[type, Any] = {}
+
     async def take(addition: Addition) -> None:
         known = _format(settings, addition.head)
         header = known.header(head_text(addition.head)) if known and addition.lines_before else ()
@@ -31,6 +34,7 @@ async def follow_files(settings: FollowedFiles, site: SiteConfig, context: Sourc
             settings.timezone,
             settings.columns,
             origin=lambda line: f"{addition.path}:{line - len(header) + addition.lines_before}",
+            memory=memory,
         )
         await publish(context, excerpt, known)
 

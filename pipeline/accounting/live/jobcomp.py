@@ -2,6 +2,7 @@
 
 import io
 from time import monotonic
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -28,6 +29,7 @@ async def read_jobcomp(
 ) -> None:
     """The position holds the next offset of each partition."""
     broker = Broker(kafka)
+    memory: dict[type, Any] = {}
     async with broker.deadline():
         consumer = await broker.consumer(metadata_max_age_ms=REASSIGN_EVERY_S * 1000)
     try:
@@ -41,7 +43,7 @@ async def read_jobcomp(
                     )
                     reached = {str(tp.partition): await consumer.position(tp) for tp in ends}
                 for messages in filter(None, fetched.values()):
-                    await _publish(context, site, settings.cluster, messages)
+                    await _publish(context, site, settings.cluster, memory, messages)
                 await context.deliver(position=reached)
             if context.once:
                 return
@@ -95,12 +97,16 @@ async def _assign(
 
 
 async def _publish(
-    context: SourceContext, site: SiteConfig, cluster: str | None, messages: list[ConsumerRecord]
+    context: SourceContext,
+    site: SiteConfig,
+    cluster: str | None,
+    memory: dict[type, Any],
+    messages: list[ConsumerRecord],
 ) -> None:
     """One message to a line, after an empty one, so that no message passes for a gzip header."""
     flat = bytes.maketrans(b"\r\n", b"  ")
     lines = b"\n".join([b"", *((m.value or b"").translate(flat) for m in messages), b""])
     name = f"{messages[0].topic}/{messages[0].partition}"
-    upload = Upload(name, io.BytesIO(lines), site, context.log, cluster)
+    upload = Upload(name, io.BytesIO(lines), site, context.log, cluster, memory=memory)
     upload.origin = lambda line: f"{name}@{messages[line - 2].offset}"
     await publish(context, upload, jobcomp.MESSAGES)

@@ -2,6 +2,8 @@
 
 import secrets
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from pipeline.accounting.formats import sacct
 from pipeline.accounting.formats.shared.slurm_jobs import STATES
@@ -22,15 +24,42 @@ SLACK_S = 60
 ENVIRONMENT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
+@dataclass
+class _Position:
+    """In epoch seconds."""
+
+    answered_s: int
+    """Up to when sacct has answered, by our clock."""
+    latest_end_s: int
+    """Up to when it is sure to have, by the scheduler's clock."""
+
+    def resume_s(self, now_s: int, *, started: bool) -> int | None:
+        """Where to go on, if that is known.
+
+        Our clock may have been ahead and been set back, in plain sight or while we were stopped.
+        """
+        sure_s = self.latest_end_s if started or self.answered_s > now_s else self.answered_s
+        return sure_s if sure_s <= now_s else None
+
+
+def _position(stored: Any) -> _Position | None:
+    """One number stands for both."""
+    if stored is None:
+        return None
+    return _Position(stored, stored) if isinstance(stored, int) else _Position(**stored)
+
+
 async def poll_sacct(settings: SacctPoll, site: SiteConfig, context: SourceContext) -> None:
-    """The position is the time up to which sacct has answered, in epoch seconds."""
-    overlap = _OverlapFilter()
+    overlap, started = _OverlapFilter(), True
+    memory: dict[type, Any] = {}
     async for _ in context.rounds(settings.every):
-        now_s = now_ms() // 1000
-        if context.position is None:
-            since_s = now_s - round(settings.backfill)
+        now_s, position = now_ms() // 1000, _position(context.position)
+        if position and (resume_s := position.resume_s(now_s, started=started)) is not None:
+            since_s = resume_s - round(settings.overlap)
         else:
-            since_s = min(context.position, now_s) - round(settings.overlap)
+            since_s = now_s - round(settings.backfill)
+            position = _Position(since_s, since_s)
+        started = False
         for start_s, end_s in _windows(since_s, now_s):
             argv = [*settings.command, *_options(start_s, end_s)]
             async with output_of(argv, settings.timeout, ENVIRONMENT) as output:
@@ -38,10 +67,14 @@ async def poll_sacct(settings: SacctPoll, site: SiteConfig, context: SourceConte
                 if not sacct.header_of(output.read(4096).decode(errors="replace")):
                     raise BadInput(f"{settings.command[0]} did not print sacct's header")
                 output.seek(0)
-                upload = Upload(settings.name, output, site, context.log, settings.cluster)
+                upload = Upload(
+                    settings.name, output, site, context.log, settings.cluster, memory=memory
+                )
                 overlap.next_window()
                 await publish(context, upload, sacct.FORMAT, overlap.unseen)
-            await context.deliver(position=end_s)
+            ends_s = (min((one.last_ms or 0) // 1000, end_s) for one in upload.tallies.values())
+            position = _Position(end_s, max([position.latest_end_s, *ends_s]))
+            await context.deliver(position=asdict(position))
 
 
 def _windows(since_s: int, until_s: int) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Read a file as `ingest` does, without a log."""
+"""Read a file as `ingest` does into an empty log."""
 
 import asyncio
 import io
@@ -10,6 +10,11 @@ from pipeline.app.wiring import formats
 from pipeline.ingest.reading import format_named, take_in
 from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
+
+
+class EmptyLog:
+    async def bounds(self, topic):
+        return [range(0)]
 
 
 @dataclass
@@ -42,7 +47,7 @@ def read(content, format_name=None, site=None, columns=None, **options):
     data = content.encode() if isinstance(content, str) else content
     columns = columns and tuple(columns.split(","))
     upload = Upload(
-        "f", io.BytesIO(data), SiteConfig(**site or {}), None, columns=columns, **options
+        "f", io.BytesIO(data), SiteConfig(**site or {}), EmptyLog(), columns=columns, **options
     )
     format_name = format_name or (columns and "sacct")
     reading = Reading(upload, [], [])

@@ -1,3 +1,5 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,16 @@ def test_a_running_site_follows_a_rotation_while_another_source_fails(each_site)
         f"jobs:{path}": None,
         f"jobs:{site.folder}/missing/*.log": f"{site.folder}/missing does not exist",
     }
+
+
+def test_files_that_were_written_while_the_clock_was_ahead_are_read_to_their_ends(site):
+    site.configure(accounting={"follow": [{"path": "*.log"}]})
+    append(site.folder / "1.log", file_of("sacct", 2).rstrip("\n"))
+    os.utime(site.folder / "1.log", (time.time() + 10**7,) * 2)
+    site.run("run", "--once", "--only", "sources")
+    append(site.folder / "2.log", pbs())
+    site.run("run", "--once", "--only", "sources")
+    assert numbers(site.events("accounting.jobs")) == [1, 2, 7]
 
 
 def test_a_file_of_no_known_format_does_not_stop_its_folder(site):

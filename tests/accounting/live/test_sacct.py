@@ -2,6 +2,9 @@
 
 import time
 
+from pipeline.accounting.live import sacct
+from streams.clock import DAY_MS, now_ms
+from streams.sources.runner import SOURCES, SourceState
 from testbed.services.servers import wait_for
 
 FORGERY = "x|y\n999|test|batch|root|root|root|COMPLETED"
@@ -80,3 +83,27 @@ def test_a_poll_that_fails_leaves_the_position_where_it_was(site):
         "false exited with status 1: ": None,
         "true did not print sacct's header": None,
     }
+
+
+async def test_no_job_is_lost_when_the_clock_was_ahead(site, slurm, monkeypatch):
+    monkeypatch.setattr(sacct, "SLACK_S", 0)
+    poll = {"command": [str(slurm.programs / "sacct")], "overlap": 1, "backfill": "1h"}
+    site.configure(accounting={"sacct": [poll]})
+
+    def polled(ahead_ms=0):
+        monkeypatch.setattr(sacct, "now_ms", lambda: now_ms() + ahead_ms)
+        site.run("run", "--once", "--only", "sources,usage")
+        return {job["job_id"] for job in site.json("jobs")}
+
+    polled()
+    polled(2 * DAY_MS)
+    meanwhile = slurm.submit("true")
+    wait_for(lambda: ended(slurm, [meanwhile]), "the job")
+    time.sleep(2.1)  # so that the overlap does not reach it
+    assert meanwhile in polled()
+
+    site.run("forget", "--cluster", site.json("jobs")[0]["cluster"], "--yes")
+    released = SourceState(name="sacct", at_ms=now_ms(), position=now_ms() // 1000 + 10**7)
+    async with site.open() as app:
+        await app.log.publish(SOURCES.encode([released]))
+    assert meanwhile in polled()

@@ -20,6 +20,7 @@ import polars as pl
 from pipeline.accounting.events import JOBS, Job
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.times import ROUNDED, TIMES, in_zone, read_times, why_unread
+from pipeline.accounting.loads.earlier import EarlierLoads, note_twins
 from pipeline.accounting.plausibility import impossible
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.slurm import COMMENT_PREFIX, allocation_in
@@ -40,15 +41,29 @@ def job_format(
     name: str, recognise: Callable[[str], bool], frames: Frames, **following: Any
 ) -> Format:
     async def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
-        for frame in frames(upload):
-            yield encode_frame(normalise(upload, frame), JOBS, Job)
+        earlier: EarlierLoads = upload.memory.setdefault(EarlierLoads, EarlierLoads())
+        twins: list[pl.DataFrame] = []
+        try:
+            for frame in frames(upload):
+                if (jobs := normalise(upload, frame)).height:
+                    if not twins:  # the first that has jobs
+                        async for batch in earlier.catch_up(upload):
+                            yield batch
+                    jobs = await earlier.identify(upload, jobs)
+                    twins.append(jobs.filter("twin").select("cluster", "ended_ms"))
+                    _count_by_cluster(upload, jobs)
+                    yield earlier.announce(jobs)
+                yield encode_frame(jobs, JOBS, Job)
+        finally:
+            if twins:
+                note_twins(upload, pl.concat(twins))
 
     return Format(name, recognise, read, **following)
 
 
 def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
-    """The valid jobs. Every other row is rejected or counted as passed over."""
-    frame = _pass_over(upload, with_blanks(frame, "cluster", "job_id", "fault"))
+    """The valid jobs, and how each was named. Every other row is rejected or passed over."""
+    frame = _pass_over(upload, with_blanks(frame, "cluster", "job_id", "fault", "local_zone"))
     if "ended_ms" in frame and frame["ended_ms"].dtype == pl.String:
         frame = _check_ends(frame)
     frame = frame.with_columns(_typed(upload, frame, name) for name in _NUMBERS if name in frame)
@@ -57,9 +72,7 @@ def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
         frame = _with_times(upload, frame)
     if "comment" in frame:
         frame = _with_allocations(frame)
-    jobs = _valid(upload, frame)
-    _count_by_cluster(upload, jobs)
-    return jobs.drop("zone")
+    return _valid(upload, frame)
 
 
 def with_blanks(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -137,7 +150,9 @@ def _with_clusters(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
         return cluster, upload.zone_for(cluster)
 
     found = values.per_distinct(frame["cluster"], place, cluster=pl.String, zone=pl.String)
-    return frame.with_columns(found["cluster"], frame.get_column("zone", default=found["zone"]))
+    assumed = frame["cluster"].is_null() & (not upload.cluster)
+    zones = frame.get_column("zone", default=found["zone"])
+    return frame.with_columns(found["cluster"], zones, assumed=assumed)
 
 
 def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
@@ -151,6 +166,7 @@ def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     )
     clocks = clocks.with_columns(wall_s=frame.get_column("wall_s", default=blank).cast(pl.Float64))
     zones = frame["zone"]
+    frame = frame.with_columns(local_zone=zones.set(clocks["ended"].is_null(), None))
     for zone in zones.head(1) if (zones == zones.head(1)).all() else zones.unique():
         placed = in_zone(clocks.select(pl.when(zones == zone).then(pl.all())), zone)
         instants = instants.select(pl.col(name).fill_null(placed[name]) for name in TIMES)
@@ -193,7 +209,7 @@ def _valid(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     if any_refused or any(wrong[name].any() for name in _REQUIRED):
         places, reasons = zip(*faults(jobs, Job, *refused), strict=True)
         fault = fault.fill_null(fault.clone().scatter(list(places), list(reasons)))
-    jobs = jobs.with_columns(frame["zone"])
+    jobs = jobs.with_columns(frame.select("zone", "local_zone", "assumed"))
     if fault.null_count() == len(fault):
         return jobs
     for line, reason, raw in frame.select("line", fault, "raw").drop_nulls("fault").iter_rows():
