@@ -8,11 +8,11 @@ from typing import Any
 
 from pipeline.app.app import App, open_app
 from pipeline.app.applying import adopt_edit, apply_at_start, note_if_replaced
+from pipeline.app.config.in_force import SETTINGS
 from pipeline.app.config.model import Config
 from pipeline.app.sources import keep_sources, run_sources
 from pipeline.app.wiring import SPECS
 from streams.errors import BadConfig
-from streams.runtime.journal import JOURNAL
 from streams.runtime.retry import retry_forever
 from streams.supervisor import Supervisor
 
@@ -88,7 +88,7 @@ async def _probe(app: App, only: Collection[str]) -> None:
             pass
 
     while True:
-        await app.log.bounds(JOURNAL)
+        await app.log.bounds(SETTINGS)
         if set(only) != {"sources"}:
             await asyncio.to_thread(touch_store)
         app.readiness.pop("log", None)

@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 from streams.clock import now_ms
 from streams.log.kafka_client import MAX_BATCH_BYTES, Broker
 from streams.log.kafka_group import KafkaGroup
-from streams.log.kafka_internals import build_batches, learn_topics, read_in_bulk
+from streams.log.kafka_internals import build_batches, hang_up_on_stop, learn_topics, read_in_bulk
 from streams.log.kafka_reader import KafkaReader
 from streams.log.kafka_topics import SiteTopics
 from streams.log.protocols import TopicPartition, route
@@ -102,6 +102,7 @@ class KafkaLog:
                 fetch_max_wait_ms=2000, max_partition_fetch_bytes=4 * 2**20
             )
         read_in_bulk(consumer)
+        hang_up_on_stop(consumer)
         try:
             yield KafkaReader(self._broker, consumer, dict(positions))
         finally:

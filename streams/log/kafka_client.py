@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from aiokafka import AIOKafkaConsumer
 from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
     GroupAuthorizationFailedError,
@@ -144,30 +145,10 @@ class Broker:
                 await asyncio.sleep(0.1)
 
     async def start(self, kind: type[Any], **options: Any) -> Any:
-        """Start a client from the first bootstrap server that answers.
-
-        A frozen one accepts connections, so aiokafka alone would wait out its time-out.
-        """
-        untried, attempts = list(self._servers), dict[asyncio.Task[Any], str]()
-        winner = None
-        try:
-            while not winner:
-                if untried:
-                    server = untried.pop(0)
-                    attempts[asyncio.create_task(self._start_at(server, kind, options))] = server
-                if not (running := [one for one in attempts if not one.done()]):
-                    return next(iter(attempts)).result()  # raises the first server's failure
-                wait_s = HEAD_START_S if untried else None
-                await asyncio.wait(running, timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
-                winner = next((one for one in attempts if one.done() and not one.exception()), None)
-        finally:
-            await asyncio.gather(*(self._abandon(one) for one in attempts if one is not winner))
-        self._servers.sort(key=attempts[winner].__ne__)
-        return winner.result()
-
-    async def _start_at(self, server: str, kind: type[Any], options: dict[str, Any]) -> Any:
         while True:
-            client = kind(bootstrap_servers=server, **(self._options | options))
+            if len(self._servers) > 1:
+                await self._put_a_live_server_first()
+            client = kind(bootstrap_servers=self._servers[0], **(self._options | options))
             try:
                 with _with_reason():
                     await client.start()
@@ -177,11 +158,23 @@ class Broker:
                 if not isinstance(error, KafkaTimeoutError):
                     raise
 
-    async def _abandon(self, attempt: asyncio.Task[Any]) -> None:
-        attempt.cancel()
-        await asyncio.wait([attempt])
-        if not attempt.cancelled() and not attempt.exception():
-            await self.stop(attempt.result())
+    async def _put_a_live_server_first(self) -> None:
+        """A frozen one accepts connections, so aiokafka alone would wait out its time-out."""
+        servers, tls = list(self._servers), self._options.get("ssl_context")
+
+        async def greet(place: int) -> str | None:
+            await asyncio.sleep(place * HEAD_START_S)
+            return servers[place] if await _answers(servers[place], tls) else None
+
+        greetings = [asyncio.create_task(greet(place)) for place in range(len(servers))]
+        try:
+            for greeting in asyncio.as_completed(greetings):
+                if live := await greeting:
+                    self._servers.sort(key=live.__ne__)
+                    return
+        finally:
+            for greeting in greetings:
+                greeting.cancel()
 
     async def consumer(self, **options: Any) -> AIOKafkaConsumer:
         safe = {
@@ -196,6 +189,17 @@ class Broker:
         stopping = asyncio.create_task(_stop(client))
         await asyncio.wait([stopping], timeout=2)
         stopping.cancel()
+
+
+async def _answers(server: str, tls: ssl.SSLContext | None) -> bool:
+    """A broker tells its versions before any login."""
+    [(host, port, _)] = collect_hosts(server)
+    options = {"ssl_context": tls, "security_protocol": "SSL" if tls else "PLAINTEXT"}
+    try:
+        (await create_conn(host, port, request_timeout_ms=REQUEST_S * 1000, **options)).close()
+    except (KafkaError, OSError):
+        return False
+    return True
 
 
 async def _stop(client: Any) -> None:

@@ -32,6 +32,20 @@ def read_in_bulk(consumer: AIOKafkaConsumer) -> None:
     consumer._fetcher._prefetch_backoff = 3600
 
 
+def hang_up_on_stop(consumer: AIOKafkaConsumer) -> None:
+    """Or TLS would wait for the broker's goodbye, which comes only after a long poll has ended."""
+    client, close = consumer._client, consumer._client.close
+
+    async def hang_up() -> None:
+        for connection in client._conns.values():
+            if connection._writer:
+                connection._writer.transport.abort()
+                connection.close()
+        await close()
+
+    client.close = hang_up
+
+
 def build_batches(
     producer: AIOKafkaProducer, stamp_ms: int, records: Iterable[tuple[bytes, bytes, Headers]]
 ) -> Iterator[Any]:

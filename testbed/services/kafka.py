@@ -1,9 +1,14 @@
 """Real Apache Kafka brokers, from Apache's jars."""
 
+import asyncio
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 
 from testbed.services.servers import free_port, listening, require, wait_for
 
@@ -103,6 +108,22 @@ class KafkaCluster:
             self.stop()
             raise failure
         self.address = ",".join(broker.address for broker in self.brokers)
+
+    def in_sync(self):
+        """Whether every partition has all three of its copies."""
+
+        async def ask():
+            admin = AIOKafkaAdminClient(bootstrap_servers=self.address, request_timeout_ms=2000)
+            try:
+                await admin.start()
+                return await admin.describe_topics()
+            finally:
+                await admin.close()
+
+        with suppress(KafkaError):
+            topics = asyncio.run(ask())
+            return topics and all(len(p["isr"]) == 3 for t in topics for p in t["partitions"])
+        return False
 
     def stop(self):
         for broker in self.brokers:

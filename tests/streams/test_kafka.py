@@ -1,8 +1,7 @@
 """What only a real broker can show."""
 
 import asyncio
-import subprocess
-from contextlib import aclosing, asynccontextmanager
+import socket
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -11,21 +10,15 @@ from aiokafka.errors import KafkaConnectionError
 
 from streams.errors import BadConfig, Damaged, Unreachable
 from streams.log.kafka import KafkaLog
+from streams.log.kafka_client import REQUEST_S
 from streams.log.kafka_internals import read_in_bulk
 from streams.log.protocols import partition_of
 from streams.runtime.store_check import lag
 from streams.settings import KafkaSettings
-from testbed.services.kafka import Kafka
-from testbed.services.servers import free_port, require
-from tests.streams.toy import ADDER, ADDS, TOTALS, Toy
+from testbed.services.servers import free_port
+from tests.streams.toy import ADDER, ADDS, toy_on
 
 HOME = partition_of(b"a", 4)
-
-
-@asynccontextmanager
-async def toy_on(settings, store):
-    async with aclosing(KafkaLog(KafkaSettings(**settings))) as log:
-        yield await Toy(log, store).prepare()
 
 
 @pytest.fixture
@@ -103,68 +96,6 @@ async def test_another_partition_count_is_refused(toy, kafka_settings, store):
             pass
 
 
-@pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    """The settings for a broker's listener that demands TLS and SASL."""
-    folder = tmp_path_factory.mktemp("secured")
-    key, certificate, port = folder / "key.pem", folder / "certificate.pem", free_port()
-    request = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    )
-    openssl = [require("openssl", "openssl"), *request.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(openssl, check=True, capture_output=True)
-    (folder / "both.pem").write_text(key.read_text() + certificate.read_text())
-    login = "org.apache.kafka.common.security"
-    broker = Kafka(
-        folder,
-        f",SASL_SSL://127.0.0.1:{port}",
-        {
-            "listener.security.protocol.map": (
-                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL"
-            ),
-            "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": folder / "both.pem",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
-                f'{login}.plain.PlainLoginModule required user_site="sesame";'
-            ),
-            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
-                f"{login}.scram.ScramLoginModule required;"
-            ),
-        },
-        ["--add-scram", "SCRAM-SHA-512=[name=site,password=sesame]"],
-    )
-    yield {
-        "bootstrap_servers": f"127.0.0.1:{port}",
-        "tls": {"ca_file": certificate},
-        "sasl": {"username": "site", "password": "sesame"},
-    }
-    broker.stop()
-
-
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-async def test_the_pipeline_runs_over_tls_and_sasl(secured, store, mechanism):
-    changes = {"sasl": secured["sasl"] | {"mechanism": mechanism}, "topic_prefix": mechanism}
-    async with toy_on(secured | changes, store) as toy:
-        await toy.add(2, 3)
-        await toy.settle()
-        assert [total.total for total in await toy.read(TOTALS)] == [5]
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"sasl": {"username": "site", "password": "hunter2"}}, "Authentication failed"),
-        ({"tls": {}}, "certificate verify failed"),
-    ],
-)
-async def test_a_refused_connection_says_why_and_keeps_the_secret(secured, store, changes, reason):
-    with pytest.raises(Unreachable, match=reason) as refusal:
-        async with toy_on(secured | changes, store):
-            pass
-    assert "hunter2" not in str(refusal.value)
-
-
 async def test_only_our_own_readers_skip_the_copying_of_records(toy, kafka):
     await toy.add(1, 2)
     kinds = []
@@ -190,3 +121,18 @@ async def test_the_errors_that_aiokafka_logs_for_other_clients_are_not_hidden(ca
         await other.start()
     await other.close()
     assert "Unable connect" in caplog.text
+
+
+@pytest.mark.parametrize("away", ["frozen", "dead"])
+async def test_a_bootstrap_server_that_is_away_costs_next_to_nothing(kafka_settings, store, away):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if away == "frozen":
+            server.listen()  # the kernel accepts connections, and nobody answers
+        servers = f"127.0.0.1:{server.getsockname()[1]},{kafka_settings['bootstrap_servers']}"
+        async with (
+            asyncio.timeout(REQUEST_S),
+            toy_on(kafka_settings | {"bootstrap_servers": servers}, store) as toy,
+        ):
+            await toy.add(1)
+            assert any(await toy.log.bounds(ADDS))

@@ -1,14 +1,17 @@
 """The smallest consumer that shows the machinery: it adds up amounts by key."""
 
 import time
+from contextlib import aclosing, asynccontextmanager
 
 import sqlalchemy as sa
 from pydantic import BaseModel
 
 from streams.consumer import ConsumerSpec
 from streams.deadletters import DEAD_LETTERS
+from streams.log.kafka import KafkaLog
 from streams.log.protocols import scan_events
 from streams.runtime.journal import JOURNAL, SINGLE_WORKER_PARTITIONS
+from streams.settings import KafkaSettings
 from streams.store.database import upsert
 from streams.supervisor import Supervisor
 from streams.topic import Event, ProducerBatch, Topic
@@ -113,3 +116,9 @@ class Toy:
 
     async def read(self, topic):
         return [event async for event in scan_events(self.log, topic)]
+
+
+@asynccontextmanager
+async def toy_on(settings, store):
+    async with aclosing(KafkaLog(KafkaSettings(**settings))) as log:
+        yield await Toy(log, store).prepare()
