@@ -5,6 +5,7 @@ import asyncio
 import logging
 import tempfile
 from pathlib import Path
+from statistics import median
 from time import monotonic
 
 from testbed.storm import Storm, weather
@@ -26,7 +27,10 @@ def main() -> None:
     print(f", {len(storm.heard):,} outputs, {(monotonic() - began) / 60:.1f} minutes")
     for fault, count in storm.faults.most_common():
         print(f"{count:5}  {fault}")
+    waits = storm.recoveries_s
+    print(f"Recovery from a frozen broker: median {median(waits):.1f} s, most {max(waits):.1f} s.")
     print("The store equals the independent totals and a fresh replay; every output was heard.")
+    print("The last settings are in force, and the site's time is the clock's.")
 
 
 if __name__ == "__main__":

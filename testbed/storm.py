@@ -1,55 +1,118 @@
-"""Three workers on real Kafka and PostgreSQL, under traffic and a seeded series of faults."""
+"""Three workers on three real brokers and PostgreSQL, under traffic and seeded faults."""
 
 import asyncio
 import json
 import random
+import shutil
 import signal
 from collections import Counter
 from contextlib import ExitStack
+from copy import copy
 from time import monotonic, sleep
 
 import psycopg
 from aiokafka import AIOKafkaConsumer
 
 from pipeline.app.wiring import OUTPUTS
+from streams.clock import DAY_MS, SKEW_MS, now_ms
 from streams.deadletters import DeadLetter
-from testbed.services.kafka import Kafka
+from testbed.services.faketime import Clock
+from testbed.services.kafka import KafkaCluster
 from testbed.services.postgres import Postgres
 from testbed.services.servers import stop, wait_for
 from testbed.sites import Site
-from testbed.traffic import CONFIGURED, CORES, Traffic
+from testbed.traffic import CORES, Traffic, configured
 
 TIMEOUT_S = 3
-ROLES = ("--only", "usage,health,rank,allocate")
+RUN = ("run", "--only", "usage,health,rank,allocate")
+JUMPS_S = (2 * 3600, 9 * 3600, 365 * 86_400)
+BROKERS = {"log.message.timestamp.after.max.ms": DAY_MS}
+"""They take the stamps of a clock that is hours ahead, as Kafka 3 does, and refuse a year."""
+RECOVERY_S = 40
+"""Of which the brokers need 4 to 10 to replace a leader, and the rest allows for a busy machine."""
 
 
 class Storm:
     def __init__(self, folder, seed, stack):
         self.random = random.Random(seed)
         self.faults = Counter()
-        self.kafka = Kafka(folder)
+        self.recoveries_s = []
+        """From the freezing of a broker until every worker has published again."""
+        self.clocks = [Clock(folder / f"clock{number}") for number in range(3)]
+        self.kafka = KafkaCluster(folder, BROKERS)
         stack.callback(self.kafka.stop)
         self.postgres = Postgres()
         stack.callback(self.postgres.remove)
         self.url = self.postgres.new_database()
         log = {"bootstrap_servers": self.kafka.address, "topic_prefix": "storm."}
+        self.ram_gib = 64
+        """Of each host. Every change of the settings adds one."""
         self.site = Site(
             folder,
             kafka=log | {"session_timeout_s": TIMEOUT_S},
             store={"url": self.url, "transaction_timeout_s": TIMEOUT_S},
-            clusters=CONFIGURED,
+            clusters=configured(self.ram_gib),
         )
+        self.stale_files = []
         self.site.settle()
         self.traffic = Traffic(log, seed)
-        self.workers = [self.site.start("run", *ROLES) for _ in range(3)]
+        self.workers = [self.site_by(clock).start(*RUN) for clock in self.clocks]
         stack.callback(lambda: [stop(worker) for worker in self.workers])
         self.heard = {}
 
-    def kill_a_worker(self):
+    def site_by(self, clock):
+        site = copy(self.site)
+        site.env = site.env | clock.env
+        return site
+
+    def kill_a_worker(self, *options):
         number = self.random.randrange(3)
         self.workers[number].kill()
         self.workers[number].wait()
-        self.workers[number] = self.site.start("run", *ROLES)
+        self.workers[number] = self.site_by(self.clocks[number]).start(*options, *RUN)
+
+    def restart_a_worker_with_a_stale_file(self):
+        if not self.stale_files:
+            self.change_the_settings()
+        self.kill_a_worker("--config", self.random.choice(self.stale_files))
+
+    def change_the_settings(self, site=None):
+        """A command that exits 3 may or may not have done it, so it is given again."""
+        folder = self.site.folder
+        stale = shutil.copy(folder / "config.yaml", folder / f"stale{self.ram_gib}.yaml")
+        self.stale_files.append(stale)
+        self.ram_gib += 1
+        self.site.configure(clusters=configured(self.ram_gib))
+        attempts = [site or self.site, *[self.site] * 5]
+        for attempt in attempts:
+            done = attempt.run("config", "apply", "config.yaml", status=None)
+            if done.returncode != 3:
+                break
+        assert done.returncode == 0, done.stderr
+
+    def change_the_settings_with_a_clock_ahead(self):
+        clock = Clock(self.site.folder / "operators-clock")
+        clock.set_ahead(self.random.choice(JUMPS_S))
+        self.change_the_settings(self.site_by(clock))
+
+    def set_a_workers_clock_ahead(self):
+        """That of one worker, or of all, until a batch has been run by it."""
+        clocks = self.random.sample(self.clocks, self.random.choice([1, 3]))
+        for clock in clocks:
+            clock.set_ahead(self.random.choice(JUMPS_S))
+        patience = monotonic() + 10  # it may be a standby
+        wait_for(lambda: self.ahead() or monotonic() > patience, "a batch in the future")
+        sleep(self.random.uniform(0, 2))
+        for clock in clocks:
+            clock.set_ahead(0)
+
+    def progress(self):
+        with psycopg.connect(self.url) as db:
+            rows = db.execute("SELECT consumer, partition, progress FROM worker_progress")
+            return {(consumer, partition): json.loads(text) for consumer, partition, text in rows}
+
+    def ahead(self):
+        return [key for key, one in self.progress().items() if one["at_ms"] > now_ms() + SKEW_MS]
 
     def freeze_a_worker(self):
         worker = self.random.choice(self.workers)
@@ -81,26 +144,56 @@ class Storm:
                 finally:
                     worker.send_signal(signal.SIGCONT)
 
-    def crash_the_broker(self):
-        self.kafka.stop()
-        self.kafka.start()
+    def any_broker(self):
+        """Once all are in sync, since two may not be away together."""
+        wait_for(self.kafka.in_sync, "the brokers' copies", 120)
+        return self.random.choice(self.kafka.brokers)
+
+    def crash_a_broker(self):
+        broker = self.any_broker()
+        broker.stop()
+        broker.start()
+
+    def freeze_a_broker(self):
+        """Workers and commands must carry on while it is still frozen."""
+        broker = self.any_broker()
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            began, before = monotonic(), self.progress()
+
+            def all_published():  # a batch begins only when the one before it is published
+                now = self.progress()
+                return all(now[key]["batch"] > one["batch"] + 2 for key, one in before.items())
+
+            wait_for(all_published, "the workers to do without a frozen broker", RECOVERY_S)
+            self.recoveries_s.append(monotonic() - began)
+            self.site.run("usage")
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
 
     def crash_the_database(self):
         self.postgres.stop()
         self.postgres.start()
 
-    def strike(self, count, report):
-        kinds = [
-            self.kill_a_worker,
-            self.freeze_a_worker,
-            self.freeze_a_worker_inside_a_transaction,
-            self.crash_the_broker,
-            self.crash_the_database,
-        ]
-        series = kinds + self.random.choices(kinds, [5, 2, 2, 1, 2], k=max(0, count - len(kinds)))
+    def strike(self, count, report, pause_s):
+        """Each kind at least once."""
+        weights = {
+            self.kill_a_worker: 5,
+            self.freeze_a_worker: 2,
+            self.freeze_a_worker_inside_a_transaction: 2,
+            self.crash_a_broker: 1,
+            self.freeze_a_broker: 1,
+            self.crash_the_database: 2,
+            self.set_a_workers_clock_ahead: 2,
+            self.change_the_settings: 1,
+            self.change_the_settings_with_a_clock_ahead: 1,
+            self.restart_a_worker_with_a_stale_file: 1,
+        }
+        series = list(weights)
+        series += self.random.choices(series, list(weights.values()), k=max(0, count - len(series)))
         self.random.shuffle(series)
         for fault in series:
-            sleep(self.random.uniform(0.5, 2.5))
+            sleep(self.random.uniform(pause_s / 5, pause_s))
             assert all(worker.poll() is None for worker in self.workers), self.messages()
             fault()
             self.faults[fault.__name__.replace("_", " ")] += 1
@@ -113,6 +206,7 @@ class Storm:
         """An ordinary subscriber, which keeps each output by its id."""
         topics = [f"storm.{topic.name}" for topic in OUTPUTS] + ["storm.dead-letters"]
         options = {"bootstrap_servers": self.kafka.address, "auto_offset_reset": "earliest"}
+        options |= {"request_timeout_ms": 2000, "fetch_max_wait_ms": 500}
         async with AIOKafkaConsumer(*topics, **options) as subscriber:
             async for record in subscriber:
                 id_ = dict(record.headers)["ce_id"].decode()
@@ -127,6 +221,9 @@ class Storm:
     def check(self):
         # The workers catch up by themselves. Leases of 2 s may still wake them once or twice.
         wait_for(lambda: self.quiet() and (sleep(3) or self.quiet()), "the workers", 300)
+        assert not self.ahead(), "the site's time did not come back with the clocks"
+        assert {row["ram_bytes"] for row in self.site.json("host-loads")} == {self.ram_gib * 2**30}
+        assert not self.site.json("config", "apply", "config.yaml", "--dry-run")
         for worker in self.workers:
             stop(worker)
         assert [worker.returncode for worker in self.workers] == [0, 0, 0], self.messages()
@@ -162,11 +259,12 @@ class Storm:
 
     def check_the_ledger(self):
         """Every request was answered, and after no batch was a host overbooked."""
-        batches, placed = {}, {}
+        batches, placed, last = {}, {}, {}
         for answer in map(json.loads, self.heard_on("allocations")):
             batches.setdefault(answer["version"], []).append(answer)
         for version in sorted(batches):
             for answer in batches[version]:
+                last[answer["id"]] = answer
                 placed[answer["id"]] = answer["placements"] if answer["status"] == "placed" else []
             cores = Counter()
             for id_, placements in placed.items():
@@ -175,9 +273,11 @@ class Storm:
             assert max(cores.values(), default=0) <= CORES, version
         assert placed.keys() == self.traffic.requests.keys()
         assert any(placed.values())
+        leases = (answer["expires_ms"] or 0 for id_, answer in last.items() if placed[id_])
+        assert max(leases) < now_ms() + SKEW_MS, "a lease outlasts the clock's jump"
 
 
-async def weather(folder, seed, faults, report=lambda storm: None):
+async def weather(folder, seed, faults, report=lambda storm: None, pause_s=2.5):
     """Raise AssertionError unless nothing was lost and nothing counted twice."""
     with ExitStack() as stack:
         storm = Storm(folder, seed, stack)
@@ -185,7 +285,7 @@ async def weather(folder, seed, faults, report=lambda storm: None):
         subscribing = asyncio.create_task(storm.subscribe())
         flowing = asyncio.create_task(storm.traffic.flow(calm))
         try:
-            await asyncio.to_thread(storm.strike, faults, report)
+            await asyncio.to_thread(storm.strike, faults, report, pause_s)
             calm.set()
             await flowing
             await asyncio.to_thread(storm.check)

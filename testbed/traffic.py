@@ -13,10 +13,6 @@ from aiokafka.errors import KafkaError
 
 CLUSTERS = ("alpha", "beta", "gamma", "delta", "kappa")
 HOSTS, CORES = 6, 16
-CONFIGURED = {
-    name: {"hosts": [{"names": f"{name}[1-{HOSTS}]", "cpu": CORES, "ram": "64GiB"}]}
-    for name in CLUSTERS[:2]
-}
 JOB = {"cluster": "alpha", "job_id": "odd", "ended_ms": 1_700_000_000_000}
 BAD = [
     ("accounting.jobs", b"\xff\xfe not text"),
@@ -32,6 +28,13 @@ BAD = [
     ("nettest.samples", {"source": "alpha1", "rtt_us": -1}),
     ("fabric.changes", {"kind": "earthquake"}),
 ]
+
+
+def configured(ram_gib):
+    return {
+        name: {"hosts": [{"names": f"{name}[1-{HOSTS}]", "cpu": CORES, "ram": f"{ram_gib}GiB"}]}
+        for name in CLUSTERS[:2]
+    }
 
 
 class Traffic:
@@ -172,7 +175,9 @@ class Traffic:
     async def _send(self, records):
         if not self._producer:
             servers = self._settings["bootstrap_servers"]
-            self._producer = AIOKafkaProducer(bootstrap_servers=servers, acks="all", linger_ms=5)
+            self._producer = AIOKafkaProducer(
+                bootstrap_servers=servers, acks="all", linger_ms=5, request_timeout_ms=2000
+            )
             await self._producer.start()
         prefix = self._settings["topic_prefix"]
         deliveries = [
