@@ -25,10 +25,18 @@ from pipeline.accounting.usage.runs import RunChanges, pages, store_runs
 from pipeline.accounting.usage.settings import Rate, UsageConfig
 from pipeline.accounting.usage.tables import CLUSTERS, DAILY, HISTORY, JOB_TABLE, RUN
 from pipeline.accounting.usage.tally import STARTED_MS, add_to_totals, tally
+from streams.clock import DAY_MS
 from streams.columns import ROW, decode
 from streams.consumer import Batch
 from streams.store import bulk
 from streams.store.database import upsert
+
+MAX_BATCH_DAYS = 50_000
+"""Each day of a run may be a row of the totals and of the outputs. Only new rules can lower it."""
+
+
+class TooManyDays(Exception):
+    """The batch's runs would take too much memory at once. The worker splits one that fails."""
 
 
 @dataclass
@@ -48,6 +56,9 @@ class UsageConsumer:
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
         jobs, requests = _own_events(batch)
+        whole_days = ((pl.col("ended_ms") - STARTED_MS) // DAY_MS).sum()
+        if batch.rules > 1 and jobs.select(whole_days).item() > MAX_BATCH_DAYS:
+            raise TooManyDays
         writer = UsageWriter(db, self._config.timezone, self._config.usage.rates, batch.rules)
         if batch.reconfigured:
             writer.reprice(c for c in db.scalars(sa.select(CLUSTERS.c.cluster)) if batch.owns(c))
