@@ -189,6 +189,8 @@ def test_a_missing_right_is_named_and_not_retried(tmp_path, secured_broker):
         "ingest", "-"
     )
     guarded.by("site").run("run", "--once", "--only", "rank")
+    for right in ("Read", "Write"):
+        guarded.grant("narrow", right, ["accounting.loads"])
     assert "user narrow lacks the right Write on topic missing.accounting.jobs" in refusal(
         "ingest", "-"
     )
