@@ -17,6 +17,7 @@ from streams.deadletters import DEAD_LETTERS, dead_letter
 from streams.errors import explain
 from streams.log.protocols import RecordBatch, partition_of, too_large
 from streams.topic import MAX_EVENT_BYTES, E, ProducerBatch, Topic
+from streams.trusted_time import TrustedTime
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Batch:
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
     previous_ms: int = 0
     """The time of the batch before it, if there was one."""
+    trusted: TrustedTime = TrustedTime(0)  # noqa: RUF009 (it is frozen)
+    """The time by which to date what is kept. Under the first rules it is just `at_ms`."""
     _events: dict[Topic[Any], list[Any]] = field(default_factory=lambda: defaultdict(list))
     _encoded: list[ProducerBatch] = field(default_factory=list)
 

@@ -54,6 +54,7 @@ HEALTH_CONSUMER = ConsumerSpec(
     settings=HealthConfig,
     logic="pipeline.health.consumer:HealthConsumer",
     decides=(HOST_HEALTH, ALERTS),
+    rules=2,
 )
 
 ALLOCATE_CONSUMER = ConsumerSpec(

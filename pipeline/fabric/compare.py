@@ -210,7 +210,8 @@ class _Comparison:
         falls = {link.ends for link in fallen if link and link.up}
         for ends in sorted(falls | {ends for ends in known.faulty if known.links[ends].flapping}):
             link = known.links[ends]
-            calm_ms = at_ms - max(link.falls_ms, default=0)
+            # A fall that a wrong clock stamped far ahead must not keep the link flapping.
+            calm_ms = min((abs(at_ms - fall) for fall in link.falls_ms), default=at_ms)
             if ends in falls:
                 if not link.flapping or calm_ms >= FLAP_MS // 2:
                     self._link("link_flapping", link)

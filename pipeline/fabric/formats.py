@@ -10,11 +10,13 @@ import orjson
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
 from pipeline.fabric.events import CHANGES, MAX_DIGESTS, Details, FabricRecord, announced
+from pipeline.fabric.history import last_look, was_loaded
 from pipeline.fabric.tracker import Tracker
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.aliases import fabric_of
+from pipeline.site.stamps import horizon_ms
 from pipeline.site.units import format_moment
-from streams.clock import DAY_MS, HOUR_MS
+from streams.clock import HOUR_MS, SKEW_MS
 from streams.errors import BadInput
 from streams.topic import ProducerBatch
 
@@ -32,10 +34,12 @@ async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         dump.identify(tracker.topology.nodes)
         seen = dump.observation(_time_of(dump.written, zone, upload.now_ms))
         try:
-            records = _records(tracker, dump, seen, zone, upload.now_ms)
+            records = await _records(upload, tracker, dump, seen, zone)
         except BadInput as refusal:
             upload.reject(dump.line, f"the dump is refused: {refusal}")
             continue
+        if seen.at_ms > upload.now_ms + SKEW_MS:
+            upload.notes["a dump from the future counts as now; check its clock and time zone"] += 1
         if lack := dump.lacks():
             kept = "what it shows was kept, and nothing is taken to be gone"
             upload.reject(None, f"the dump is cut short: {lack}; {kept}")
@@ -60,8 +64,8 @@ def _time_of(written: datetime | None, zone: str, now_ms: int) -> int:
     return second if 0 <= now_ms - second < HOUR_MS else first
 
 
-def _records(
-    tracker: Tracker, dump: Dump, seen: Observation, zone: str, now_ms: int
+async def _records(
+    upload: Upload, tracker: Tracker, dump: Dump, seen: Observation, zone: str
 ) -> list[FabricRecord]:
     """A header counts whole seconds, so dumps of the same time are told apart by their content."""
     known = tracker.topology
@@ -76,9 +80,13 @@ def _records(
         return []
     if digest in before:
         raise BadInput("it is older than another of the same time, which was loaded after it")
-    # One dump from a clock that was far ahead must not shut out all that follow.
-    mistaken = latest_ms > now_ms + DAY_MS and abs(seen.at_ms - now_ms) < DAY_MS
-    if seen.at_ms < latest_ms and not mistaken:
+    if latest_ms > (until_ms := horizon_ms(seen.at_ms, upload.now_ms)):
+        latest_ms = await last_look(upload.log, tracker.fabric, until_ms)
+    # Around a stamp from the future, the time alone does not show a dump that comes again.
+    doubtful = seen.at_ms > upload.now_ms + SKEW_MS or latest_ms != (known.at_ms or 0)
+    if doubtful and await was_loaded(upload.log, tracker.fabric, seen.at_ms, digest):
+        raise BadInput("it is older than another, which was loaded after it")
+    if seen.at_ms < latest_ms:
         raise BadInput(
             f"it is from {format_moment(seen.at_ms, zone)}, older than what is known of fabric "
             f"{tracker.fabric}, which is from {format_moment(latest_ms, zone)} ({zone})"

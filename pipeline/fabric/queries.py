@@ -50,7 +50,7 @@ class Fabrics:
 
     async def totals(self, at_ms: int | None) -> FabricTotals:
         each = [
-            FabricState(fabric=name, at_ms=topology.at_ms, **topology.counts())
+            FabricState(fabric=name, at_ms=min(topology.at_ms or 0, now_ms()), **topology.counts())
             for name, topology in (await self._all(at_ms)).items()
             if topology.nodes
         ]
@@ -77,7 +77,7 @@ class Fabrics:
         """Take what is down or slow now as meant: for some hosts, or for the whole fabric."""
         fabric, topology = await self.one()
         names = set(self._names_of(fabric, topology, hosts)) if hosts else None
-        records = Tracker(fabric, topology).accept(max(now_ms(), topology.at_ms or 0), names)
+        records = Tracker(fabric, topology).accept(now_ms(), names)
         if publish:
             await self._log.publish(CHANGES.encode(records))
         return [AcceptedChange(kind=one.kind, summary=describe(one)) for one in announced(records)]

@@ -43,6 +43,8 @@ class Conditions:
         self.hosts: dict[str, Condition] = {}
         self.faults: dict[str, Fault] = {}
         self.tree: Tree | None = None
+        self.work = 0
+        """How many nodes, ports and affected hosts the last `settle` went through."""
         self._degraded_at = 1 - uplink_loss + 1e-9
         self._affected: dict[str, set[str]] = defaultdict(set)
         self._uplinks: dict[str, UplinkState] = {}
@@ -106,6 +108,7 @@ class Conditions:
         """Return the hosts whose condition changed, and the faults that may have."""
         topology = self.stored.topology
         touched: set[str] = set()
+        self.work = 0
         if self.tree is not topology.tree:
             self._start_over()
         if self._trunks_stale:
@@ -134,6 +137,7 @@ class Conditions:
         if id_ not in self.faults:
             self._affected.pop(id_, None)
             return None
+        self.work += len(self._affected[id_]) // 10
         return self.faults[id_], [host for n in self._affected[id_] for host in self.owners(n)]
 
     def _start_over(self) -> None:
@@ -143,12 +147,15 @@ class Conditions:
             self._drop_report(port)
             self._add_report(port)
         known = {n.host or n.guid for n in topology.nodes.values() if n.kind != "switch"}
+        self.work += len(topology.nodes) + len(self.stored.local)
         self._stale |= known | self._known
         self._known, self._trunks_stale = known, True
 
     def _settle_trunks(self) -> set[str]:
         topology = self.stored.topology
         faults, uplinks = assess_trunks(self.stored.name, topology)
+        trunks = (topology.tree.trunks[guid] for guid in uplinks)
+        self.work += len(topology.faulty) + len(topology.unreachable) + sum(map(len, trunks)) // 4
         for guid in uplinks.keys() | self._uplinks.keys():
             if uplinks.get(guid) != self._uplinks.get(guid):
                 for far in topology.peers_of(guid):
@@ -175,6 +182,7 @@ class Conditions:
         ports = {link.near(guid) for guid in guids for link in topology.links_of(guid)}
         ports.update(self._reported.get(name, ()))
         states = [self._port_state(port, topology.link_at(port)) for port in sorted(ports)]
+        self.work += len(states)
         path = tree.path_of(name)
         if not states:
             return Condition("unknown", path, 1.0, ("it has no cable",)) if is_host else None, None

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, partial
 from itertools import groupby
-from typing import Any
 
 import sqlalchemy as sa
 
 from pipeline.fabric.counters.store import CounterStore
 from pipeline.fabric.events import CHANGES
 from pipeline.health import tables
+from pipeline.health.change_list import ChangeList, redate_changes
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import layout_of
 from pipeline.health.events import HOST_HEALTH, HostHealth
@@ -23,8 +23,10 @@ from pipeline.nettest.watch import NetworkWatch
 from pipeline.site.alerts import AlertTable
 from pipeline.site.aliases import Aliases, Host
 from streams.consumer import Batch
-from streams.runtime.journal import digest
 from streams.store.database import upsert
+
+WORK_PER_BATCH = 200_000
+"""About how many hosts and ports one batch may assess before it takes looks together."""
 
 
 class HealthConsumer:
@@ -40,6 +42,7 @@ class HealthConsumer:
         self._counters = CounterStore(settings.port_errors, db)
         self._watch = NetworkWatch(
             site,
+            db,
             lambda cluster, name: aliases.resolve(name, cluster),
             self._switches,
             settings.slow_factor,
@@ -57,6 +60,8 @@ class HealthConsumer:
         self._reshaped: set[str] = set()
 
     def apply(self, batch: Batch, db: sa.Connection) -> int | None:
+        if (after_ms := batch.trusted.misdated_after_ms) is not None:
+            self._redate(after_ms, batch.trusted.now_ms, db)
         if not self._loaded:
             self._load(batch, db)
         recabled = self._take_changes(batch, db)
@@ -77,13 +82,22 @@ class HealthConsumer:
             faults += [fault for fault, _ in self._evidence.intervals.values()]
             self._alerts.update((fault.cause for fault in faults), batch, db)
         self._stale, self._review_all = set(), recorded is not None
-        return min(filter(None, (self._counters.due_ms, self._watch.deadline_ms)), default=None)
+        due = self._counters.due_ms, self._watch.deadline_ms, batch.trusted.due_ms
+        return min(filter(None, due), default=None)
+
+    def _redate(self, after_ms: int, now_ms: int, db: sa.Connection) -> None:
+        redate_changes(after_ms, now_ms, db)
+        self._intervals.redate(after_ms, now_ms, db)
+        self._measured_intervals.redate(after_ms, now_ms, db)
+        self._review_all = True
 
     def _load(self, batch: Batch, db: sa.Connection) -> None:
         for name in stored_fabrics(db):
-            self._settle(self._fabric(name, db), batch.at_ms)
+            self._settle(self._fabric(name, db), batch.trusted.now_ms)
         holding = {id_ for fabric in self._fabrics.values() for id_ in fabric.faults}
-        self._intervals.note(dict.fromkeys(self._intervals.open.keys() - holding), batch.at_ms)
+        self._intervals.note(
+            dict.fromkeys(self._intervals.open.keys() - holding), batch.trusted.now_ms
+        )
         if not batch.reconfigured:
             self._reshaped.clear()
         self._loaded = True
@@ -96,21 +110,30 @@ class HealthConsumer:
         return self._fabrics[name]
 
     def _take_changes(self, batch: Batch, db: sa.Connection) -> bool:
-        """Settle after each observation: a fault may begin and end within one batch."""
+        """Settle after each observation: a fault may begin and end within one batch.
+
+        One small record can touch every host, so the second half of the batch's allowance of
+        work is spread over its records, and a look that finds it spent waits for the next.
+        """
         records = batch.events(CHANGES)
         encoded = enumerate(zip(records, CHANGES.encode(records).values, strict=True))
-        listed: dict[str, dict[str, Any]] = {}
-        for (name, at_ms), observed in groupby(encoded, lambda e: (e[1][0].fabric, e[1][0].at_ms)):
+        listed, work = ChangeList(batch, db), 0
+        unsettled: dict[str, int] = {}
+        for (name, _), observed in groupby(encoded, lambda e: (e[1][0].fabric, e[1][0].at_ms)):
             fabric = self._fabric(name, db)
+            slow_ms = self._counters.clocks.slow_ms(name)
             for place, (record, value) in observed:
+                unsettled[name] = at_ms = listed.time_of(record, fabric.stored, slow_ms)
                 if fabric.take(record, value):
-                    row = {"at_ms": at_ms, "digest": (key := digest([value])), "event": value}
-                    order = {"batch": batch.version, "place": place}
-                    listed[key] = row | order | {"fabric": name, "kind": record.kind}
-            self._settle(fabric, at_ms)
+                    listed.add(record, value, place, at_ms)
+            if batch.rules < 2 or work <= WORK_PER_BATCH * (1 + place / len(records)) / 2:
+                self._settle(fabric, unsettled.pop(name))
+                work += fabric.work
+        for name, at_ms in unsettled.items():
+            self._settle(self._fabrics[name], at_ms)
         for name in sorted({record.fabric for record in records}):
             self._fabrics[name].stored.save(db)
-        upsert(db, tables.CHANGE_ROWS, list(listed.values()))
+        listed.save()
         self._intervals.save(db)
         return bool(records)
 
@@ -141,7 +164,7 @@ class HealthConsumer:
         self._evidence = new
         self._stale.update(old.reasons, new.reasons)
         history = self._measured_intervals
-        history.note({**dict.fromkeys(history.open), **new.intervals}, batch.at_ms)
+        history.note({**dict.fromkeys(history.open), **new.intervals}, batch.trusted.now_ms)
         history.save(db)
 
     def _save_layouts(self, db: sa.Connection) -> None:

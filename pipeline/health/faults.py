@@ -80,6 +80,17 @@ class FaultHistory:
                 if new != old:
                     self._rows.put((id_, new["since_ms"]), new)
 
+    def redate(self, after_ms: int, now_ms: int, db: sa.Connection) -> None:
+        """Of the intervals that began after `after_ms`, only an open one has any length left."""
+        table = self._rows.table
+        db.execute(sa.delete(table).where(table.c.since_ms > after_ms))
+        db.execute(sa.update(table).where(table.c.until_ms > after_ms), {"until_ms": now_ms})
+        for id_, row in self.open.items():
+            if row["since_ms"] > after_ms:
+                row["since_ms"] = now_ms
+                self._rows.put((id_, now_ms), row)
+        self.save(db)
+
     def save(self, db: sa.Connection) -> None:
         self._rows.save(db, dict)
 

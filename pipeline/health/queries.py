@@ -75,7 +75,7 @@ def change_rows(
 ) -> list[ListedChange]:
     """The latest changes, newest first."""
     c = tables.CHANGE_ROWS.c
-    query = sa.select(c.event).order_by(c.at_ms.desc(), c.batch.desc(), c.place.desc())
+    query = sa.select(c.at_ms, c.event).order_by(c.at_ms.desc(), c.batch.desc(), c.place.desc())
     query = query.where(c.at_ms >= (since_ms or 0))
     if until_ms is not None:
         query = query.where(c.at_ms < until_ms)
@@ -86,18 +86,18 @@ def change_rows(
     if host is None:
         query, page = query.slice(page.start, page.stop), slice(None)
     with db.execute(query.execution_options(yield_per=500)) as result:
-        rows = (_change_row(event, aliases) for event in result.scalars())
+        rows = (_change_row(at_ms, event, aliases) for at_ms, event in result)
         if host is not None:
             wanted = aliases.resolve(host)[1].lower()
             rows = (row for row in rows if wanted in map(str.lower, row.hosts))
         return list(islice(rows, page.start, page.stop))
 
 
-def _change_row(event: bytes, aliases: Aliases) -> ListedChange:
+def _change_row(at_ms: int, event: bytes, aliases: Aliases) -> ListedChange:
     [change] = announced([CHANGES.decode(event)])
     names = [change.host] if isinstance(change, PortChange) else change.hosts
     hosts = {host for name in names for _, host in aliases.on_fabric(change.fabric, name)}
-    fields = orjson.loads(event) | {"hosts": sorted(hosts)}
+    fields = orjson.loads(event) | {"at_ms": at_ms, "hosts": sorted(hosts)}
     return ListedChange(**fields, summary=describe(change))
 
 

@@ -5,7 +5,7 @@ its usual values and show up a repeat, so the store does not grow with the numbe
 """
 
 from bisect import insort
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
 from operator import attrgetter, itemgetter
 from statistics import median
@@ -14,11 +14,15 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from pipeline.nettest.events import Sample
+from pipeline.nettest.events import SAMPLES, Sample
 from pipeline.nettest.tables import SERIES, UNDATED
+from pipeline.site.stamps import SenderClocks, horizon_ms
+from streams.clock import HOUR_MS
+from streams.consumer import Batch
 from streams.store.database import upsert
 
 REMEMBERED = 16
+FRESH_MS = 12 * HOUR_MS
 IDS_PER_QUERY = 10_000
 
 SUBJECT = (
@@ -47,16 +51,28 @@ Series = dict[str, Any]
 
 
 def fold(
-    db: sa.Connection, samples: Sequence[Sample], default_cluster: str, now_ms: int
+    db: sa.Connection, batch: Batch, default_cluster: str, clocks: SenderClocks
 ) -> list[Series]:
-    """Store the samples, and return the series that changed."""
+    """Store a batch's samples, and return the series that changed."""
+    samples, now_ms = batch.events(SAMPLES), batch.trusted.now_ms
+    if batch.trusted.misdated_after_ms is not None:
+        _redate(db, now_ms)
+    if batch.rules >= 2:
+        live = (one for one in samples if not one.file)
+        clocks.learn(((s.source, s.at_ms) for s in live if s.source and s.at_ms), now_ms, db)
     ids = [_hash(one.cluster or default_cluster, _subject(one), _document(one)) for one in samples]
     stored = {row["id"]: row for row in _rows(db, SERIES, set(ids))}
     changed: dict[str, Series] = {}
     for id_, sample in _without_undated_repeats(db, list(zip(ids, samples, strict=True))):
         if id_ not in stored:
             stored[id_] = _new(id_, sample, default_cluster)
-        if _add(stored[id_], sample, now_ms):
+        at_ms = now_ms
+        if sample.at_ms is not None:
+            slow_ms = 0 if sample.file else clocks.slow_ms(sample.source)
+            at_ms = min(sample.at_ms + slow_ms, now_ms)
+            if batch.rules >= 2 and at_ms < stored[id_].get("at_ms", 0):
+                _give_way(stored[id_], sample.at_ms, at_ms, now_ms)
+        if _add(stored[id_], sample, at_ms):
             changed[id_] = stored[id_]
     for series in changed.values():
         _, _, rtts, bandwidths = zip(*series["recent"], strict=True)
@@ -64,6 +80,25 @@ def fold(
         series["usual_bandwidth_bytes_per_s"] = _median(bandwidths)
     upsert(db, SERIES, rows := list(changed.values()))
     return rows
+
+
+def _redate(db: sa.Connection, now_ms: int) -> None:
+    misdated = sa.select(SERIES).where(SERIES.c.at_ms > now_ms)
+    rows = list(map(dict, db.execute(misdated).mappings()))
+    for series in rows:
+        series["at_ms"] = now_ms
+        series["recent"] = [[min(at_ms, now_ms), *rest] for at_ms, *rest in series["recent"]]
+    upsert(db, SERIES, rows)
+
+
+def _give_way(series: Series, stated_ms: int, at_ms: int, now_ms: int) -> None:
+    """Let a fresh sample be the latest, if all that are later were stamped in the future."""
+    if at_ms < now_ms - FRESH_MS or stated_ms in map(itemgetter(1), series["recent"]):
+        return
+    later = [entry for entry in series["recent"] if entry[0] > at_ms]
+    if all((entry[1] or 0) > horizon_ms(stated_ms, now_ms) for entry in later):
+        for entry in later:
+            entry[0] = at_ms
 
 
 def _without_undated_repeats(
@@ -92,12 +127,10 @@ def _document(sample: Sample) -> str | None:
     return None if sample.source or sample.target else sample.document
 
 
-def _add(series: Series, sample: Sample, now_ms: int) -> bool:
+def _add(series: Series, sample: Sample, at_ms: int) -> bool:
     recent, stated_ms = series["recent"], sample.at_ms
-    # A clock that is ahead must not keep later samples from being the latest.
-    at_ms = now_ms if stated_ms is None else min(stated_ms, now_ms)
     if stated_ms is not None:
-        if len(recent) == REMEMBERED and stated_ms < recent[0][0]:
+        if len(recent) == REMEMBERED and at_ms < recent[0][0]:
             return False
         if stated_ms in map(itemgetter(1), recent):
             return False

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from pipeline.site.stamps import sender_table
 from streams.store.database import declare, expiring
 
 METADATA = sa.MetaData()
@@ -33,3 +34,6 @@ expiring(SERIES)
 
 UNDATED = expiring(declare("nettest_undated", METADATA, {"id": str}))
 """A hash of each sample that came without a time."""
+
+AGENT_CLOCKS = sender_table("nettest_clocks", METADATA)
+"""The sources whose samples come late."""

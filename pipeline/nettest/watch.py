@@ -15,12 +15,13 @@ import sqlalchemy as sa
 
 from pipeline.nettest import blame
 from pipeline.nettest.endpoints import split_endpoint
-from pipeline.nettest.events import SAMPLES, pingpong_bandwidth
+from pipeline.nettest.events import pingpong_bandwidth
 from pipeline.nettest.figures import BULK_BYTES, OWN_TOOL, PINGPONG, significant
 from pipeline.nettest.series import fold
-from pipeline.nettest.tables import SERIES
+from pipeline.nettest.tables import AGENT_CLOCKS, SERIES
 from pipeline.site.aliases import Host
 from pipeline.site.clusters import SiteConfig
+from pipeline.site.stamps import SenderClocks
 from streams.clock import DAY_MS, HOUR_MS, Deadlines
 from streams.consumer import Batch
 
@@ -47,6 +48,7 @@ class NetworkWatch:
     def __init__(
         self,
         site: SiteConfig,
+        db: sa.Connection,
         resolve: Callable[[str | None, str], Host],
         switches: blame.Switches = lambda cluster, host: (),
         factor: float = 1.5,
@@ -59,6 +61,7 @@ class NetworkWatch:
         self._default_cluster = site.cluster_for()
         self._unnamed = None if self._default_cluster in site.clusters else self._default_cluster
         self._resolve, self._switches, self._factor = resolve, switches, factor
+        self._clocks = SenderClocks(AGENT_CLOCKS, db)
         self._oldest_ms: int | None = None
         self._reset()
 
@@ -81,8 +84,9 @@ class NetworkWatch:
 
         Return the hosts whose verdicts or measurements may have changed; None means any.
         """
-        changed = fold(db, batch.events(SAMPLES), self._default_cluster, batch.at_ms)
+        changed = fold(db, batch, self._default_cluster, self._clocks)
         reload = self._oldest_ms is None or (self.deadline_ms or batch.at_ms + 1) <= batch.at_ms
+        reload |= batch.set_back or batch.trusted.misdated_after_ms is not None
         self._oldest_ms = oldest_ms = (batch.at_ms // HOUR_MS + 1) * HOUR_MS - DAY_MS
         rows: Any = changed
         if reload:

@@ -20,6 +20,7 @@ from streams.runtime.journal import JournalEntry, Outputs, Span, digest, is_jour
 from streams.store.database import Store
 from streams.store.progress import OUTBOX, PROGRESS, Progress
 from streams.topic import MAX_EVENT_BYTES, ProducerBatch, Topic
+from streams.trusted_time import TrustedTime
 
 OUTPUT_ID = re.compile(rb"([a-z]+/\d{1,9})/(\d{1,18})/[^/]+/(\d{1,9})")
 
@@ -168,6 +169,7 @@ class Task:
             decisions=work.decisions,
             previous_ms=self.progress.at_ms,
         )
+        batch.trusted = self._trusted(batch.at_ms, batch.rules) or TrustedTime(batch.at_ms)
         for topic, records in work.inputs.items():
             if topic.partitioned and any(records.ids):
                 records = _without_repeats(records, forwarded)
@@ -181,6 +183,13 @@ class Task:
                 records = records.pick(kept)
             inputs[topic] = records
         return batch
+
+    def _trusted(self, at_ms: int, rules: int) -> TrustedTime | None:
+        """The first rules did not keep it, and may have left times in the future."""
+        if rules < 2:
+            return None
+        known = self.progress.trusted
+        return known.at(at_ms) if known else TrustedTime(at_ms, misdated_after_ms=at_ms)
 
     def _entry(
         self, work: BatchInput, batch: Batch, outputs: Sequence[ProducerBatch]
@@ -230,6 +239,7 @@ class Task:
             forwarded=forwarded,
             set_aside={name: count for name, count in in_a_row.items() if count},
             deadline_ms=deadline_ms,
+            trusted=self._trusted(entry.at_ms, entry.rules),
             code=self.code,
         )
 

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from streams.store.database import declare
+from streams.trusted_time import TrustedTime
 
 METADATA = sa.MetaData()
 _TASK = {"consumer": str, "partition": sa.Integer}
@@ -34,3 +35,4 @@ class Progress(BaseModel, frozen=True, defer_build=True):
     """How many of each input's last events, in a row, broke the consumer."""
     deadline_ms: int | None = None
     code: str | None = None
+    trusted: TrustedTime | None = None

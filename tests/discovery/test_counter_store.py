@@ -5,8 +5,8 @@ import pytest
 from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric.counters.events import COUNTERS, MAX_COUNT
 from pipeline.fabric.counters.queries import latest_counters, port_hours
-from pipeline.fabric.counters.store import CounterStore
-from pipeline.fabric.settings import ErrorLimits
+from pipeline.health.tables import ALERT_ROWS
+from pipeline.site.alerts import stored_alerts
 from pipeline.site.results import as_json
 from streams.clock import HOUR_MS
 from streams.deadletters import DEAD_LETTERS
@@ -33,7 +33,8 @@ def count(driver, after_s=30, **fields):
 
 
 def faults(driver):
-    return driver.query(lambda db: CounterStore(ErrorLimits(), db).faults)
+    alerts = driver.query(stored_alerts, ALERT_ROWS, "firing", None)
+    return {PORT: alerts[0].summary.partition(" counts ")[2]} if alerts else {}
 
 
 def hours(driver, since_ms=None):
@@ -101,6 +102,6 @@ def test_odd_readings_stop_nothing(each_store):
     driver = Driver(HEALTH_CONSUMER, each_store)
     huge = {"sent_bytes": MAX_COUNT, "symbol_errors": MAX_COUNT}
     good = [reading(driver.now_ms - back, counted=huge) for back in (2, 1)]
-    bad = [reading(driver.now_ms + 10 * HOUR_MS), reading(0, node="\0"), reading(0, port=-1)]
+    bad = [reading(-1), reading(0, node="\0"), reading(0, port=-1)]
     assert len(driver.send({COUNTERS: bad + good}).emitted(DEAD_LETTERS)) == 3
     assert hours(driver)[0]["sent_bytes"] == MAX_COUNT

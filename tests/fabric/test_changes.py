@@ -228,3 +228,11 @@ async def test_a_checkpoint_is_split_and_counts_only_when_whole(log):
 )
 def test_a_description_names_a_host_unless_it_is_the_factorys(description, host):
     assert host_in(description) == host
+
+
+def test_a_fall_stamped_far_ahead_does_not_keep_a_link_flapping():
+    fabric, tracker = FatTree(8, radix=8), Tracker("ib")
+    tracker.observe(fabric.observation())
+    now_ms, port = fabric.at_s * 1000, Port(fabric.guids["leaf1"], 1)
+    tracker.observe(Observation(now_ms + 10**10, falls={port: 1}))
+    assert [one.kind for one in tracker.observe(Observation(now_ms + 10**6))] == ["link_steady"]

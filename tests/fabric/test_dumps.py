@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pipeline.fabric.dumps import read_dumps
 from pipeline.fabric.events import CHANGES, announced
 from pipeline.fabric.formats import FORMATS
+from pipeline.fabric.history import rebuild
 from pipeline.fabric.tracker import Tracker
 from pipeline.ingest.reading import take_in
 from pipeline.ingest.uploads import Upload
@@ -166,10 +167,39 @@ async def test_of_two_dumps_with_one_time_the_later_loaded_stands(load, fabric):
     assert (await load(second), load.complaint) == ([], "")
 
 
-async def test_a_dump_from_a_clock_far_ahead_does_not_shut_out_todays(load, fabric):
-    await load(fabric.dump(10**8))
+@pytest.mark.parametrize("ahead_s", [600, 9 * 3600, 365 * 86_400])
+async def test_a_dump_from_the_future_does_not_shut_out_the_true_ones(load, fabric, ahead_s):
+    async def links_down(at_s):
+        [held] = await load.log.bounds(CHANGES)
+        return (await rebuild(load.log, "default", held, at_s * 1000)).counts()["links_down"]
+
+    now_s = START_S + 100
+    stale = fabric.dump(-50)
+    await load(fabric.dump(50), now_s)
     fabric.unplug("leaf1", 1)
-    assert await load(fabric.dump(-(10**8)), now_s=START_S + 5) == ["link_down"]
+    assert await load(ahead := fabric.dump(100 + ahead_s), now_s) == ["link_down"]
+    assert (await load(stale, now_s), "older" in load.complaint) == ([], True)
+    fabric.unplug("leaf1", 2)
+    assert await load(fabric.dump(-ahead_s - 20), now_s) == ["link_down"]
+    assert (await load(ahead, now_s), "older" in load.complaint) == ([], True)
+    assert [await links_down(at_s) for at_s in (START_S, now_s, now_s + ahead_s)] == [0, 2, 2]
+
+
+async def test_dumps_that_are_all_ahead_keep_their_order(load, fabric):
+    first, second = fabric.dump(8 * 3600), fabric.dump()
+    await load(second, START_S)
+    await load(first, START_S)
+    assert "older" in load.complaint
+
+
+async def test_a_look_by_a_clock_far_behind_does_not_hide_earlier_moments(load, fabric):
+    await load(fabric.dump(0))
+    fabric.unplug("leaf1", 1)
+    await load(fabric.dump())
+    fabric.unplug("leaf1", 2)
+    await load(fabric.rows(), now_s=5)
+    [held] = await load.log.bounds(CHANGES)
+    assert (await rebuild(load.log, "default", held, START_S * 1000)).counts()["links_down"] == 0
 
 
 async def test_the_header_is_read_in_the_clusters_zone(load, fabric):

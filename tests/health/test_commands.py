@@ -5,6 +5,7 @@ import pytest
 
 from pipeline.accounting.events import JOBS, Job
 from pipeline.health.impact import FaultImpact
+from streams import clock
 from testbed.fat_tree import START_S, FatTree
 
 HOUR_MS = 3_600_000
@@ -157,3 +158,17 @@ def test_impact_lists_a_job_that_the_scheduler_still_runs(site, fabric):
     site.ingest("-", "--format", "squeue", stdin=json.dumps({"jobs": jobs}))
     rows = site.json("fabric", "impact")
     assert [(r["job_id"], r["state"], r["hosts"]) for r in rows] == [("1", "running", "cn2")]
+
+
+def test_a_command_with_the_clock_a_year_ahead_is_mended_and_replays(site, fabric, monkeypatch):
+    load(site, fabric)
+    far = fabric.unplug("n0002 HCA-1")
+    with monkeypatch.context() as ahead:
+        ahead.setattr(clock, "time_ns", lambda: time.time_ns() + 365 * 86_400 * 10**9)
+        site.ingest("-", stdin=fabric.rows())
+    [change] = site.json("fabric", "changes")
+    assert change["at_ms"] == site.events("alerts")[-1]["since_ms"] <= clock.now_ms()
+    fabric.plug(("n0002 HCA-1", 1), far)
+    load(site, fabric)
+    assert site.json("hosts", "--status", "down") == []
+    site.run("replay", "--verify")

@@ -1,88 +1,18 @@
 import random
-from contextlib import closing
-from itertools import permutations
 
 import pytest
-import sqlalchemy as sa
 
-from pipeline.app.migrations import MIGRATIONS
-from pipeline.app.wiring import HEALTH_CONSUMER
 from pipeline.fabric import tracker as tracking
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
-from pipeline.fabric.tracker import Tracker
-from pipeline.health import queries
+from pipeline.health import consumer, queries
+from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import drawings
 from pipeline.health.events import HOST_HEALTH
-from pipeline.health.tables import ALERT_ROWS, METADATA
-from pipeline.nettest.events import SAMPLES
-from pipeline.site.alerts import stored_alerts
-from pipeline.site.clusters import SiteConfig
 from pipeline.site.events import ALERTS
-from pipeline.site.results import as_json
 from streams.deadletters import DEAD_LETTERS
-from streams.settings import StoreSettings
-from streams.store.database import Store
-from testbed.driver import Driver
-from testbed.fat_tree import FatTree
-
-
-class Rig(FatTree):
-    """A synthetic fabric, called `ib`, under the consumer."""
-
-    def __init__(self, store, hosts=12, rails=1, radix=8, **settings):
-        super().__init__(hosts, rails, radix)
-        self.driver = Driver(HEALTH_CONSUMER, store, **settings)
-        self.tracker = Tracker("ib")
-        self.look()
-
-    def look(self):
-        return self.driver.send({CHANGES: self.tracker.observe(self.observation())})
-
-    def report(self, kind, host, guid, port=1):
-        event = {"fabric": "ib", "at_ms": self.driver.now_ms, "kind": kind, "device": "mlx5_0"}
-        self.driver.send({CHANGES: [event | {"host": host, "guid": guid, "port": port}]}, after_s=1)
-
-    def probe(self, slow=None, jitter=1.0):
-        names = [f"n{number:04}" for number in range(1, 9)]
-        samples = [
-            {"source": a, "target": b, "cluster": "ib", "at_ms": self.driver.now_ms + 60_000}
-            | {"rtt_us": (20 if slow in (a, b) else 2) * jitter}
-            for a, b in permutations(names, 2)
-        ]
-        return self.driver.send({SAMPLES: samples}, after_s=60)
-
-    @property
-    def hosts(self):
-        return {row["host"]: row for row in self.published()}
-
-    def published(self):
-        everyone = SiteConfig(), None, (), (), slice(None)
-        return as_json(self.driver.query(queries.host_health, *everyone))
-
-    @property
-    def unwell(self):
-        rows = self.hosts.items()
-        return {h: (r["status"], r["capacity"]) for h, r in rows if r["status"] != "healthy"}
-
-    @property
-    def alerts(self):
-        rows = self.driver.query(stored_alerts, ALERT_ROWS, "firing", None)
-        return sorted((row.kind, row.summary) for row in rows)
-
-
-def tables(driver):
-    def read(db):
-        return {t.name: sorted(map(repr, db.execute(sa.select(t)))) for t in METADATA.sorted_tables}
-
-    return driver.query(read)
-
-
-@pytest.fixture
-def spare_store(tmp_path):
-    with closing(Store(tmp_path / "spare", StoreSettings(), MIGRATIONS)) as store:
-        yield store
+from testbed.health_rig import Rig, tables
 
 
 def test_a_host_whose_links_are_all_down_is_down_until_they_are_back(store):
@@ -330,3 +260,21 @@ def test_memory_and_the_kind_of_store_change_no_output(each_store, spare_store, 
             for topic in (HOST_HEALTH, ALERTS):
                 assert reloaded.emitted(topic) == rig.driver.emitted(topic)
     assert tables(reloaded) == tables(rig.driver)
+
+
+def test_small_records_that_each_touch_every_host_share_a_batchs_allowance(store, monkeypatch):
+    rig, settle, work = Rig(store, 48), Conditions.settle, []
+
+    def counted(fabric):
+        settled = settle(fabric)
+        work.append(fabric.work)
+        return settled
+
+    monkeypatch.setattr(Conditions, "settle", counted)
+    monkeypatch.setattr(consumer, "WORK_PER_BATCH", 2000)
+    added = {"fabric": "ib", "kind": "node_added"}
+    records = [added | {"at_ms": rig.at_s * 1000 + n, "guid": f"f{n:015x}"} for n in range(200)]
+    rig.unplug("n0001 HCA-1")
+    rig.driver.send({CHANGES: records + rig.tracker.observe(rig.observation())})
+    assert 2000 < sum(work) < 3000
+    assert rig.unwell == {"n0001": ("down", 0)}

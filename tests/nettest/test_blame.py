@@ -18,6 +18,7 @@ from pipeline.site.clusters import SiteConfig
 from pipeline.site.results import as_json
 from streams.consumer import Batch
 from streams.log.protocols import RecordBatch
+from streams.trusted_time import TrustedTime
 from testbed.driver import START_MS
 from testbed.sites import public_data
 
@@ -41,14 +42,18 @@ class Bench:
 
     def restart(self):
         aliases = Aliases(self._site)
-        self.watch = NetworkWatch(self._site, lambda c, n: aliases.resolve(n, c), self._switches)
+        self.watch = NetworkWatch(
+            self._site, self.db, lambda c, n: aliases.resolve(n, c), self._switches
+        )
 
     def send(self, samples=(), after_s=60):
         """Samples are dated now, unless they say otherwise."""
         self.now_ms += round(after_s * 1000)
         values = [orjson.dumps({"at_ms": self.now_ms} | sample) for sample in samples]
         records = RecordBatch(SAMPLES, 0, list(range(len(values))), values=values)
-        self.watch.apply(Batch(1, self.now_ms, True, False, 0, 1, {SAMPLES: records}), self.db)
+        batch = Batch(1, self.now_ms, False, 2, True, False, 0, 1, {SAMPLES: records})
+        batch.trusted = TrustedTime(self.now_ms)
+        self.watch.apply(batch, self.db)
         return self
 
     @property

@@ -193,11 +193,13 @@ class AlertsQuery(Query, Paged, command="alerts"):
 
     async def run(self, app: App) -> list[Alert]:
         from pipeline.app.wiring import ALERT_TABLES
-        from pipeline.site.alerts import stored_alerts
+        from pipeline.site.alerts import not_after, stored_alerts
+        from streams.clock import now_ms
 
         since_ms = None if self.status == "firing" else self.since
         alerts = []
         for consumer, table in ALERT_TABLES.items():
             alerts += await app.query(consumer, stored_alerts, table, self.status, since_ms)
+        alerts = [not_after(alert, now_ms()) for alert in alerts]
         alerts.sort(key=lambda one: (one.status, -(one.resolved_ms or one.since_ms), one.id))
         return alerts[self.page]

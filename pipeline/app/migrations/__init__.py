@@ -5,4 +5,4 @@ from pathlib import Path
 from pipeline.accounting.usage.tables import JOB_TABLE
 from streams.store.database import Migrations
 
-MIGRATIONS = Migrations(Path(__file__).parent, head="0002", derived=(JOB_TABLE,))
+MIGRATIONS = Migrations(Path(__file__).parent, head="0003", derived=(JOB_TABLE,))

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.events import COUNTERS, ERRORS, PortRates
+from pipeline.fabric.counters.events import COUNTERS, ERRORS
 from pipeline.fabric.counters.store import counter_rows
 from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_HOURS
 from pipeline.fabric.results import PortCounters, PortHour
@@ -21,11 +21,12 @@ def latest_counters(
 ) -> dict[tuple[str, int], Row]:
     """The totals and rates of these nodes' ports. A port that was always quiet is absent."""
     rows = counter_rows(db, fabric, guids)
-    return {(row["guid"], row["port"]): _latest(COUNTERS.decode(row["latest"])) for row in rows}
+    return {(row["guid"], row["port"]): _latest(row["at_ms"], row["latest"]) for row in rows}
 
 
-def _latest(event: PortRates) -> Row:
-    fresh = now_ms() - event.at_ms < 1000 * max(FRESH_FOR_S, 3 * (event.interval_s or 0))
+def _latest(at_ms: int, reading: bytes) -> Row:
+    event = COUNTERS.decode(reading)
+    fresh = now_ms() - at_ms < 1000 * max(FRESH_FOR_S, 3 * (event.interval_s or 0))
     symbol_rate = None
     if fresh and event.interval_s and "symbol_errors" not in event.saturated + event.reset:
         symbol_rate = event.counted.get("symbol_errors", 0) / event.interval_s
@@ -34,7 +35,7 @@ def _latest(event: PortRates) -> Row:
         "guid": event.guid,
         "port": event.port,
         "node": event.node,
-        "at_ms": event.at_ms,
+        "at_ms": at_ms,
         "send_bytes_per_s": event.send_bytes_per_s if fresh else None,
         "receive_bytes_per_s": event.receive_bytes_per_s if fresh else None,
         "symbol_errors_per_s": symbol_rate,
@@ -56,9 +57,9 @@ def port_counters(
 ) -> list[PortCounters]:
     """Latest values: of the newest hour first, and in it by errors and then by traffic."""
     table = PORT_COUNTERS
-    query = sa.select(table.c.latest).where(*_only(table, fabric, guids)).order_by(*_order(table))
-    events = map(COUNTERS.decode, db.scalars(query.slice(page.start, page.stop)))
-    return [PortCounters(**_latest(event)) for event in events]
+    query = sa.select(table.c.at_ms, table.c.latest).where(*_only(table, fabric, guids))
+    rows = db.execute(query.order_by(*_order(table)).slice(page.start, page.stop))
+    return [PortCounters(**_latest(*row)) for row in rows]
 
 
 def _order(table: sa.FromClause) -> list[Any]:

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import orjson
 import sqlalchemy as sa
 
-from pipeline.fabric.counters.events import COUNTERS, ERRORS, MAX_COUNT, ErrorName, PortRates
-from pipeline.fabric.counters.tables import PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
+from pipeline.fabric.counters.events import COUNTERS, ERRORS, ErrorName, PortRates
+from pipeline.fabric.counters.hours import add_reading, empty_hour, redate_hours
+from pipeline.fabric.counters.tables import COLLECTOR_CLOCKS, PORT_COUNTERS, PORT_FAULTS, PORT_HOURS
 from pipeline.fabric.settings import ErrorLimits
 from pipeline.site.results import Row
+from pipeline.site.stamps import SenderClocks, horizon_ms
 from streams.clock import DAY_MS, HOUR_MS
 from streams.consumer import Batch
 from streams.store.database import upsert
@@ -43,16 +46,11 @@ class CounterStore:
         rows = db.execute(sa.select(PORT_FAULTS))
         stored = (((fabric, guid, port), PortFault(*fault)) for fabric, guid, port, *fault in rows)
         self._faults = KeyedState[PortKey, PortFault](PORT_FAULTS, stored)
-
-    @property
-    def faults(self) -> dict[PortKey, str]:
+        self.clocks = SenderClocks(COLLECTOR_CLOCKS, db)
+        self.faults: dict[PortKey, str] = {}
         """The ports whose error rate is a fault, in order, each with the kind of error."""
-        return {key: fault.reason for key, fault in sorted(self._faults.items())}
-
-    @property
-    def due_ms(self) -> int | None:
+        self.due_ms: int | None = None
         """When a fault next clears."""
-        return min((fault.until_ms for fault in self._faults.values()), default=None)
 
     def apply(self, batch: Batch, db: sa.Connection) -> bool:
         """Take the batch's counter events, if any. Return whether `faults` changed."""
@@ -60,14 +58,35 @@ class CounterStore:
         def ahead(event: PortRates) -> str | None:
             return "at_ms is in the future" if event.at_ms > batch.at_ms + HOUR_MS else None
 
-        before = self.faults
-        self._record(batch.events(COUNTERS, ahead), db)
-        for key in [key for key, fault in self._faults.items() if fault.until_ms <= batch.at_ms]:
+        trusted = batch.trusted
+        if trusted.misdated_after_ms is not None:
+            self._redate(trusted.misdated_after_ms, trusted.now_ms, db)
+        if batch.rules < 2 or batch.set_back:
+            forgotten_ms = trusted.now_ms
+        else:  # a fault that cleared during the latest leap holds again if that is undone
+            forgotten_ms = min(trusted.leap[0], batch.at_ms)
+        self._record(batch.events(COUNTERS, ahead if batch.rules < 2 else None), batch, db)
+        for key in [key for key, fault in self._faults.items() if fault.until_ms <= forgotten_ms]:
             self._faults.remove(key)
         self._faults.save(db, PortFault._asdict)
+        holding = sorted(one for one in self._faults.items() if one[1].until_ms > batch.at_ms)
+        before, self.faults = self.faults, {key: fault.reason for key, fault in holding}
+        self.due_ms = min((fault.until_ms for _, fault in holding), default=None)
         return self.faults != before
 
-    def _record(self, events: list[PortRates], db: sa.Connection) -> None:
+    def _lasts_ms(self, stuck: bool) -> int:
+        return max(self._clear_after_ms, stuck * STUCK_FOR_MS)
+
+    def _redate(self, after_ms: int, now_ms: int, db: sa.Connection) -> None:
+        redate_hours(after_ms, now_ms, db)
+        for key, fault in list(self._faults.items()):
+            if fault.until_ms > (until_ms := now_ms + self._lasts_ms(fault.stuck)):
+                self._faults.put(key, fault._replace(until_ms=until_ms))
+
+    def _record(self, events: list[PortRates], batch: Batch, db: sa.Connection) -> None:
+        now_ms = batch.trusted.now_ms
+        if batch.rules >= 2:
+            self.clocks.learn(((event.fabric, event.at_ms) for event in events), now_ms, db)
         guids = defaultdict(set)
         for event in events:
             guids[event.fabric].add(event.guid)
@@ -80,29 +99,37 @@ class CounterStore:
         for event in events:
             key = (event.fabric, event.guid, event.port)
             row = rows.get(key) or _first_row(event)
-            if event.at_ms <= row["at_ms"]:
+            at_ms = event.at_ms
+            if batch.rules >= 2:
+                at_ms = min(at_ms + self.clocks.slow_ms(event.fabric), now_ms)
+                if not _is_new(row, event.at_ms, at_ms, now_ms):
+                    continue
+                at_ms = max(at_ms, row["at_ms"])
+                if key in self._faults and self._faults[key].until_ms <= at_ms:
+                    self._faults.remove(key)
+            elif at_ms <= row["at_ms"]:
                 continue
-            if row["hour_ms"] != (hour_ms := event.at_ms - event.at_ms % HOUR_MS):
+            if row["hour_ms"] != (hour_ms := at_ms - at_ms % HOUR_MS):
                 if row["hour_ms"] is not None:
                     closed.append({name: row[name] for name in PORT_HOURS.columns.keys()})  # noqa: SIM118
-                row |= _empty_hour(hour_ms)
-            _add_to_hour(row, event)
-            self._judge(key, row, event)
-            row["at_ms"], row["latest"] = event.at_ms, event.model_dump_json()
+                row |= empty_hour(hour_ms)
+            add_reading(row, event)
+            self._judge(key, row, event, at_ms)
+            row["at_ms"], row["latest"] = at_ms, event.model_dump_json()
             rows[key] = changed[key] = row
         upsert(db, PORT_HOURS, closed)
         upsert(db, PORT_COUNTERS, list(changed.values()))
 
-    def _judge(self, key: PortKey, row: Row, event: PortRates) -> None:
+    def _judge(self, key: PortKey, row: Row, event: PortRates, at_ms: int) -> None:
         """Each counter fills a bucket that holds an hour's limit and drains in an hour.
 
         So a burst and a steady excess both overflow it, whatever the time between readings.
         """
         fault = self._faults.get(key)
         if fault and fault.stuck and fault.counter not in event.saturated:
-            fault = PortFault(fault.counter, False, event.at_ms + self._clear_after_ms)
+            fault = PortFault(fault.counter, False, at_ms + self._clear_after_ms)
             self._faults.put(key, fault)
-        hours = (event.at_ms - row["at_ms"]) / HOUR_MS
+        hours = (at_ms - row["at_ms"]) / HOUR_MS
         excess = {}
         for name, limit in self._limits.items():
             if name not in event.counted and name not in row["excess"]:
@@ -111,9 +138,9 @@ class CounterStore:
             level += event.counted.get(name, 0)
             if level > limit and event.counted.get(name):
                 stuck = name in event.saturated
-                until_ms = event.at_ms + max(self._clear_after_ms, stuck * STUCK_FOR_MS)
+                until_ms = at_ms + self._lasts_ms(stuck)
                 if not fault or until_ms > fault.until_ms:
-                    same = fault and fault.until_ms > event.at_ms and not stuck
+                    same = fault and fault.until_ms > at_ms and not stuck
                     counter = fault.counter if fault and same else name
                     self._faults.put(key, fault := PortFault(counter, stuck, until_ms))
             if level:
@@ -135,33 +162,9 @@ def _first_row(event: PortRates) -> Row:
     return place | {"at_ms": -1, "excess": {}, "hour_ms": None}
 
 
-def _empty_hour(hour_ms: int) -> Row:
-    return {
-        "hour_ms": hour_ms,
-        "sent_bytes": 0,
-        "received_bytes": 0,
-        "wait_ticks": 0,
-        "error_count": 0,
-        "peak_send_bytes_per_s": None,
-        "peak_receive_bytes_per_s": None,
-        "errors": {},
-        "exact": True,
-    }
-
-
-def _add_to_hour(row: Row, event: PortRates) -> None:
-    for name, count in event.counted.items():
-        if name in row:
-            row[name] = min(row[name] + count, MAX_COUNT)
-        elif count:
-            total = min(row["errors"].get(name, 0) + count, MAX_COUNT)
-            row["errors"] = dict(sorted((row["errors"] | {name: total}).items()))
-            row["error_count"] = min(row["error_count"] + count, MAX_COUNT)
-    for peak, rate in (
-        ("peak_send_bytes_per_s", event.send_bytes_per_s),
-        ("peak_receive_bytes_per_s", event.receive_bytes_per_s),
-    ):
-        if rate is not None:
-            row[peak] = max(row[peak] or 0.0, rate)
-    if event.saturated or event.reset:
-        row["exact"] = False
+def _is_new(row: Row, stamp_ms: int, at_ms: int, now_ms: int) -> bool:
+    """By the stamps; unless the latest reading's was ahead, or the clock has become slow."""
+    latest_ms = orjson.loads(row["latest"])["at_ms"] if "latest" in row else -1
+    if stamp_ms >= latest_ms:
+        return stamp_ms > latest_ms
+    return latest_ms > horizon_ms(stamp_ms, now_ms) or (stamp_ms <= now_ms and at_ms > row["at_ms"])

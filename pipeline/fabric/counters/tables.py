@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from pipeline.site.stamps import sender_table
 from streams.store.database import declare, expiring
 
 METADATA = sa.MetaData()
@@ -25,3 +26,6 @@ PORT_COUNTERS = expiring(
 PORT_FAULTS = expiring(
     declare("port_faults", METADATA, PORT, counter=str, stuck=bool, until_ms=int)
 )
+
+COLLECTOR_CLOCKS = sender_table("port_clocks", METADATA)
+"""The fabrics whose readings come late."""
