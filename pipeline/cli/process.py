@@ -37,7 +37,7 @@ class _Brief(logging.Filter):
         return True
 
 
-class _Text(logging.Formatter):
+class _PrintableLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable_lines(super().format(record))
 
@@ -58,7 +58,7 @@ class JsonLines(logging.Formatter):
 def log_as_a_command() -> None:
     handler = logging.StreamHandler()
     handler.addFilter(_Brief())
-    handler.setFormatter(_Text("gridtide: %(message)s"))
+    handler.setFormatter(_PrintableLines("gridtide: %(message)s"))
     logging.basicConfig(handlers=[handler])
     for name in CLIENT_LOGGERS:
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -66,7 +66,7 @@ def log_as_a_command() -> None:
 
 def log_as_a_service(style: str) -> None:
     """Date each line, and say what is going on as well as what went wrong."""
-    text = _Text("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    text = _PrintableLines("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
     for handler in logging.getLogger().handlers:
         handler.setFormatter(JsonLines() if style == "json" else text)
     for package in ("pipeline", "streams"):
