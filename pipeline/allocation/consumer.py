@@ -5,15 +5,16 @@ import sqlalchemy as sa
 from pipeline.accounting.events import USAGE, AccountCharges
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.handler import RequestHandler
+from pipeline.allocation.leases import RAN_OUT, expired_early, moved_times
 from pipeline.allocation.ledger.allocations import Ledger
-from pipeline.allocation.placement.planner import Planner
+from pipeline.allocation.placement.planner import FieldChanges, Planner
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.allocation.tables import ALERT_ROWS, VIEW_ROWS
 from pipeline.bank.budgets import Budgets
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.view import CeView
 from pipeline.site.alerts import AlertTable
-from pipeline.site.events import ALLOCATIONS
+from pipeline.site.events import ALLOCATIONS, Allocation
 from streams.clock import day_of
 from streams.consumer import Batch
 
@@ -37,10 +38,18 @@ class AllocateConsumer:
         charges = [event for event in usage if isinstance(event, AccountCharges)]
         self._budgets.charge(charges, db)
         requests = batch.events(REQUESTS)
+        moves = []
+        if self._view.timeline.jumped:
+            ledger.count_recent()
+            moves = moved_times(ledger, self._view.timeline, requests)
+            self._view.records.save(batch, db)
 
         if (recorded := batch.recorded(ALLOCATIONS)) is None:
-            ledger.recall({request.id for request in requests}, db)
-            self._decide(batch, changes, charges, requests)
+            ended = {id_ for event in charges for id_ in event.ended_allocations}
+            ledger.recall(ended | {request.id for request in requests}, db)
+            expired = ledger.lately_expired(db) if batch.set_back else ()
+            early = [one for one in expired if expired_early(one, batch.at_ms)]
+            self._decide(batch, changes, charges, requests, moves, early)
         else:
             for allocation in recorded:
                 ledger.put(allocation)
@@ -50,7 +59,8 @@ class AllocateConsumer:
 
         today = day_of(batch.at_ms, self._config.timezone)
         self._alerts.update(self._budgets.causes(today), batch, db)
-        due = ledger.leases.next_ms, self._budgets.next_period_ms(today), self._view.due_ms
+        period_ms = self._budgets.next_period_ms(today, awaited=ledger.queues.any_parked)
+        due = ledger.leases.next_ms, period_ms, self._view.due_ms
         return min(filter(None, due), default=None)
 
     def _decide(
@@ -59,11 +69,20 @@ class AllocateConsumer:
         changes: ViewChanges,
         charges: list[AccountCharges],
         requests: list[Request],
+        moves: list[tuple[Allocation, FieldChanges]],
+        early: list[Allocation],
     ) -> None:
         ledger = self._ledger
-        planner = Planner(self._config, self._view, ledger, self._budgets, batch.at_ms)
+        planner = Planner(self._config, self._view, ledger, self._budgets, batch)
         handler = RequestHandler(ledger, planner, self._config.allocation, batch)
-        handler.freed = bool(batch.reconfigured or changes.layouts or changes.hosts or changes.ces)
+        site_changed = batch.reconfigured or changes.layouts or changes.hosts or changes.ces
+        new_day = batch.rules >= 2 and planner.today != planner.day_of(batch.previous_ms)
+        if site_changed or new_day or self._view.timeline.jumped:
+            handler.site_changed()
+        for allocation, times in moves:
+            handler.change(allocation, times)
+        for allocation in early:
+            handler.reinstate(allocation)
 
         def end_finished() -> None:
             for event in charges:
@@ -77,10 +96,10 @@ class AllocateConsumer:
         end_finished()  # those that this same batch brought
         # Behind on the inputs, a renewal that was sent in time may still be unread.
         for overdue in ledger.leases.take_due(batch.at_ms) if batch.caught_up else ():
-            handler.end(overdue, "expired", "its lease ran out")
+            handler.end(overdue, "expired", RAN_OUT)
         handler.decide()
 
         holders = ledger.hosts.holders
-        everywhere = batch.reconfigured or changes.layouts
+        everywhere = batch.reconfigured or changes.layouts or early
         places = holders if everywhere else changes.hosts
         handler.flag({id_ for place in places for id_ in holders.get(place, ())})

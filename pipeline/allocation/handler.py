@@ -1,8 +1,10 @@
 """Answer one batch's requests."""
 
+from contextlib import suppress
 from itertools import count
 
 from pipeline.allocation.events import Request
+from pipeline.allocation.leases import RAN_OUT
 from pipeline.allocation.ledger.allocations import LIVE, Ledger
 from pipeline.allocation.placement.planner import FieldChanges, Planner, Refusal
 from pipeline.allocation.placement.replacements import review
@@ -26,8 +28,14 @@ class RequestHandler:
         self._stamp = {"version": batch.version, "at_ms": batch.at_ms}
         self._new: dict[str, Allocation] = {}
         self._sequences = count(ledger.last_sequence + 1)
-        self.freed = False
+        self._rules = batch.rules
+        self._freed = False
         """Whether something has happened since the waiters' last turn that may let one in."""
+        self._site_changed = False
+
+    def site_changed(self) -> None:
+        """Hosts, CEs, settings or the day are different, which may let any waiter in."""
+        self._freed, self._site_changed = True, self._rules >= 2
 
     def take(self, request: Request) -> None:
         action, id_ = request.action or "allocate", request.id
@@ -45,9 +53,9 @@ class RequestHandler:
         self._ledger.answer(id_, answer)
 
     def decide(self) -> None:
-        if self.freed:
-            self.freed = False
-            self._ledger.queues.serve(self._decide)
+        if self._freed:
+            self._ledger.queues.serve(self._decide, all_parked=self._site_changed)
+            self._freed = self._site_changed = False
         for asked in self._new.values():
             self._decide(asked)
         self._new.clear()
@@ -57,11 +65,21 @@ class RequestHandler:
             self._end(undecided, status, reason)
         elif allocation := self._ledger.live.get(id_):
             self._end(allocation, status, reason)
-            self.freed = True
+            self._freed = True
+        elif self._rules >= 2 and (ended := self._ledger.get(id_)) and ended.reason == RAN_OUT:
+            self.change(ended, {"reason": f"{RAN_OUT}; then {reason}"})  # never to be reinstated
+
+    def reinstate(self, expired: Allocation) -> None:
+        """Place it where it was, unless its room or its money has gone to another."""
+        if self._ledger.hosts.could_book(expired):
+            with suppress(Refusal):
+                reason = "its lease runs again, since the clock was set back"
+                terms = self._planner.retime(expired, expired)
+                self.change(expired, terms | {"status": "placed", "reason": reason})
 
     def flag(self, suspects: set[str]) -> None:
         for allocation, changes in review(self._ledger, suspects):
-            self._change(allocation, changes)
+            self.change(allocation, changes)
 
     def _opened(self, request: Request) -> Allocation:
         settings = self._settings
@@ -101,7 +119,7 @@ class RequestHandler:
         except Refusal as refusal:
             self._end(asked, "refused", str(refusal))
         else:
-            self._change(asked, changes)
+            self.change(asked, changes)
         return True
 
     def _amend(self, request: Request) -> str | None:
@@ -117,11 +135,11 @@ class RequestHandler:
         try:
             if old.status not in LIVE:
                 raise Refusal(f"{old.id} is {old.status}; send a request with a new id")
-            self._change(old, self._amended(old, request))
+            self.change(old, self._amended(old, request))
         except Refusal as refusal:
-            self._change(old, {})
+            self.change(old, {})
             return str(refusal)
-        self.freed |= request.action == "resize"
+        self._freed |= request.action == "resize"
         return None
 
     def _amended(self, old: Allocation, request: Request) -> FieldChanges:
@@ -130,7 +148,8 @@ class RequestHandler:
         changes = request.model_dump(include=fields, exclude_none=True)
         asked = old.model_copy(update=changes)
         if old.status == "waiting":
-            self._planner.check(asked)
+            if resizing or request.wall_s or self._rules < 2:
+                self._planner.check(asked)
             return changes
         if resizing:
             changes |= self._planner.resize(old, asked) | {"down_hosts": [], "replacement": []}
@@ -145,7 +164,7 @@ class RequestHandler:
 
     def _end(self, allocation: Allocation, status: AllocationStatus, reason: str) -> None:
         ended = {"status": status, "reason": reason, "waits_for": None, "reserved": None}
-        self._change(allocation, ended | {"down_hosts": [], "replacement": []})
+        self.change(allocation, ended | {"down_hosts": [], "replacement": []})
 
-    def _change(self, allocation: Allocation, changes: FieldChanges) -> None:
+    def change(self, allocation: Allocation, changes: FieldChanges) -> None:
         self._ledger.put(allocation.model_copy(update=changes | self._stamp))

@@ -66,6 +66,7 @@ ALLOCATE_CONSUMER = ConsumerSpec(
     settings=AllocateConfig,
     logic="pipeline.allocation.consumer:AllocateConsumer",
     decides=(ALLOCATIONS, ALERTS),
+    rules=2,
 )
 
 RANK_CONSUMER = ConsumerSpec(
@@ -76,6 +77,7 @@ RANK_CONSUMER = ConsumerSpec(
     tables=RANK_TABLES,
     settings=RankConfig,
     logic="pipeline.ranking.consumer:RankConsumer",
+    rules=2,
 )
 
 

@@ -106,9 +106,13 @@ class Budgets:
                     id_ = f"budget/{grant.account}/{grant.since}/{percent}"
                     yield Cause(id_, f"budget_{percent}", summary)
 
-    def next_period_ms(self, today: date) -> int | None:
-        """When a period in which something was charged next starts or ends."""
-        edges = (day for g, used in self._used.items() if used for day in (g.since, g.until))
+    def next_period_ms(self, today: date, *, awaited: bool) -> int | None:
+        """When a period in which something was charged next starts or ends.
+
+        If a request waits that a new budget may let in, the start of any period counts.
+        """
+        edges = [day for g, used in self._used.items() if used for day in (g.since, g.until)]
+        edges += [grant.since for grant in self._used] if awaited else []
         if day := min((day for day in edges if day > today), default=None):
             return midnight_ms(day, self._zone)
         return None

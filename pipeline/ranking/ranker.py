@@ -18,6 +18,7 @@ from pipeline.ranking.state.view import CeView
 from pipeline.ranking.waits.snapshot import JobSize
 from pipeline.site.results import Row
 from pipeline.site.units import format_duration
+from streams.clock import SKEW_MS
 from streams.errors import BadConfig
 from streams.store.progress import Progress
 from streams.store.state import ReadModel
@@ -42,7 +43,7 @@ class Ranker(ReadModel):
 
     def follow(self, db: sa.Connection, progress: Progress) -> bool:
         stamp = BatchStamp(progress.at_ms, progress.batch)
-        if can := self._view.records.can_follow(stamp):
+        if can := self._view.records.can_follow(db, stamp):
             self._view.follow(db, stamp)
         return can
 
@@ -62,6 +63,8 @@ class Ranker(ReadModel):
     ) -> list[RankedCe]:
         """Each job's CEs in turn, best first. `reasons` adds those, and the other CEs."""
         view = self._view
+        if now_ms < view.now_ms - SKEW_MS:
+            view.rewind(now_ms)
         view.advance(max(now_ms, view.now_ms))
         rows: list[Row] = []
         for job in jobs:

@@ -119,7 +119,7 @@ class History(RuleBasedStateMachine):
         answers = sum(len(event.answers) for event in self.live.emitted(ALLOCATIONS))
         assert answers == len(sent)
 
-    @rule(seconds=st.sampled_from([5, 20, 200]), caught_up=st.booleans())
+    @rule(seconds=st.sampled_from([5, 20, 200, -70, -200]), caught_up=st.booleans())
     def wait(self, seconds, caught_up):
         self.step({}, after_s=seconds, caught_up=caught_up)
 
@@ -175,7 +175,8 @@ class History(RuleBasedStateMachine):
         for event in outputs[ALLOCATIONS]:
             was = states.get(event.id)
             self.seen[was and was.status, event.status] += 1
-            if was and was.sequence and was.status not in ("placed", "waiting"):
+            reinstated = was and was.status == "expired" and options.get("after_s", 0) < 0
+            if was and was.sequence and was.status not in ("placed", "waiting") and not reinstated:
                 assert event.status == was.status
             if event.status == "expired" and was.status == "placed":
                 assert options.get("caught_up", True) and event.expires_ms <= self.live.now_ms
@@ -189,8 +190,10 @@ class History(RuleBasedStateMachine):
         for id_, state in placed.items():
             places = [(state.cluster, one.host) for one in state.placements]
             assert state.down_hosts == [place[1] for place in places if place in self.down]
-            assert not caught_up or not state.expires_ms or state.expires_ms > self.live.now_ms
-            if id_ not in before:
+            if state.expires_ms:
+                left_ms = state.expires_ms - self.live.task.progress.at_ms
+                assert (left_ms > 0 or not caught_up) and left_ms <= state.lease_s * 1000
+            if id_ not in before and "set back" not in state.reason:
                 assert not state.down_hosts
                 assert all(booked[p][0] + self.others[p] <= HOSTS[p][0] for p in places)
             if state.account and (id_ not in before or cost_of(state) > cost_of(before[id_])):

@@ -130,7 +130,7 @@ def test_a_host_that_leaves_the_configuration_counts_as_down(allocator):
     site = allocator()
     site.ask("x", cpu=8, count=2), site.ask("y", cpu=8, count=2)
     site.configure(clusters=ONE)
-    assert site.send().states["x"].down_hosts == ["n2"] and site.status("y") == ["refused"]
+    assert site.send().states["x"].down_hosts == ["n2"] and site.status("y") == ["waiting"]
     assert site.ask("x", "release").status == "released"
 
 

@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 from pipeline.allocation.events import REQUESTS
+from pipeline.ranking.events import CE_STATE
 from tests.allocation.ledgers import cluster, hosts_of
 
 ONE = {"a": cluster("n1")}
@@ -77,3 +78,63 @@ def test_a_waiter_can_be_resized_or_withdrawn(allocator):
 def test_the_queue_has_a_limit(allocator):
     site = allocator(clusters=ONE, allocation={"max_waiting": 1})
     assert [site.ask(id_, cpu=8).status for id_ in "xyz"] == ["placed", "waiting", "refused"]
+
+
+def node(name, queue="long", cpus=8):
+    return {"name": name, "cpus": cpus, "queues": [queue]}
+
+
+def listing(*hosts, **long):
+    queues = {"long": long} if long else {}
+    return {CE_STATE: [{"kind": "hosts", "cluster": "a", "hosts": hosts, "queues": queues}]}
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [
+        listing(node("n1")),
+        listing(),
+        listing(node("n1"), node("n2", cpus=1)),
+        listing(node("n1"), node("n2", "other")),
+        listing(node("n1"), node("n2"), status="Closed"),
+        listing(node("n1"), node("n2"), max_wall_s=60),
+    ],
+    ids=["a host", "all hosts", "cores", "half the queue", "an open queue", "time"],
+)
+@pytest.mark.parametrize("jdl", [None, "Requirements = other.GlueCEInfoTotalCPUs >= 16;"])
+def test_a_waiter_outlasts_a_listing_that_lacks(allocator, lacking, jdl):
+    whole = listing(node("n1"), node("n2"))
+    site = allocator(clusters={}).send(whole)
+    site.ask("old"), site.ask("big", cpu=8, count=2, wall_s=3600, jdl=jdl)
+    waiter = site.send(lacking).states["big"]
+    assert (waiter.status, waiter.waits_for) == ("waiting", None) and "never" not in waiter.reason
+    assert not site.ask("big", "renew", lease_s=60).answers
+    site.ask("old", "release"), site.restart()
+    assert site.send(whole).status("big") == ["placed"]
+
+
+def test_waiters_for_a_missing_host_hold_up_neither_newcomers_nor_each_other(allocator):
+    site = allocator(clusters={}).send(
+        listing(node("n1"), node("n2", cpus=16), node("n3", cpus=32))
+    )
+    site.ask("on3", cpu=32), site.ask("on2", cpu=16)
+    site.send(
+        {REQUESTS: [{"id": f"huge{n}", "cpu": 32, "wall_s": 1 + n % 150} for n in range(1200)]}
+    )
+    site.ask("big", cpu=16)
+    site.send(listing(node("n1"))).ask("on2", "release")
+    assert site.ask("small", cpu=8).status == "placed"
+    site.send(listing(node("n1"), node("n2", cpus=16)))
+    assert site.status("huge0", "big") == ["waiting", "placed"]
+
+
+def test_a_waiter_is_not_refused_because_only_a_dear_ce_is_left(allocator):
+    site = allocator(
+        clusters={"b": cluster()},
+        usage={"rates": [{"cluster": "b", "core_hour": 50}]},
+        allocation={"budgets": [{"account": "phys", "granted": 10}]},
+    ).send(listing(node("n1")))
+    asked = {"cpu": 8, "account": "phys", "wall_s": 1800}
+    site.ask("old", **asked), site.ask("next", **asked)
+    site.send(listing()).ask("old", "release")
+    assert site.send(listing(node("n1"))).status("next") == ["placed"]

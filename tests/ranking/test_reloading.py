@@ -118,7 +118,7 @@ def test_reloading_changes_no_output_and_no_row(each_store, tmp_path, seed):
     with closing(Store(tmp_path / "other", StoreSettings(), MIGRATIONS)) as other:
         kept, reloaded = Rig(other, **SETTINGS), Rig(each_store, **SETTINGS)
         for number in range(120):
-            after_s = dice.choice([1, 30, 30, 200])
+            after_s = dice.choice([1, 30, 30, 200] * 6 + [-7200, -3000, 7200])
             inputs = traffic(dice, kept.now_ms + after_s * 1000)
             options = {"after_s": after_s, "caught_up": dice.random() < 0.9}
             kept.send(inputs, **options)

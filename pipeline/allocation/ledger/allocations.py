@@ -8,6 +8,7 @@ import heapq
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 import sqlalchemy as sa
 
@@ -24,6 +25,15 @@ from streams.store.state import KeyedState
 LIVE = ("placed", "waiting")
 DEPTH = 100
 """When room is freed, each queue is tried from its front until so many have not fitted."""
+PARKED_SHAPES = 1000
+"""When the site changes, those in no CE's queue are tried until so many shapes have not fitted."""
+EXPIRED_KEPT = 100_000
+"""How many of the newest expired allocations a set-back of the clock looks at."""
+IDS_PER_QUERY = 10_000
+
+_shape_of = attrgetter(
+    "count", "cpu", "ram_bytes", "disk_bytes", "gpus", "padding", "wall_s", "account", "jdl"
+)
 
 
 def sequence_of(allocation: Allocation) -> int:
@@ -39,6 +49,11 @@ class WaitQueues:
     def __len__(self) -> int:
         return sum(map(len, self._queues.values()))
 
+    @property
+    def any_parked(self) -> bool:
+        """Whether a request waits in no CE's queue, since none could take it even if empty."""
+        return None in self._queues
+
     def join(self, waiter: Allocation) -> None:
         insort(self._queues.setdefault(waiter.waits_for, []), waiter, key=sequence_of)
 
@@ -52,19 +67,25 @@ class WaitQueues:
         """The first in each CE's queue, oldest first."""
         return sorted((queue[0] for ce, queue in self._queues.items() if ce), key=sequence_of)
 
-    def serve(self, leaves: Callable[[Allocation], bool]) -> None:
+    def serve(self, leaves: Callable[[Allocation], bool], *, all_parked: bool) -> None:
         """Give waiters a turn, oldest first. `leaves` says whether one has left its queue."""
         stuck = dict.fromkeys(self._queues, 0)
+        hopeless: set[object] = set()
 
         def front(ce: str | None, queue: list[Allocation]) -> Iterator[Allocation]:
+            by_shape = all_parked and ce is None
             for waiter in queue:
-                if stuck[ce] >= DEPTH:
+                if stuck[ce] >= (PARKED_SHAPES if by_shape else DEPTH):
                     return
-                yield waiter
+                if not by_shape or _shape_of(waiter) not in hopeless:
+                    yield waiter
 
         fronts = [front(ce, list(queue)) for ce, queue in self._queues.items()]
         for waiter in heapq.merge(*fronts, key=sequence_of):
-            stuck[waiter.waits_for] += not leaves(waiter)
+            if not leaves(waiter):
+                stuck[waiter.waits_for] += 1
+                if waiter.waits_for is None:
+                    hopeless.add(_shape_of(waiter))
 
 
 class Ledger:
@@ -90,9 +111,22 @@ class Ledger:
 
     def recall(self, ids: Iterable[str], db: sa.Connection) -> None:
         """Fetch, for this batch, those of the ids that have ended."""
-        if wanted := [id_ for id_ in ids if id_ not in self.live]:
-            stored = db.execute(sa.select(ROWS.c.id, ROWS.c.event).where(ROWS.c.id.in_(wanted)))
+        wanted = [id_ for id_ in ids if id_ not in self.live]
+        for start in range(0, len(wanted), IDS_PER_QUERY):
+            among = ROWS.c.id.in_(wanted[start : start + IDS_PER_QUERY])
+            stored = db.execute(sa.select(ROWS.c.id, ROWS.c.event).where(among))
             self._ended |= {id_: ALLOCATIONS.decode(event) for id_, event in stored}
+
+    def lately_expired(self, db: sa.Connection) -> Iterator[Allocation]:
+        """The newest first."""
+        expired = sa.select(ROWS.c.event).where(ROWS.c.status == "expired")
+        newest = expired.order_by(ROWS.c.sequence.desc()).limit(EXPIRED_KEPT)
+        return map(ALLOCATIONS.decode, db.scalars(newest))
+
+    def count_recent(self) -> None:
+        """Have the view judge afresh which placements are recent."""
+        for allocation in self.placed.values():
+            self._view.place(allocation)
 
     def get(self, id_: str) -> Allocation | None:
         return self.live.get(id_) or self._ended.get(id_)

@@ -77,6 +77,18 @@ class HostBookings:
                 self.holders[place].remove(allocation.id)
             self._recount(place)
 
+    def could_book(self, allocation: Allocation) -> bool:
+        """Whether its hosts hold it beside the other allocations, whatever runs on them."""
+        pool, need = self.pools.get(allocation.cluster or ""), allocation.need().amounts()
+        for one in allocation.placements:
+            if not pool or one.host not in pool.column:
+                return False
+            booked = self.booked.get((allocation.cluster or "", one.host), (0, 0, 0, 0))
+            offer = pool.capacity[:, pool.column[one.host]].tolist()
+            if any(b + one.count * n > o for b, n, o in zip(booked, need, offer, strict=True)):
+                return False
+        return True
+
     def taken(self, place: Place) -> Sequence[int]:
         """What is booked, and what the scheduler's other jobs use."""
         host = self._view.clusters[place[0]].hosts[place[1]]

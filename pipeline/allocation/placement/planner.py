@@ -1,6 +1,8 @@
 """Decide whether a request is placed, waits or is refused, and say why. Nothing is booked here."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -13,17 +15,20 @@ from pipeline.allocation.placement.policies import Demand, place, place_beside
 from pipeline.allocation.placement.sbatch import cpus_per_task, sbatch_options
 from pipeline.allocation.settings import AllocateConfig
 from pipeline.bank.budgets import Budgets, to_micro
+from pipeline.ranking.jdl.job import JdlJob
 from pipeline.ranking.jdl.parser import jobs_of
 from pipeline.ranking.state.view import CeView
 from pipeline.site.events import Allocation, Placement, Policy
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.resources import Resource
 from streams.clock import day_of
+from streams.consumer import Batch
 from streams.errors import BadInput
 
 MAX_HOSTS = 20_000
 """The most hosts of one allocation, whose event has to fit the log."""
 NAMED_CES = 3
+NEVER = "it can never fit"
 
 FieldChanges = dict[str, Any]
 """New values for an allocation's fields."""
@@ -44,6 +49,23 @@ def demand_of(asked: Allocation, need: Resource) -> Demand:
     )
 
 
+def _cpus(asked: Allocation, need: Resource) -> int:
+    return cpus_per_task(asked, need) * (asked.count or 1)
+
+
+@contextmanager
+def _job_of(asked: Allocation) -> Iterator[JdlJob]:
+    """What is wrong with its JDL, when it is read or evaluated, refuses the request."""
+    try:
+        job, *others = jobs_of(asked.jdl)
+        if others:
+            raise BadInput(f"it holds {len(others) + 1} jobs; send a request for each")
+        yield job
+    except BadInput as error:
+        line = f", line {error.line}" if error.line else ""
+        raise Refusal(f"JDL{line}: {error}"[:2000].replace("\0", "")) from None
+
+
 def _holds(target: Target, among: Mask, demand: Demand) -> bool:
     """Whether it would fit on these of a CE's hosts if they were empty."""
     room = slots(target.pool.capacity, demand.need, target.members & among, demand.instances)
@@ -54,14 +76,18 @@ class Planner:
     """It lasts for one batch."""
 
     def __init__(
-        self, config: AllocateConfig, view: CeView, ledger: Ledger, budgets: Budgets, at_ms: int
+        self, config: AllocateConfig, view: CeView, ledger: Ledger, budgets: Budgets, batch: Batch
     ) -> None:
         self._config = config
         self._view = view
         self._ledger = ledger
         self._budgets = budgets
         self._fairness = Fairness(ledger, config.allocation.overtakes)
-        self.today = day_of(at_ms, config.timezone)
+        self._rules = batch.rules
+        self.today = self.day_of(batch.at_ms)
+
+    def day_of(self, at_ms: int) -> date:
+        return day_of(at_ms, self._config.timezone)
 
     def decide(self, asked: Allocation) -> FieldChanges:
         """Place it on the best-ranked CE that has room, or else find it a queue to wait in."""
@@ -77,7 +103,14 @@ class Planner:
                     return self._placed(asked, need, target, plan) | {"reason": reason}
                 blocker = blocker or behind
             passed.append(target)
-        waits_for = self._ce_to_wait_for(asked, demand, passed)
+        try:
+            waits_for = self._ce_to_wait_for(asked, demand, passed)
+        except Refusal as refusal:
+            if self._rules < 2 or asked.id not in self._ledger.live or self._overdraws(asked, need):
+                raise
+            # It was possible when it came. What it lacks now, such as a host, may come back.
+            reason = str(refusal).replace(NEVER, "it does not fit the hosts that are listed now")
+            return {"status": "waiting", "waits_for": None, "reason": reason}
         if blocker:
             reason = f"the free room is kept for {blocker.id}, which has waited longer"
         elif waits_for:
@@ -132,18 +165,18 @@ class Planner:
     def _ranked(self, asked: Allocation, need: Resource) -> Iterator[tuple[Target, float]]:
         if not any(need.amounts()):
             raise Refusal("it asks for no CPU, RAM, disk or GPU")
-        cpus = cpus_per_task(asked, need) * (asked.count or 1)
         targets = self._ledger.hosts.targets
-        try:
-            job, *others = jobs_of(asked.jdl)
-            if others:
-                raise BadInput(f"it holds {len(others) + 1} jobs; send a request for each")
-            for match in self._view.ranked(job, asked.id, cpus, asked.wall_s):
+        with _job_of(asked) as job:
+            for match in self._view.ranked(job, asked.id, _cpus(asked, need), asked.wall_s):
                 if target := targets.get(match.ce):
                     yield target, match.rank
-        except BadInput as error:
-            line = f", line {error.line}" if error.line else ""
-            raise Refusal(f"JDL{line}: {error}"[:2000].replace("\0", "")) from None
+
+    def _silent(self, asked: Allocation, need: Resource) -> list[Target]:
+        """The CEs that only the silence of their sources keeps from matching."""
+        targets = self._ledger.hosts.targets
+        with _job_of(asked) as job:
+            silent = self._view.silent_matches(job, _cpus(asked, need), asked.wall_s)
+        return [targets[ce] for ce in silent if ce in targets]
 
     def _plan(
         self, asked: Allocation, demand: Demand, target: Target
@@ -176,15 +209,15 @@ class Planner:
         self, asked: Allocation, need: Resource, target: Target, placements: Sequence[Placement]
     ) -> FieldChanges:
         sbatch = sbatch_options(asked, need, placements, target.queue)
-        return {"sbatch": sbatch, "reserved": self._cost(asked, need, target)}
+        return {"sbatch": sbatch, "reserved": self._cost(asked, need, target, self.today)}
 
-    def _cost(self, asked: Allocation, need: Resource, target: Target) -> float | None:
+    def _cost(self, asked: Allocation, need: Resource, target: Target, day: date) -> float | None:
         """What the job is charged if it runs, with the options that it is given, to its limit."""
         if asked.wall_s is None:
             return None
         cpus, gpus = (each * (asked.count or 1) for each in (cpus_per_task(asked, need), need.gpus))
         usage = self._config.usage
-        return float(usage.cost(target.cluster, target.queue, self.today, cpus, gpus, asked.wall_s))
+        return float(usage.cost(target.cluster, target.queue, day, cpus, gpus, asked.wall_s))
 
     def _objection(
         self, asked: Allocation, need: Resource, target: Target, old: Allocation | None = None
@@ -194,11 +227,31 @@ class Planner:
             return f"{target.ce} runs no job for longer than {target.max_wall_s:,.0f} s"
         if asked.account not in self._budgets.grants:
             return None
-        cost, held = self._cost(asked, need, target), old.reserved if old else None
+        return self._too_dear(asked, need, target, self.today, old)
+
+    def _too_dear(
+        self,
+        asked: Allocation,
+        need: Resource,
+        target: Target,
+        day: date,
+        old: Allocation | None = None,
+    ) -> str | None:
+        cost, held = self._cost(asked, need, target, day), old.reserved if old else None
         if old and (cost or 0) <= (held or 0):
             return None
         reserved = self._ledger.reserved[asked.account] - to_micro(held or 0)
-        return self._budgets.objection(asked.account, cost, reserved, self.today)
+        return self._budgets.objection(asked.account, cost, reserved, day)
+
+    def _overdraws(self, waiter: Allocation, need: Resource) -> bool:
+        """Whether its money has gone, and not just a cheap CE or, by a false clock, the day."""
+        target = self._ledger.hosts.targets.get(waiter.waits_for or "")
+        days = self.today, self.day_of(waiter.requested_ms or 0)
+        return target is not None and all(
+            self._budgets.grant_on(waiter.account, day)
+            and self._too_dear(waiter, need, target, day)
+            for day in days
+        )
 
     def _ce_to_wait_for(
         self, asked: Allocation, demand: Demand, matching: list[Target]
@@ -214,6 +267,8 @@ class Planner:
             fits = _holds(target, target.pool.open, demand)
             if fits and not self._objection(asked, need, target):
                 return target.ce
+        if strict and self._rules >= 2:
+            matching = matching + self._silent(asked, need)
         targets = matching if strict else [hosts.targets[ce] for ce in sorted(hosts.targets)]
         for target in targets:
             if _holds(target, target.members, demand):
@@ -252,10 +307,10 @@ def _why_never(asked: Allocation, targets: Sequence[Target], any_hosts: bool) ->
     rooms = (slots(t.pool.capacity, need.amounts(), t.members, count).sum() for t in targets)
     most, roomiest = max(zip(rooms, targets, strict=True), key=lambda pair: pair[0])
     if most:
-        return f"it can never fit: {roomiest.ce} holds {most:,} × ({need}) at most, not {count:,}"
+        return f"{NEVER}: {roomiest.ce} holds {most:,} × ({need}) at most, not {count:,}"
     offers = [target.pool.capacity[:, target.members].max(axis=1).tolist() for target in targets]
     largest = Resource(*map(max, zip(*offers, strict=True)))
-    return f"it can never fit: no host has {need} (the most of each on any host: {largest})"
+    return f"{NEVER}: no host has {need} (the most of each on any host: {largest})"
 
 
 def _counted(count: int, one: str, several: str) -> str:

@@ -36,6 +36,8 @@ PUBLISHED = declare("rank_published", METADATA, {"profile": str}, version=int, d
 
 DELETIONS_KEPT_MS = 3_600_000
 PURGE_EVERY = 1024
+SET_BACKS = ("clock", "", "set-backs")
+"""The key of a record that changes whenever the site's time goes back, and is never deleted."""
 
 
 class BatchStamp(NamedTuple):
@@ -75,11 +77,14 @@ class ViewRecords:
             old = self._table.c.changed_ms < batch.at_ms - DELETIONS_KEPT_MS
             db.execute(sa.delete(self._table).where(old, self._table.c.value.is_(None)))
 
-    def can_follow(self, now: BatchStamp) -> bool:
-        """Whether a table that has come this far still shows every deletion since `read`."""
+    def can_follow(self, db: sa.Connection, now: BatchStamp) -> bool:
+        """Whether a table that has come this far still shows every change since `read`."""
         if not self._read or now.version < self._read.version:
             return False
-        return now.changed_ms - self._read.changed_ms < DELETIONS_KEPT_MS
+        key = dict(zip(("kind", "cluster", "name"), SET_BACKS, strict=True))
+        set_back = db.scalar(sa.select(self._table.c.version).filter_by(**key)) or 0
+        recent = now.changed_ms - self._read.changed_ms < DELETIONS_KEPT_MS
+        return recent and set_back <= self._read.version
 
     def read(self, db: sa.Connection, now: BatchStamp | None = None) -> Iterator[ViewRecord]:
         """All records or, after a call that gave the table's stamp, those changed since."""

@@ -6,31 +6,22 @@ from pipeline.ranking.events import CeEvent, CeState, HostListing, HostReport, R
 from pipeline.ranking.state.ads import Ce
 from pipeline.ranking.state.cluster_view import WHOLE, ListedJob
 from pipeline.ranking.state.directory import Directory, ViewChanges
+from pipeline.ranking.state.last_seen import Dating, LastSeen, Subject, digest_of, stated_ms
 from pipeline.ranking.state.listings import Queues, list_hosts, list_jobs
 from pipeline.ranking.state.records import ViewRecord, ViewRecords
+from pipeline.ranking.state.timeline import Timeline
 from pipeline.site.clusters import Cluster
-from streams.clock import Deadlines
-from streams.topic import Event
-
-Subject = tuple[str, str]
-"""A cluster with `hosts` or `jobs`; or no cluster, with a CE's id."""
+from streams.clock import SKEW_MS, Deadlines
 
 _UNDATED = dict.fromkeys(Report.model_fields)
-
-
-class LastSeen(Event):
-    """The last report of a subject."""
-
-    at_ms: int
-    source: str | None = None
-    silent_after_s: float | None = None
-    silent: bool = False
 
 
 class CeStateStore:
     def __init__(self, clusters: dict[str, Cluster], records: ViewRecords) -> None:
         self.directory = Directory(clusters, records)
         self.silences: Deadlines[Subject] = Deadlines()
+        self.timeline = Timeline(records)
+        self.dating = Dating()
         self._records = records
         self._last_seen: dict[Subject, LastSeen] = {}
         self._seen_again: set[str] = set()
@@ -45,11 +36,11 @@ class CeStateStore:
     def take_report(self, event: CeEvent, now_ms: int) -> None:
         if isinstance(event, Unchanged):
             for ce in event.ces:
-                if ce in self.directory.states and not self._outdated(("", ce), event):
-                    self._note_seen(("", ce), event, now_ms, changed=False)
+                if ce in self.directory.states and not self._outdated(("", ce), event, None):
+                    self._note_seen(("", ce), event, None, now_ms, changed=False)
             return
         subject = ("", event.ce) if isinstance(event, CeState) else (event.cluster, event.kind)
-        if self._outdated(subject, event):
+        if self._outdated(subject, event, digest := digest_of(event)):
             return
         if isinstance(event, CeState):
             state = None if event.removed else event.model_copy(update=_UNDATED)
@@ -60,11 +51,11 @@ class CeStateStore:
             changed = list_hosts(self.directory.changing(event.cluster), event, self._records)
         else:
             cluster = self.directory.changing(event.cluster)
-            changed = list_jobs(cluster, event, _dated(event, now_ms), self._records)
+            changed = list_jobs(cluster, event, stated_ms(event, now_ms), self._records)
         if event.removed:
             self._save_last_seen(subject, None)
         else:
-            self._note_seen(subject, event, now_ms, changed=changed)
+            self._note_seen(subject, event, digest, now_ms, changed=changed)
 
     def take_health(self, health: HostHealth) -> None:
         cluster = self.directory.changing(health.cluster)
@@ -84,24 +75,41 @@ class CeStateStore:
             silent = self._last_seen[subject].model_copy(update={"silent": True})
             self._save_last_seen(subject, silent)
 
+    def rewind(self, now_ms: int) -> None:
+        """Take back the silences that only a later time would have shown."""
+        for subject, seen in list(self._last_seen.items()):
+            if seen.silent and seen.at_ms - SKEW_MS <= now_ms < (seen.silent_ms or 0):
+                self._save_last_seen(subject, seen.model_copy(update={"silent": False}))
+
+    def move_times(self) -> None:
+        moved = self.timeline.moved
+        for subject, seen in list(self._last_seen.items()):
+            at_ms = moved(_key(subject), seen.at_ms, seen.stamp_ms)
+            if at_ms != seen.at_ms:
+                self._save_last_seen(subject, seen.model_copy(update={"at_ms": at_ms}))
+        for cluster in self.directory.clusters.values():
+            for queue, model in cluster.models.items():
+                if model.move_times(moved, f"{cluster.name}/{queue}"):
+                    self.directory.changing(cluster.name).changing(queue)
+
     def settle(self) -> tuple[ViewChanges, set[str]]:
         """What changed, and the CEs that were reported again or went silent."""
         seen_again, self._seen_again = self._seen_again, set()
         return self.directory.settle(), seen_again
 
-    def _outdated(self, subject: Subject, report: Report) -> bool:
-        """A source may send a report again after a later one. Otherwise the log's order holds."""
+    def _outdated(self, subject: Subject, report: Report, digest: int | None) -> bool:
         old = self._last_seen.get(subject)
-        if not old or not report.source or report.at_ms is None:
-            return False
-        return report.source == old.source and report.at_ms < old.at_ms
+        return bool(old and self.dating.outdated(old, report, digest))
 
-    def _note_seen(self, subject: Subject, report: Report, now_ms: int, *, changed: bool) -> None:
+    def _note_seen(
+        self, subject: Subject, report: Report, digest: int | None, now_ms: int, *, changed: bool
+    ) -> None:
         old = self._last_seen.get(subject)
         timed = report.at_ms is not None or report.silent_after_s
         if changed or timed or not old or old.silent_after_s:
-            at_ms = _dated(report, now_ms)
-            seen = LastSeen(at_ms=at_ms, source=report.source, silent_after_s=report.silent_after_s)
+            seen = self.dating.seen(subject, old, report, digest, now_ms)
+            if self.timeline.jumped and seen.at_ms == now_ms:
+                self.timeline.renewed(_key(subject))
             if not old or seen != old.model_copy(update={"silent": False}):
                 self._save_last_seen(subject, seen)
 
@@ -111,15 +119,12 @@ class CeStateStore:
 
     def _set_last_seen(self, subject: Subject, seen: LastSeen | None) -> None:
         self._last_seen.pop(subject, None)
-        due_ms = None
         if seen:
             self._last_seen[subject] = seen
-            if seen.silent_after_s and not seen.silent:
-                due_ms = seen.at_ms + round(seen.silent_after_s * 1000)
-        self.silences.set(subject, due_ms)
+        self.silences.set(subject, seen.silent_ms if seen and not seen.silent else None)
         cluster, name = subject
         if cluster:
-            self.directory.changing(cluster).set_listed(name, seen.at_ms if seen else None)
+            self.directory.changing(cluster).set_listed(name, seen.listed_ms if seen else None)
         else:
             self._seen_again.add(name)
 
@@ -144,6 +149,5 @@ class CeStateStore:
                 view.changing(queue).restore(part, value)
 
 
-def _dated(report: Report, now_ms: int) -> int:
-    """A clock that is ahead gains nothing."""
-    return now_ms if report.at_ms is None else min(report.at_ms, now_ms)
+def _key(subject: Subject) -> str:
+    return f"heard {'/'.join(subject)}"

@@ -16,12 +16,13 @@ from pipeline.ranking.settings import RankConfig
 from pipeline.ranking.state.ad_index import AdIndex
 from pipeline.ranking.state.ads import Ad, Ce
 from pipeline.ranking.state.directory import ViewChanges
-from pipeline.ranking.state.records import BatchStamp, ViewRecords
+from pipeline.ranking.state.last_seen import Dating, DatingByStamps
+from pipeline.ranking.state.records import SET_BACKS, BatchStamp, ViewRecords
 from pipeline.ranking.state.store import CeStateStore
 from pipeline.ranking.waits.snapshot import USUAL_LIMIT_S, JobSize
 from pipeline.site.events import Allocation
 from pipeline.site.units import format_duration
-from streams.clock import Deadlines
+from streams.clock import SKEW_MS, Deadlines
 from streams.consumer import Batch
 from streams.topic import Event
 
@@ -84,6 +85,13 @@ class PlacementRecord(Event):
     sent: RecentPlacement | None = None
 
 
+class Backlog(Event):
+    """It is stored while the last batch has left events unread."""
+
+
+_BACKLOG = ("clock", "", "backlog")
+
+
 class CeView:
     def __init__(
         self,
@@ -97,11 +105,13 @@ class CeView:
         self.records = ViewRecords(table)
         self._fault_delay_s = config.ranking.fault_delay
         self._state = CeStateStore(config.clusters, self.records)
+        self.timeline = self._state.timeline
         self.ces = self._state.directory.ces
         self.clusters = self._state.directory.clusters
         self._recent = RecentPlacements(config.ranking.placement_memory)
         self._placed: dict[str, PlacementRecord] = {}
         self._record_expiries: Deadlines[str] = Deadlines()
+        self._in_backlog = False
         self._delays_s: dict[str, int] = {}
         self._silent: dict[str, str] = {}
         self._indexes: dict[bool, AdIndex] = {}
@@ -110,9 +120,14 @@ class CeView:
 
     def follow(self, db: sa.Connection, stamp: BatchStamp | None) -> None:
         """Take in what has been stored since the last call."""
+        self.now_ms = max(self.now_ms, stamp.changed_ms if stamp else 0)
         for record in self.records.read(db, stamp):
             if record.kind == "placed":
                 self._set_placed(record.name, record.parsed(PlacementRecord))
+            elif record[:3] == SET_BACKS:
+                self.timeline.restore(record)
+            elif record[:3] == _BACKLOG:
+                self._in_backlog = bool(record.value)
             else:
                 self._state.restore(record)
         self._settle()
@@ -125,6 +140,7 @@ class CeView:
         allocations: Iterable[Allocation] = (),
     ) -> ViewChanges:
         """Read `ce.state` and `host.health`. The caller decodes the other two, if it has them."""
+        self._follow_clock(batch)
         for event in batch.events(CE_STATE):
             self._state.take_report(event, batch.at_ms)
         for health in batch.events(HOST_HEALTH):
@@ -134,6 +150,7 @@ class CeView:
                 self._state.take_finished(jobs, batch.at_ms)
         for allocation in allocations:
             self._take_allocation(allocation, batch.at_ms)
+        self._drop_old_placements(batch)
         changes = self.advance(batch.at_ms, caught_up=batch.caught_up)
         self.records.save(batch, db)
         return changes
@@ -146,15 +163,19 @@ class CeView:
             self._state.notice_silence(now_ms)
         for id_ in self._recent.deadlines.take_due(now_ms):
             self._recent.set(id_, None)
-        for id_ in self._record_expiries.take_due(now_ms):
-            self._set_placed(id_, None)
-            self.records.put("placed", "", id_, None)
         return self._settle()
+
+    def rewind(self, now_ms: int) -> None:
+        """Take back what `advance` made of a later time."""
+        self.now_ms = now_ms
+        self._state.rewind(now_ms)
+        for id_, placed in self._placed.items():
+            self._set_recent(id_, placed.sent)
 
     @property
     def due_ms(self) -> int | None:
-        """When a live source will next count as silent."""
-        return self._state.silences.next_ms
+        """When a live source will next count as silent, or a set-back of the clock will stand."""
+        return min(filter(None, (self._state.silences.next_ms, self.timeline.due_ms)), default=None)
 
     @property
     def placement_expiry_ms(self) -> int | None:
@@ -170,8 +191,7 @@ class CeView:
         self, job: JdlJob, seed: str, cpus: float | None = None, wall_s: float | None = None
     ) -> Iterator[MatchedCE]:
         """The order in which to try the CEs."""
-        job_size = JobSize.of(math.ceil(cpus) if cpus else job.cpus, wall_s or job.wall_s)
-        return select(job, self.matches(job, job_size), seed)
+        return select(job, self.matches(job, _size_of(job, cpus, wall_s)), seed)
 
     def matches(self, job: JdlJob, job_size: JobSize | None = None) -> Matches:
         key = job, job_size or JobSize.of(job.cpus, job.wall_s)
@@ -180,6 +200,14 @@ class CeView:
                 self._matches.clear()
             found = self._matches[key] = match(job, **self.match_arguments(*key))
         return found
+
+    def silent_matches(self, job: JdlJob, cpus: float, wall_s: float | None) -> list[str]:
+        """The CEs that would suit a job if their sources were not silent."""
+        if not self._silent:
+            return []
+        arguments = self.match_arguments(job, _size_of(job, cpus, wall_s))
+        del arguments["excluded"]
+        return [ce for ce in match(job, **arguments).ces if ce in self._silent]
 
     def index(self, job: JdlJob) -> AdIndex:
         for_vos = bool(job.vo)
@@ -205,13 +233,54 @@ class CeView:
             "PlacementDelaySeconds": self._delays_s.get(ce.id, 0),
         }
 
+    def _follow_clock(self, batch: Batch) -> None:
+        if batch.rules < 2:
+            self._state.dating = DatingByStamps()
+            return
+        current = batch.caught_up and not (self._in_backlog or batch.set_back)
+        self._state.dating = Dating(batch.previous_ms if current else 0)
+        if self._in_backlog == batch.caught_up:
+            self._in_backlog = not batch.caught_up
+            self.records.put(*_BACKLOG, Backlog() if self._in_backlog else None)
+        self.timeline.begin(batch)
+        if batch.set_back:
+            self.rewind(batch.at_ms)
+        if self.timeline.jumped:
+            self._state.move_times()
+            for id_, placed in list(self._placed.items()):
+                if sent := placed.sent:
+                    sent = sent._replace(
+                        placed_ms=self.timeline.moved(f"sent {id_}", sent.placed_ms)
+                    )
+                self._save_placed(id_, placed.version, batch.at_ms, sent)
+
+    def _drop_old_placements(self, batch: Batch) -> None:
+        """One that a leap of the clock has outdated is kept for a while, in case it was false."""
+        for id_ in list(self._record_expiries.take_due(batch.at_ms)):
+            placed = self._placed[id_]
+            leapt = batch.rules >= 2 and batch.at_ms - batch.previous_ms > SKEW_MS
+            if leapt and placed.sent and self._is_recent(placed.sent, batch.previous_ms):
+                self._save_placed(id_, placed.version, batch.at_ms, placed.sent)
+            else:
+                self._set_placed(id_, None)
+                self.records.put("placed", "", id_, None)
+
     def _take_allocation(self, allocation: Allocation, now_ms: int) -> None:
         old, sent = self._placed.get(allocation.id), _placement_of(allocation)
         if allocation.version > old.version if old else sent:
             sent = sent and sent._replace(placed_ms=min(sent.placed_ms, now_ms))
-            placed = PlacementRecord(version=allocation.version, at_ms=now_ms, sent=sent)
-            self._set_placed(allocation.id, placed)
-            self.records.put("placed", "", allocation.id, placed)
+            self.timeline.renewed(f"sent {allocation.id}")
+            self._save_placed(allocation.id, allocation.version, now_ms, sent)
+
+    def _save_placed(
+        self, id_: str, version: int, now_ms: int, sent: RecentPlacement | None
+    ) -> None:
+        placed = PlacementRecord(version=version, at_ms=now_ms, sent=sent)
+        self._set_placed(id_, placed)
+        self.records.put("placed", "", id_, placed)
+
+    def _is_recent(self, sent: RecentPlacement, at_ms: int) -> bool:
+        return at_ms < sent.placed_ms + self._recent.memory_ms
 
     def _set_placed(self, id_: str, placed: PlacementRecord | None) -> None:
         self._placed.pop(id_, None)
@@ -221,7 +290,7 @@ class CeView:
         self._set_recent(id_, placed.sent if placed else None)
 
     def _set_recent(self, id_: str, sent: RecentPlacement | None) -> None:
-        if sent and sent.placed_ms + self._recent.memory_ms <= self.now_ms:
+        if sent and not self._is_recent(sent, self.now_ms):
             sent = None
         cluster = self.clusters.get(sent.cluster or "") if sent else None
         self._recent.set(id_, sent, listed=bool(cluster and id_ in cluster.allocations))
@@ -257,6 +326,10 @@ class CeView:
                 for index in self._indexes.values():
                     index.notes_changed((id_,))
         self._recent.changed.clear()
+
+
+def _size_of(job: JdlJob, cpus: float | None, wall_s: float | None) -> JobSize:
+    return JobSize.of(math.ceil(cpus) if cpus else job.cpus, wall_s or job.wall_s)
 
 
 def _rounded_up(seconds: float) -> int:

@@ -140,6 +140,14 @@ class WaitModel:
                 self._remember("recorded", _wait_s(submitted_ms, started_ms), features)
         self._learn(last_end_ms=last_ms, outcomes=outcomes[-OUTCOMES:])
 
+    def move_times(self, moved: Callable[[str, int], int], name: str) -> bool:
+        """Follow a jump of the site's clock. Return whether that changed anything."""
+        old = self.learned.model_dump(include={"last_start_ms", "last_end_ms"})
+        new = {field: moved(f"{field} {name}", at_ms) for field, at_ms in old.items()}
+        if new != old:
+            self._learn(**new)
+        return new != old
+
     def predict(self, job_size: JobSize) -> Prediction | None:
         """None where there is no evidence."""
         if job_size not in self._predictions:
