@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.classad.costs import size_of
 from pipeline.classad.values import (
     ERROR,
     AbsTime,
@@ -51,8 +52,11 @@ _NO_OBJECTS: Array = np.zeros(0, object)
 class ValuePool:
     """The distinct values that a part's codes stand for. It only grows."""
 
-    def __init__(self, values: list[Value]) -> None:
+    def __init__(self, values: list[Value], *, lasting: bool = False) -> None:
         self.values = values
+        self.lasting = lasting
+        """Whether it is a table's, so that what is worked out of its values serves again."""
+        self._sizes = _ZERO[:0]
         self._codes: dict[Hashable, int] = {}
         self._sort_keys = _NO_OBJECTS
         self._tests: dict[Hashable, MutableColumn] = {}
@@ -71,6 +75,11 @@ class ValuePool:
             keys = [fold(value) if type(value) is str else value.seconds for value in new]
             self._sort_keys = np.concatenate([self._sort_keys, np.array(keys, object)])
         return self._sort_keys
+
+    def sizes(self) -> Array:
+        if new := self.values[len(self._sizes) :]:
+            self._sizes = np.concatenate([self._sizes, np.array(list(map(size_of, new)))])
+        return self._sizes
 
     def tested(self, key: Hashable, test: Callable[[Value], Value]) -> "Column":
         """The test's result for each value. Only values new since the last time are tested."""
@@ -111,8 +120,9 @@ ALL_ERROR: Column = (ColumnPart(FAULT, _ZERO),)
 class MutableColumn:
     """A column that is written in place. What `column` returns is good until the next write."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, lasting: bool = False) -> None:
         self.size = 0
+        self._lasting = lasting
         self.pools: dict[int, ValuePool] = {}
         self._kinds = np.zeros(0, np.uint8)
         self._data: dict[int, Array] = {}
@@ -150,7 +160,7 @@ class MutableColumn:
         if kind not in self._data:
             self._data[kind] = np.zeros(len(self._kinds), _DTYPES.get(kind, np.int64))
             if kind >= STRING:
-                self.pools[kind] = ValuePool([])
+                self.pools[kind] = ValuePool([], lasting=self._lasting)
         return self._data[kind]
 
     def column(self) -> Column:

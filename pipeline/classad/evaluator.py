@@ -12,6 +12,7 @@ import numpy as np
 from pipeline.classad import columns as c
 from pipeline.classad import limits, operators, tree
 from pipeline.classad.columns import Array, Column
+from pipeline.classad.costs import USUAL
 from pipeline.classad.lifting import lift
 from pipeline.classad.limits import StepBudget, TooCostly
 from pipeline.classad.table import AdTable
@@ -172,7 +173,7 @@ class Evaluator(ABC):
     def _call(self, node: tree.Call, scope: Record) -> Column:
         if node.test:
             arguments = [self.of(operand, scope) for operand in node.operands]
-            return lift(node.test, arguments, self.work, test=True)
+            return lift(node.test, arguments, self.work, USUAL, test=True)
         return self.call_function(node, scope)
 
     @abstractmethod

@@ -1,7 +1,5 @@
 """VOMS's fully qualified attribute names, such as /cms/Role=production."""
 
-from fnmatch import fnmatchcase
-
 from pipeline.classad.values import fold
 
 
@@ -12,10 +10,17 @@ def _group_and_role(fqan: str) -> tuple[str, str]:
 
 def covers(pattern: str, fqan: str) -> bool:
     """Both may have a prefix such as VOMS:. In the pattern * stands for anything."""
-    pairs = zip(_group_and_role(fqan), _group_and_role(pattern), strict=True)
-    return all(
-        fnmatchcase(text, wanted.replace("[", "[[]").replace("?", "[?]"))
-        if "*" in wanted
-        else text == wanted
-        for text, wanted in pairs
-    )
+    return all(map(_matches, _group_and_role(pattern), _group_and_role(fqan)))
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """In linear time, which `fnmatch` does not keep to."""
+    if "*" not in pattern:
+        return text == pattern
+    head, *middle, tail = pattern.split("*")
+    start, stop = len(head), len(text) - len(tail)
+    for piece in middle:
+        if (found := text.find(piece, start, stop)) < 0:
+            return False
+        start = found + len(piece)
+    return start <= stop and text.startswith(head) and text.endswith(tail)

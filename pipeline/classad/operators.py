@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.classad import columns as c
 from pipeline.classad.columns import Array, Column, ColumnPart, Mask
+from pipeline.classad.costs import USUAL
 from pipeline.classad.lifting import lift
 from pipeline.classad.limits import StepBudget
 from pipeline.classad.times import time_arithmetic
@@ -168,7 +169,7 @@ def _identical(left: ColumnPart, right: ColumnPart, work: StepBudget) -> Column:
         return _booleans(_YES)
     if left.kind in (c.LIST, c.RECORD):
         return c.ALL_ERROR
-    return lift(operator.eq, [(left,), (right,)], work, test=True)
+    return lift(operator.eq, [(left,), (right,)], work, USUAL, test=True)
 
 
 def _of_numbers(symbol: str, left: ColumnPart, right: ColumnPart) -> Column:

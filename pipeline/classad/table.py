@@ -95,7 +95,7 @@ class AdTable:
         if cells is None or (cells.pools and self._mostly_stale(cells)):
             if len(self._cells) >= _MAX_COLUMNS:
                 self._cells.clear()
-            cells = self._cells[name] = MutableColumn()
+            cells = self._cells[name] = MutableColumn(lasting=True)
             cells.extend([from_plain(ad.get(name)) for ad in self._ads])
         return cells.column()
 

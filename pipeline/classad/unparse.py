@@ -1,7 +1,6 @@
 """Syntax trees and values as text."""
 
 import math
-import re
 from collections.abc import Callable
 
 from pipeline.classad import tree
@@ -19,6 +18,10 @@ from pipeline.classad.values import (
 )
 
 _LETTERS = {char: letter for letter, char in ESCAPES.items()} | {'"': '"', "\\": "\\"}
+_ESCAPED = {
+    code: "\\" + _LETTERS.get(chr(code), f"{code:03o}")
+    for code in (*range(0x20), *range(0x7F, 0xA0), *b'"\\')
+}
 _PREFIX, _POSTFIX = 20, 21
 
 
@@ -39,7 +42,7 @@ def unparse(item: Expression | Value, real: Callable[[float], str] = repr) -> st
     def value(item: Value) -> str:
         match item:
             case str():
-                return '"' + re.sub(r'["\\\x00-\x1f\x7f-\x9f]', _escape, item) + '"'
+                return f'"{item.translate(_ESCAPED)}"'
             case float() if math.isfinite(item):
                 return real(item)
             case float():
@@ -56,10 +59,6 @@ def unparse(item: Expression | Value, real: Callable[[float], str] = repr) -> st
         return "undefined" if item is None else "error" if item is ERROR else str(item).lower()
 
     return text(item)
-
-
-def _escape(found: re.Match[str]) -> str:
-    return "\\" + _LETTERS.get(found[0], f"{ord(found[0]):03o}")
 
 
 def _name(name: str) -> str:

@@ -1,13 +1,15 @@
 import random
+from time import process_time
 
 import pytest
 
-from pipeline.classad.evaluate import value_of
+from pipeline.classad.evaluate import Evaluation, value_of
 from pipeline.classad.functions.calls import FUNCTION_NAMES
 from pipeline.classad.limits import TooCostly
+from pipeline.classad.parser import parse_expression
 from pipeline.classad.tree import PRECEDENCE
 from pipeline.classad.unparse import unparse
-from pipeline.classad.values import ERROR, Formula
+from pipeline.classad.values import ERROR, Formula, Record
 from tests.classad.expressions import over, table_of, value
 
 
@@ -71,6 +73,59 @@ def test_a_pattern_that_makes_other_engines_backtrack_is_answered():
 def test_work_past_the_limit_is_refused(job):
     with pytest.raises(TooCostly):
         value("a0", job)
+
+
+def long(unit, copies=20):
+    return f'part = "{(unit * 4000)[:4000]}"; text = strcat({", ".join(["part"] * copies)});'
+
+
+def listed(item, count=2000):
+    return "{" + ",".join([item] * count) + "}"
+
+
+LARGE = {
+    'regexp("a[ab]{900}c", text)': long("abbabaaab"),
+    'regexp(strcat(part, "#"), "a", "i")': long(r"[\\pL\\PN]", 1),
+    r'regexp("\\pL{999}#", "a")': "",
+    'replaceAll("a{5}([ab]*c)?", part, "")': long("a"),
+    'replaceAll("a(b)?", substr(part, 0, 900), groups)': long("a")
+    + 'groups = "'
+    + r"\\1" * 450
+    + '";',
+    'regexpMember("c", split(text))': long("a,", 5),
+    'stringList_regexpMember("c", text)': long("a,"),
+    "stringListSum(text)": long("1,"),
+    "size(formatTime(1, text))": long("%d", 5),
+    'fqanMember(text, {strcat("*", part, "b*")})': long("a"),
+    "fqanMember(text, rules)": long("a") + f"rules = {listed(chr(34) * 2)};",
+    "sum(ones)": f"ones = {listed('1', 5000)};",
+    "strcmp(ad, ad)": f"ad = [a = {'+'.join('b' * 4000)}];",
+    "size(string(many))": f"ones = {listed('1')}; many = {listed('ones')};",
+}
+
+
+@pytest.mark.parametrize("call", LARGE)
+def test_calls_on_large_values_are_stopped_soon(call):
+    calls = ",".join(call.replace("#", str(n)) for n in range(200))
+    began_s = process_time()
+    with pytest.raises(TooCostly):
+        value(f"{{{calls}}}", LARGE[call])
+    assert process_time() - began_s < 2
+
+
+def test_usual_calls_on_many_ces_are_far_within_the_limit_and_cost_the_same_again():
+    tags = [[f"VO-atlas-production-17.{site}.{n}" for n in range(200)] for site in range(20)]
+    ads = ({"id": f"ce{n}.example.org:8443/cream-slurm", "tags": tags[n % 20]} for n in range(2000))
+    table = table_of(*ads)
+    calls = [f'regexp("^ce{n}[.]example.*cream", other.id)' for n in range(10)]
+    calls += ['member("VO-cms-9", other.tags)', 'regexpMember("^VO-lhcb", other.tags)']
+    shares = []
+    for _ in range(2):
+        evaluation = Evaluation(Record({}), table)
+        whole = evaluation.work.left
+        evaluation.column(parse_expression(" || ".join(calls)))
+        shares.append(1 - evaluation.work.left / whole)
+    assert shares[0] == shares[1] < 0.1
 
 
 def test_a_string_cannot_grow_without_bound():

@@ -9,16 +9,16 @@ import numpy as np
 from pipeline.classad import columns as c
 from pipeline.classad import operators, tree
 from pipeline.classad.columns import Column
+from pipeline.classad.costs import USUAL
 from pipeline.classad.evaluator import TABLE, TABLE_COLUMN, Bound, Evaluator, parsed
 from pipeline.classad.functions.numbers import OF_COLUMNS
-from pipeline.classad.functions.patterns import WITH_PATTERN
+from pipeline.classad.functions.patterns import WITH_PATTERN, spend_on_compiling
 from pipeline.classad.functions.signature import FUNCTIONS
 from pipeline.classad.functions.strings import string
 from pipeline.classad.lifting import lift
 from pipeline.classad.unparse import long_real, unparse
 from pipeline.classad.values import ERROR, Record, Value, is_true
 
-_COMPILING_STEPS = 10
 _PARSED_CHARS_PER_STEP = 4
 _OPERATORS = {symbol: symbol for symbol in operators.COMPARISONS} | {"is": "=?=", "isnt": "=!="}
 _OF_CLOCK = ("time", "abstime", "formattime")
@@ -39,12 +39,17 @@ def call(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
     if name in _OF_COLUMNS:
         wanted, of_columns = _OF_COLUMNS[name]
         return of_columns(evaluation.work, *arguments) if count == wanted else c.ALL_ERROR
+    function = FUNCTIONS[name]
+    test = function.test
     if name in WITH_PATTERN and arguments:
-        patterns = 1 if c.is_constant(arguments[0]) else evaluation.size
-        evaluation.work.spend(_COMPILING_STEPS * patterns)
+        test &= c.is_constant(arguments[0])
+        for pattern in c.to_values(
+            arguments[0], 1 if c.is_constant(arguments[0]) else evaluation.size
+        ):
+            spend_on_compiling(pattern, evaluation.work)
     if name == "size" and count == 1 and arguments[0] is TABLE_COLUMN:
         return c.from_values([len(ad) for ad in evaluation.ads()])
-    return lift(FUNCTIONS[name], arguments, evaluation.work, FUNCTIONS[name].test)
+    return lift(function, arguments, evaluation.work, function.cost, test)
 
 
 def _eval(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
@@ -56,7 +61,7 @@ def _eval(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:
         return Bound(parsed.__wrapped__(text), scope)
 
     texts = evaluation.of(node.operands[0], scope)
-    return evaluation.settle(lift(bound, [texts], evaluation.work))
+    return evaluation.settle(lift(bound, [texts], evaluation.work, USUAL))
 
 
 def _unparse(evaluation: Evaluator, node: tree.Call, scope: Record) -> Column:

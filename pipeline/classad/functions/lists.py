@@ -1,18 +1,21 @@
 """Functions of lists, and of strings that hold a list."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
 
+from pipeline.classad.costs import linear
 from pipeline.classad.fqans import covers
 from pipeline.classad.functions.numbers import number_in
 from pipeline.classad.functions.signature import function
 from pipeline.classad.values import ERROR, AbsTime, Record, RelTime, Value, fold, wrap
 
 _NUMBERS = (int, float, bool)
+_SCANNING = linear(2000)
+_SPLITTING = linear(50)
 
 
-@function("size", "any", test=True)
+@function("size", "any", test=True, cost=_SCANNING)
 def _size(value: Value) -> Value:
     if isinstance(value, Record):
         return len(value.attributes)
@@ -25,7 +28,7 @@ def _folded(items: tuple[Value, ...]) -> frozenset[str]:
     return frozenset(map(str.lower if "".join(strings).isascii() else fold, strings))
 
 
-@function("member", "any list", test=True)
+@function("member", "any list", test=True, cost=_SCANNING)
 def _member(wanted: Value, items: tuple[Value, ...]) -> Value:
     if type(wanted) is str:
         return fold(wanted) in _folded(items)
@@ -40,7 +43,7 @@ def _member(wanted: Value, items: tuple[Value, ...]) -> Value:
     return ERROR
 
 
-@function("identicalMember", "any list", undefined="passed", test=True)
+@function("identicalMember", "any list", undefined="passed", test=True, cost=_SCANNING)
 def _identical_member(wanted: Value, items: tuple[Value, ...] | None) -> Value:
     if items is None:
         return None
@@ -49,7 +52,12 @@ def _identical_member(wanted: Value, items: tuple[Value, ...] | None) -> Value:
     return any(type(item) is type(wanted) and item == wanted for item in items)
 
 
-@function("fqanMember", "string list", test=True)
+def _covering(_: Sequence[Value], sizes: Sequence[float]) -> float:
+    """Each rule reads the whole FQAN."""
+    return math.prod(200 + size for size in sizes[:2]) / 40_000
+
+
+@function("fqanMember", "string list", test=True, cost=_covering)
 def _fqan_member(fqan: str, rules: tuple[Value, ...]) -> bool:
     return any(isinstance(rule, str) and covers(rule, fqan) for rule in rules)
 
@@ -108,9 +116,13 @@ def _string_summary(name: str, text: str, separators: str | None = None) -> Valu
 
 for _name, _summarise in _SUMMARIES.items():
     function(_name.lower(), "list", test=True)(partial(_summary, _summarise))
-    function(f"stringList{_name}", "string string?", "error", True)(partial(_string_summary, _name))
+    function(f"stringList{_name}", "string string?", "error", True, linear(10))(
+        partial(_string_summary, _name)
+    )
 
-function("stringListSize", "string string?", "error", True)(lambda *given: len(items_of(*given)))
+function("stringListSize", "string string?", "error", True, _SPLITTING)(
+    lambda *given: len(items_of(*given))
+)
 
 
 def _contained(
@@ -126,11 +138,13 @@ def _contained(
 _CASES: dict[str, Callable[[str], str]] = {"": str, "I": fold}
 for _name, _whole in {"Member": True, "SubsetMatch": False}.items():
     for _case, _key in _CASES.items():
-        _declare = function(f"stringList{_case}{_name}", "string string string?", "passed", True)
+        _declare = function(
+            f"stringList{_case}{_name}", "string string string?", "passed", True, _SPLITTING
+        )
         _declare(partial(_contained, _whole, _key))
 
 
-@function("stringListsIntersect", "string string string?", undefined="yields", test=True)
+@function("stringListsIntersect", "string string string?", "yields", True, _SPLITTING)
 def _intersect(one: str, other: str, separators: str | None = None) -> bool:
     return not set(items_of(one, separators)).isdisjoint(items_of(other, separators))
 

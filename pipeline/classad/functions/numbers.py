@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.classad import columns as c
 from pipeline.classad.columns import Array, Column, ColumnPart
+from pipeline.classad.costs import USUAL
 from pipeline.classad.functions.signature import function
 from pipeline.classad.lifting import lift
 from pipeline.classad.limits import StepBudget
@@ -34,7 +35,7 @@ def _as_numbers(column: Column, work: StepBudget, undefined: Column = c.ALL_ERRO
             return (ColumnPart(c.REAL, part.data.astype(np.float64)),)
         if part.kind == c.UNDEFINED:
             return undefined
-        return lift(number_in, [(part,)], work, test=True) if part.pool else (part,)
+        return lift(number_in, [(part,)], work, USUAL, test=True) if part.pool else (part,)
 
     return c.by_part(column, convert)
 

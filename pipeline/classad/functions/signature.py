@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from pipeline.classad.costs import USUAL, Cost
 from pipeline.classad.values import ERROR, Value
 
 F = TypeVar("F", bound=Callable[..., Value])
@@ -26,6 +27,7 @@ class Function:
     repeats: bool
     undefined: OnUndefined
     test: bool
+    cost: Cost
 
     def __call__(self, *arguments: Value) -> Value:
         if len(arguments) < self.least or (len(arguments) > len(self.accepts) and not self.repeats):
@@ -47,7 +49,11 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def function(
-    name: str, parameters: str, undefined: OnUndefined = "wins", test: bool = False
+    name: str,
+    parameters: str,
+    undefined: OnUndefined = "wins",
+    test: bool = False,
+    cost: Cost = USUAL,
 ) -> Callable[[F], F]:
     """Register a function. A ValueError, TypeError or OverflowError from it is the value error.
 
@@ -62,7 +68,9 @@ def function(
         accepts = tuple(_TYPES.get(word.rstrip("?*")) for word in words)
         least = sum(word.isalpha() for word in words)
         repeats = parameters.endswith("*")
-        FUNCTIONS[name.lower()] = Function(name, run, accepts, least, repeats, undefined, test)
+        FUNCTIONS[name.lower()] = Function(
+            name, run, accepts, least, repeats, undefined, test, cost
+        )
         return run
 
     return register

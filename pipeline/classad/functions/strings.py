@@ -7,6 +7,7 @@ from functools import partial
 from itertools import dropwhile, takewhile
 
 from pipeline.classad import times
+from pipeline.classad.costs import linear
 from pipeline.classad.functions.signature import function
 from pipeline.classad.limits import MAX_TEXT_CHARS
 from pipeline.classad.operators import COMPARISONS
@@ -107,7 +108,7 @@ def _version_in_range(version: Value, least: Value, most: Value) -> Value:
     return _versioncmp(least, version) <= 0 <= _versioncmp(most, version)
 
 
-@function("split", "string string?", undefined="error")
+@function("split", "string string?", undefined="error", cost=linear(20))
 def _split(text: str, separators: str = ", \t") -> tuple[str, ...]:
     """Only a repeat of one separator that is not a space leaves an empty item."""
     if not separators:
@@ -136,4 +137,4 @@ def _split_slot_name(name: str) -> tuple[str, ...]:
 function("absTime", "any number?", undefined="yields")(times.abs_time)
 function("relTime", "any")(times.rel_time)
 function("splitTime", "any", undefined="error")(times.split_time)
-function("formatTime", "any string?", undefined="error")(times.format_time)
+function("formatTime", "any string?", undefined="error", cost=linear(5))(times.format_time)
