@@ -54,7 +54,9 @@ class RequestHandler:
 
     def decide(self) -> None:
         if self._freed:
-            self._ledger.queues.serve(self._decide, all_parked=self._site_changed)
+            self._ledger.queues.serve(
+                self._decide, self._planner.tries, all_parked=self._site_changed
+            )
             self._freed = self._site_changed = False
         for asked in self._new.values():
             self._decide(asked)

@@ -145,7 +145,8 @@ def test_a_site_and_its_log_agree_after_a_command_with_a_false_clock(
         asyncio.run(publish({"id": id_, "lease_s": 600}))
         with monkeypatch.context() as clock:
             clock.setattr("streams.clock.time_ns", lambda: time.time_ns() + off_s * 10**9)
-            site.run("run", "--once", "--only", "rank,allocate")
+            status = None if off_s else 0  # Kafka takes no event from the future
+            site.run("run", "--once", "--only", "rank,allocate", status=status)
 
     async def publish(request):
         async with site.open() as app:

@@ -67,7 +67,13 @@ class WaitQueues:
         """The first in each CE's queue, oldest first."""
         return sorted((queue[0] for ce, queue in self._queues.items() if ce), key=sequence_of)
 
-    def serve(self, leaves: Callable[[Allocation], bool], *, all_parked: bool) -> None:
+    def serve(
+        self,
+        leaves: Callable[[Allocation], bool],
+        tries: Callable[[Allocation], int],
+        *,
+        all_parked: bool,
+    ) -> None:
         """Give waiters a turn, oldest first. `leaves` says whether one has left its queue."""
         stuck = dict.fromkeys(self._queues, 0)
         hopeless: set[object] = set()
@@ -83,7 +89,7 @@ class WaitQueues:
         fronts = [front(ce, list(queue)) for ce, queue in self._queues.items()]
         for waiter in heapq.merge(*fronts, key=sequence_of):
             if not leaves(waiter):
-                stuck[waiter.waits_for] += 1
+                stuck[waiter.waits_for] += tries(waiter)
                 if waiter.waits_for is None:
                     hopeless.add(_shape_of(waiter))
 

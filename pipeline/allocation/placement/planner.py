@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.allocation.ledger.allocations import Ledger
+from pipeline.allocation.ledger.allocations import DEPTH, Ledger
 from pipeline.allocation.ledger.bookings import Target
 from pipeline.allocation.ledger.host_arrays import Mask, Plan, slots, take
 from pipeline.allocation.placement.fairness import Fairness
@@ -57,9 +57,9 @@ def _cpus(asked: Allocation, need: Resource) -> int:
 def _job_of(asked: Allocation) -> Iterator[JdlJob]:
     """What is wrong with its JDL, when it is read or evaluated, refuses the request."""
     try:
-        job, *others = jobs_of(asked.jdl)
+        job, *others = jobs_of(asked.jdl, most=2)
         if others:
-            raise BadInput(f"it holds {len(others) + 1} jobs; send a request for each")
+            raise BadInput("it holds several jobs; send a request for each")
         yield job
     except BadInput as error:
         line = f", line {error.line}" if error.line else ""
@@ -118,6 +118,14 @@ class Planner:
         else:
             reason = "the CEs that it fits on are closed, or too many of their hosts are down"
         return {"status": "waiting", "waits_for": waits_for, "reason": reason}
+
+    def tries(self, waiter: Allocation) -> int:
+        """As how many tries it counts when it has not fitted: a costly JDL counts as many."""
+        if not waiter.jdl or self._rules < 2:
+            return 1
+        with _job_of(waiter) as job:
+            share = self._view.work_share(job, _cpus(waiter, waiter.need()), waiter.wall_s)
+        return max(int(share * DEPTH), 1)
 
     def check(self, asked: Allocation) -> None:
         """Refuse a new size for a waiting request if it could never be placed."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 from pipeline.classad import tree
 from pipeline.classad.evaluate import evaluate
@@ -45,12 +46,15 @@ def default_job(vo: str | None = None) -> JdlJob:
 
 
 def parse_jdl(
-    text: str, *, vo: str | None = None, include: Include | None = None
+    text: str, *, vo: str | None = None, include: Include | None = None, most: int | None = None
 ) -> tuple[JdlJob, ...]:
-    """`vo`, a name or an FQAN, replaces the JDL's. `include` reads a file that a node names."""
+    """`vo`, a name or an FQAN, replaces the JDL's. `include` reads a file that a node names.
+
+    Any jobs after the first `most` are not read.
+    """
     jobs: list[JdlJob] = []
     size, work = 0, StepBudget(MAX_STEPS)
-    for name, ad, outer in _expand(_read(text), include, work):
+    for name, ad, outer in islice(_expand(_read(text), include, work), most):
         size += len(unparse(ad)) if name else 0
         if len(jobs) == MAX_NODES or size > MAX_EXPANDED_CHARS:
             raise BadInput(_TOO_MUCH)
@@ -205,16 +209,16 @@ def _substituted(ad: RecordOf, parameter: str) -> RecordOf:
 SMALL_CHARS = 16_384
 
 
-def jobs_of(jdl: str | None, vo: str | None = None) -> tuple[JdlJob, ...]:
+def jobs_of(jdl: str | None, vo: str | None = None, most: int | None = None) -> tuple[JdlJob, ...]:
     """Many small jobs are remembered, but only a few collections and long texts."""
-    return (_single(jdl, vo) if len(jdl or "") <= SMALL_CHARS else None) or _any(jdl, vo)
+    return (_single(jdl, vo) if len(jdl or "") <= SMALL_CHARS else None) or _any(jdl, vo, most)
 
 
 @lru_cache(maxsize=1024)
 def _single(jdl: str | None, vo: str | None) -> tuple[JdlJob, ...] | None:
-    return jobs if len(jobs := _any(jdl, vo)) == 1 else None
+    return jobs if len(jobs := _any(jdl, vo, 2)) == 1 else None
 
 
 @lru_cache(maxsize=4)
-def _any(jdl: str | None, vo: str | None) -> tuple[JdlJob, ...]:
-    return (default_job(vo),) if jdl is None else parse_jdl(jdl, vo=vo)
+def _any(jdl: str | None, vo: str | None, most: int | None) -> tuple[JdlJob, ...]:
+    return (default_job(vo),) if jdl is None else parse_jdl(jdl, vo=vo, most=most)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -34,6 +34,8 @@ class Matches:
     rows: NDArray[np.intp]
     unranked: int = 0
     """How many other CEs met the requirements but had no finite number for a rank."""
+    work_share: float = 0
+    """How much of its limit on work the job took."""
 
     def __len__(self) -> int:
         return len(self.ces)
@@ -63,6 +65,14 @@ def match(
     `columns` hide the table's for this query. Raises BadInput if the job costs too much.
     """
     evaluation = Evaluation(job.ad, table, now_ms, columns)
+    allowed = evaluation.work.left
+    matches = _match(job, table, evaluation, excluded)
+    return replace(matches, work_share=1 - evaluation.work.left / allowed)
+
+
+def _match(
+    job: JdlJob, table: AdTable, evaluation: Evaluation, excluded: Mapping[str, str] | None
+) -> Matches:
     suits = np.ones(len(table), np.bool_)
     for ce in excluded or ():
         suits[table.rows_of(ce)] = False

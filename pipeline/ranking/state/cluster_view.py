@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import HostReport, QueuedJob, QueueReport
-from pipeline.ranking.state.hosts import HostPool, HostState, shares_of
+from pipeline.ranking.state.hosts import HostPool, HostState, host_count, shares_of
 from pipeline.ranking.state.records import ViewRecords
 from pipeline.ranking.waits.model import SubmitFeatures, WaitModel
 from pipeline.ranking.waits.snapshot import CoreCounts, PollState
@@ -37,6 +37,8 @@ class ClusterView:
         self.jobs: dict[str, ListedJob] = {}
         self.reported: set[str] = set()
         """The hosts that the scheduler lists."""
+        self.job_hosts = 0
+        """How many hosts its running jobs name, each job by itself."""
         self.queues: dict[str, QueueReport] = {}
         self.allocations: dict[str, set[str]] = {}
         """The scheduler's jobs that name each of our allocations."""
@@ -51,6 +53,11 @@ class ClusterView:
         self.changed_hosts: set[str] = set()
         self.changed_queues: set[str] = set()
         self.changed_allocations: set[str] = set()
+        self._own = set(self.hosts)
+        """The hosts that are configured or listed. Jobs are counted on no others."""
+        self._hosts_of: dict[str, tuple[str, ...]] = {}
+        self._unplaced: set[str] = set()
+        self._partly_placed: set[str] = set()
         self._uncounted = set(self.hosts)
         self._unsettled: set[str] = set()
         self._all_unsettled = False
@@ -66,6 +73,12 @@ class ClusterView:
         before = host.layout_key()
         host.report = report
         (self.reported.add if report else self.reported.discard)(name)
+        if report and name not in self._own:
+            self._own.add(name)
+            self._unplaced |= self._partly_placed
+            self._partly_placed.clear()
+        elif not (report or host.configured):
+            self._own.discard(name)
         self._needs_layout |= host.layout_key() != before
 
     def set_health(self, health: HostHealth) -> None:
@@ -95,18 +108,35 @@ class ClusterView:
         """Put a job into everything that counts it, or take it out."""
         for queue in queues_of(job):
             self.changing(queue).list_job(job_id, entered)
-        for name, share in shares_of(job).items():
-            jobs = self._host(name).jobs
-            if entered:
-                jobs[job_id] = share
-            else:
-                del jobs[job_id]
+        self.job_hosts += host_count(job) if entered else -host_count(job)
+        if not entered:
+            self._unplaced.discard(job_id)
+            self._partly_placed.discard(job_id)
+            self._take_off_hosts(job_id)
+        elif job.state == "running":
+            self._unplaced.add(job_id)
         if allocation_id := job.allocation_id:
             self.changed_allocations.add(allocation_id)
             ids = self.allocations.setdefault(allocation_id, set())
             (ids.add if entered else ids.discard)(job_id)
             if not ids:
                 del self.allocations[allocation_id]
+
+    def _take_off_hosts(self, job_id: str) -> None:
+        for name in self._hosts_of.pop(job_id, ()):
+            del self.hosts[name].jobs[job_id]
+            if name in self._own:
+                self._uncounted.add(name)
+
+    def _put_on_hosts(self, job_id: str) -> None:
+        self._take_off_hosts(job_id)
+        shares, partly = shares_of(self.jobs[job_id].job, self._own) if self._own else ({}, True)
+        for name, share in shares.items():
+            self.hosts[name].jobs[job_id] = share
+        self._uncounted.update(shares)
+        self._hosts_of[job_id] = tuple(shares)
+        if partly:
+            self._partly_placed.add(job_id)
 
     def model(self, queue: str) -> WaitModel:
         if queue not in self.models:
@@ -127,6 +157,8 @@ class ClusterView:
         return self.pools.get(queue) or self.pools[WHOLE]
 
     def settle(self) -> None:
+        while self._unplaced:
+            self._put_on_hosts(self._unplaced.pop())
         for name in self._uncounted:
             host = self.hosts[name]
             old, host.counted = host.counted, host.tally()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pipeline.health.events import HostHealth
 from pipeline.ranking.events import HostReport, QueuedJob
-from pipeline.site.hostlists import expand_hosts
+from pipeline.site.hostlists import count_hosts, expand_hosts
 from pipeline.site.resources import Resource
 
 
@@ -92,12 +92,21 @@ def _sum(resources: Iterable[Resource]) -> list[int]:
     ]
 
 
-def shares_of(job: QueuedJob) -> dict[str, Share]:
-    """A running job's hosts. Memory and GPUs are taken to follow its cores."""
+def host_count(job: QueuedJob) -> int:
+    """How many hosts a running job names."""
     if job.state != "running":
-        return {}
+        return 0
+    hosts = job.hosts or ""
+    return len(job.host_cpus) or (count_hosts(hosts) if "[" in hosts else hosts.count(",") + 1)
+
+
+def shares_of(job: QueuedJob, among: Container[str]) -> tuple[dict[str, Share], bool]:
+    """A running job's shares of some hosts, and whether it has others.
+
+    Memory and GPUs are taken to follow its cores.
+    """
     try:
-        names = expand_hosts(job.hosts or "")
+        names = [] if job.host_cpus else expand_hosts(job.hosts or "")
     except ValueError:
         names = []
     cpus = job.host_cpus or dict.fromkeys(names, job.cpus / max(len(names), 1))
@@ -109,7 +118,8 @@ def shares_of(job: QueuedJob) -> dict[str, Share]:
         return Share(Resource(ram, 0, round(cores * 1000), gpus), job.allocation_id)
 
     shares = {cores: share(cores) for cores in set(cpus.values())}
-    return {name: shares[cores] for name, cores in cpus.items()}
+    found = {name: shares[cores] for name, cores in cpus.items() if name in among}
+    return found, len(found) < len(cpus)
 
 
 class HostPool:

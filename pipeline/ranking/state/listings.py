@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 
 from pipeline.ranking.events import HostListing, JobListing, Listing, QueuedJob, QueueReport
 from pipeline.ranking.state.cluster_view import ClusterView, ListedJob, queues_of
+from pipeline.ranking.state.hosts import host_count
+from pipeline.ranking.state.limits import MAX_JOB_HOSTS, Oversized
 from pipeline.ranking.state.records import ViewRecords
 from pipeline.ranking.waits.model import SubmitFeatures
 from pipeline.ranking.waits.snapshot import JobSize
@@ -53,8 +55,14 @@ def list_jobs(cluster: ClusterView, listing: JobListing, at_ms: int, records: Vi
     listed = {job.job_id: job for job in listing.jobs}
     known = cluster.jobs
     changed = [job for id_, job in listed.items() if id_ not in known or known[id_].job != job]
-    outlooks = _outlooks(cluster, changed)
     changes: dict[str, ListedJob | None] = dict.fromkeys(_gone(listing, known, listed))
+    replaced = (
+        known[id_].job for id_ in (*changes, *(job.job_id for job in changed)) if id_ in known
+    )
+    more = sum(map(host_count, changed)) - sum(map(host_count, replaced))
+    if more > 0 and cluster.job_hosts + more > MAX_JOB_HOSTS:
+        raise Oversized(f"the cluster's running jobs would name more than {MAX_JOB_HOSTS:,} hosts")
+    outlooks = _outlooks(cluster, changed)
     for job in sorted(changed, key=lambda job: (job.started_ms or 0, job.job_id)):
         old = known.get(job.job_id)
         met = outlooks.get(job.job_id, old.outlooks if old else {})

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from pipeline.accounting.events import FinishedJobs
 from pipeline.health.events import HOST_HEALTH
-from pipeline.ranking.events import CE_STATE
+from pipeline.ranking.events import CE_STATE, CeEvent
 from pipeline.ranking.jdl.job import JdlJob
 from pipeline.ranking.match.matchmaker import MatchedCE, Matches, match, select
 from pipeline.ranking.settings import RankConfig
@@ -17,6 +18,7 @@ from pipeline.ranking.state.ad_index import AdIndex
 from pipeline.ranking.state.ads import Ad, Ce
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.last_seen import Dating, DatingByStamps
+from pipeline.ranking.state.limits import Oversized, check_size
 from pipeline.ranking.state.records import SET_BACKS, BatchStamp, ViewRecords
 from pipeline.ranking.state.store import CeStateStore
 from pipeline.ranking.waits.snapshot import USUAL_LIMIT_S, JobSize
@@ -141,8 +143,7 @@ class CeView:
     ) -> ViewChanges:
         """Read `ce.state` and `host.health`. The caller decodes the other two, if it has them."""
         self._follow_clock(batch)
-        for event in batch.events(CE_STATE):
-            self._state.take_report(event, batch.at_ms)
+        batch.events(CE_STATE, partial(self._take_report, batch))
         for health in batch.events(HOST_HEALTH):
             self._state.take_health(health)
         for jobs in usage:
@@ -201,6 +202,10 @@ class CeView:
             found = self._matches[key] = match(job, **self.match_arguments(*key))
         return found
 
+    def work_share(self, job: JdlJob, cpus: float, wall_s: float | None) -> float:
+        """How much of its limit on work it takes to rank a job."""
+        return self.matches(job, _size_of(job, cpus, wall_s)).work_share
+
     def silent_matches(self, job: JdlJob, cpus: float, wall_s: float | None) -> list[str]:
         """The CEs that would suit a job if their sources were not silent."""
         if not self._silent:
@@ -232,6 +237,16 @@ class CeView:
             "ReportedAtMs": seen and seen.at_ms,
             "PlacementDelaySeconds": self._delays_s.get(ce.id, 0),
         }
+
+    def _take_report(self, batch: Batch, event: CeEvent) -> str | None:
+        """Return the reason if it is refused, which may depend on the reports before it."""
+        try:
+            if batch.rules >= 2:
+                check_size(event)
+            self._state.take_report(event, batch.at_ms)
+        except Oversized as refusal:
+            return str(refusal)
+        return None
 
     def _follow_clock(self, batch: Batch) -> None:
         if batch.rules < 2:

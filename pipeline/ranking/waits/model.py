@@ -122,7 +122,8 @@ class WaitModel:
             if outlook.bound_s is not None:
                 level += STEP * ((wait_s > outlook.bound_s) - (1 - COVERAGE))
         last_ms = max(self.learned.last_start_ms, min(job.started_ms or now_ms, now_ms))
-        self._learn(level=min(max(level, 0.5), 1.25), last_start_ms=last_ms)
+        if outlook or last_ms != self.learned.last_start_ms:
+            self._learn(level=min(max(level, 0.5), 1.25), last_start_ms=last_ms)
 
     def finished(self, jobs: FinishedJobs, now_ms: int) -> None:
         """Learn from accounting."""
