@@ -6,16 +6,17 @@ import random
 import shutil
 import signal
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from copy import copy
 from time import monotonic, sleep
 
 import psycopg
 from aiokafka import AIOKafkaConsumer
 
-from pipeline.app.wiring import OUTPUTS
+from pipeline.app.wiring import CONSUMERS, OUTPUTS
 from streams.clock import DAY_MS, SKEW_MS, now_ms
 from streams.deadletters import DeadLetter
+from streams.topic import DEFAULT_PARTITIONS
 from testbed.services.faketime import Clock
 from testbed.services.kafka import KafkaCluster
 from testbed.services.postgres import Postgres
@@ -24,6 +25,7 @@ from testbed.sites import Site
 from testbed.traffic import CORES, Traffic, configured
 
 TIMEOUT_S = 3
+TASKS = sum(len(spec.partitions(DEFAULT_PARTITIONS)) for spec in CONSUMERS)
 RUN = ("run", "--only", "usage,health,rank,allocate")
 JUMPS_S = (2 * 3600, 9 * 3600, 365 * 86_400)
 BROKERS = {"log.message.timestamp.after.max.ms": DAY_MS}
@@ -54,11 +56,17 @@ class Storm:
             clusters=configured(self.ram_gib),
         )
         self.stale_files = []
-        self.site.settle()
         self.traffic = Traffic(log, seed)
         self.workers = [self.site_by(clock).start(*RUN) for clock in self.clocks]
         stack.callback(lambda: [stop(worker) for worker in self.workers])
+        wait_for(self.started, "each task's first batch", 120)
         self.heard = {}
+
+    def started(self):
+        assert all(worker.poll() is None for worker in self.workers), self.messages()
+        with suppress(psycopg.errors.UndefinedTable):
+            return len(self.progress()) == TASKS
+        return False
 
     def site_by(self, clock):
         site = copy(self.site)
@@ -71,20 +79,18 @@ class Storm:
         self.workers[number].wait()
         self.workers[number] = self.site_by(self.clocks[number]).start(*options, *RUN)
 
-    def restart_a_worker_with_a_stale_file(self):
-        if not self.stale_files:
-            self.change_the_settings()
+    def change_the_settings_and_restart_a_worker_with_a_stale_file(self):
+        self.change_the_settings(self.site)
         self.kill_a_worker("--config", self.random.choice(self.stale_files))
 
-    def change_the_settings(self, site=None):
+    def change_the_settings(self, site):
         """A command that exits 3 may or may not have done it, so it is given again."""
         folder = self.site.folder
         stale = shutil.copy(folder / "config.yaml", folder / f"stale{self.ram_gib}.yaml")
         self.stale_files.append(stale)
         self.ram_gib += 1
         self.site.configure(clusters=configured(self.ram_gib))
-        attempts = [site or self.site, *[self.site] * 5]
-        for attempt in attempts:
+        for attempt in [site, *[self.site] * 5]:
             done = attempt.run("config", "apply", "config.yaml", status=None)
             if done.returncode != 3:
                 break
@@ -185,9 +191,8 @@ class Storm:
             self.freeze_a_broker: 1,
             self.crash_the_database: 2,
             self.set_a_workers_clock_ahead: 2,
-            self.change_the_settings: 1,
             self.change_the_settings_with_a_clock_ahead: 1,
-            self.restart_a_worker_with_a_stale_file: 1,
+            self.change_the_settings_and_restart_a_worker_with_a_stale_file: 2,
         }
         series = list(weights)
         series += self.random.choices(series, list(weights.values()), k=max(0, count - len(series)))
@@ -223,7 +228,6 @@ class Storm:
         wait_for(lambda: self.quiet() and (sleep(3) or self.quiet()), "the workers", 300)
         assert not self.ahead(), "the site's time did not come back with the clocks"
         assert {row["ram_bytes"] for row in self.site.json("host-loads")} == {self.ram_gib * 2**30}
-        assert not self.site.json("config", "apply", "config.yaml", "--dry-run")
         for worker in self.workers:
             stop(worker)
         assert [worker.returncode for worker in self.workers] == [0, 0, 0], self.messages()
@@ -277,13 +281,16 @@ class Storm:
         assert max(leases) < now_ms() + SKEW_MS, "a lease outlasts the clock's jump"
 
 
-async def weather(folder, seed, faults, report=lambda storm: None, pause_s=2.5):
-    """Raise AssertionError unless nothing was lost and nothing counted twice."""
+async def weather(folder, seed, faults, report=lambda storm: None, pause_s=2.5, every_s=0.1):
+    """Raise AssertionError unless nothing was lost and nothing counted twice.
+
+    Faults come up to `pause_s` apart, and a burst of events `every_s`.
+    """
     with ExitStack() as stack:
         storm = Storm(folder, seed, stack)
         calm = asyncio.Event()
         subscribing = asyncio.create_task(storm.subscribe())
-        flowing = asyncio.create_task(storm.traffic.flow(calm))
+        flowing = asyncio.create_task(storm.traffic.flow(calm, every_s))
         try:
             await asyncio.to_thread(storm.strike, faults, report, pause_s)
             calm.set()

@@ -48,10 +48,10 @@ class Traffic:
         self._keyed, self._unkeyed, self._held = [], [], []
         self._producer = None
 
-    async def flow(self, stop):
+    async def flow(self, stop, every_s):
         while not stop.is_set():
             await self._deliver([record for _ in range(40) for record in self._next()])
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(every_s)
         await self._close()
 
     def usage(self):
@@ -180,13 +180,15 @@ class Traffic:
             )
             await self._producer.start()
         prefix = self._settings["topic_prefix"]
-        deliveries = [
-            await self._producer.send(prefix + topic, _encode(event), key and key.encode())
-            for topic, key, event in records
-        ]
-        for outcome in await asyncio.gather(*deliveries, return_exceptions=True):
-            if isinstance(outcome, Exception):
-                raise outcome
+        deliveries = []
+        try:
+            for topic, key, event in records:
+                sending = self._producer.send(prefix + topic, _encode(event), key and key.encode())
+                deliveries.append(await sending)
+            await asyncio.gather(*deliveries)
+        finally:
+            for delivery in deliveries:
+                delivery.cancel()
 
     async def _close(self):
         producer, self._producer = self._producer, None

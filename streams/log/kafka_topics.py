@@ -87,7 +87,6 @@ class _Setup:
             if missing := self._wanted.keys() - found.keys() - self.hidden:
                 self.new_site |= missing == self._wanted.keys()
                 await self._create(missing)
-                self.new_site &= missing != self.absent
         finally:
             await self._broker.stop(self._admin)
 
@@ -100,6 +99,8 @@ class _Setup:
     async def _create(self, names: Collection[str]) -> None:
         reply = await self._admin.create_topics([self._new(name) for name in sorted(names)])
         overtaken = False
+        made = 0, errors.RequestTimedOutError.errno
+        self.new_site &= any(code in made for _, code, *_ in reply.topic_errors)
         for name, code, *reason in reply.topic_errors:
             if code == errors.TopicAuthorizationFailedError.errno:
                 self.absent.add(name)

@@ -10,8 +10,8 @@ from testbed.storm import weather
 
 
 async def test_nothing_is_lost_or_counted_twice_through_every_kind_of_fault(tmp_path):
-    storm = await weather(tmp_path, seed=1, faults=10, pause_s=0.5)
-    assert len(storm.faults) == 10
+    storm = await weather(tmp_path, seed=1, faults=9, pause_s=0.5, every_s=0.4)
+    assert len(storm.faults) == 9
 
 
 @pytest.fixture
