@@ -61,11 +61,19 @@ def _with_reason() -> Iterator[None]:
         logging.getLogger("aiokafka").removeFilter(take)
 
 
+def _listed(text: str) -> list[str]:
+    servers = text.replace(",", " ").split()
+    with suppress(ValueError):
+        if servers and all(port < 2**16 for _, port, _ in collect_hosts(servers)):
+            return servers
+    raise BadConfig(f"kafka.bootstrap_servers: expected HOST:PORT,...; got {text!r}")
+
+
 class Broker:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
         self.user = f"user {settings.sasl.username}" if settings.sasl else "this client"
-        self._servers = (settings.bootstrap_servers or "").replace(",", " ").split() or [""]
+        self._servers = _listed(settings.bootstrap_servers or "")
         """The one that last answered comes first."""
         self._options: dict[str, Any] = {
             "request_timeout_ms": int(REQUEST_S * 1000),

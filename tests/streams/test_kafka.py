@@ -136,3 +136,9 @@ async def test_a_bootstrap_server_that_is_away_costs_next_to_nothing(kafka_setti
         ):
             await toy.add(1)
             assert any(await toy.log.bounds(ADDS))
+
+
+@pytest.mark.parametrize("servers", ["127.0.0.1:x", "127.0.0.1:99999", ","])
+def test_a_malformed_list_of_servers_is_a_fault_of_the_configuration(servers):
+    with pytest.raises(BadConfig, match="expected HOST:PORT"):
+        KafkaLog(KafkaSettings(bootstrap_servers=servers))
