@@ -1,10 +1,9 @@
 """The view of the CEs, which the `rank` and `allocate` consumers and the queries each keep."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,72 +18,22 @@ from pipeline.ranking.state.ads import Ad, Ce
 from pipeline.ranking.state.directory import ViewChanges
 from pipeline.ranking.state.last_seen import Dating, DatingByStamps
 from pipeline.ranking.state.limits import Oversized, check_size
+from pipeline.ranking.state.placements import (
+    PlacementRecord,
+    RecentPlacement,
+    RecentPlacements,
+    placement_of,
+)
 from pipeline.ranking.state.records import SET_BACKS, BatchStamp, ViewRecords
 from pipeline.ranking.state.store import CeStateStore
-from pipeline.ranking.waits.snapshot import USUAL_LIMIT_S, JobSize
+from pipeline.ranking.waits.snapshot import JobSize
 from pipeline.site.events import Allocation
 from pipeline.site.units import format_duration
 from streams.clock import SKEW_MS, Deadlines
 from streams.consumer import Batch
 from streams.topic import Event
 
-
-class RecentPlacement(NamedTuple):
-    ce: str
-    cluster: str | None
-    core_s: int
-    placed_ms: int
-
-
-def _placement_of(allocation: Allocation) -> RecentPlacement | None:
-    if allocation.status != "placed" or not allocation.ce:
-        return None
-    count = allocation.count or sum(one.count for one in allocation.placements) or 1
-    core_s = round(count * (allocation.cpu or 1) * (allocation.wall_s or USUAL_LIMIT_S))
-    return RecentPlacement(
-        allocation.ce, allocation.cluster, core_s, allocation.placed_ms or allocation.at_ms
-    )
-
-
-class RecentPlacements:
-    def __init__(self, memory_s: float) -> None:
-        self.memory_ms = round(memory_s * 1000)
-        self.core_s: Counter[str] = Counter()
-        """By CE."""
-        self.changed: set[str] = set()
-        """The CEs whose figure changed; the caller empties it."""
-        self.sent: dict[str, RecentPlacement] = {}
-        self.deadlines: Deadlines[str] = Deadlines()
-        self._counted: set[str] = set()
-
-    def set(
-        self, allocation_id: str, sent: RecentPlacement | None, *, listed: bool = False
-    ) -> None:
-        """One that the scheduler lists is in the CE's own figures, and does not count here."""
-        if (old := self.sent.pop(allocation_id, None)) and allocation_id in self._counted:
-            self._counted.remove(allocation_id)
-            self._add(old.ce, -old.core_s)
-        if sent:
-            self.sent[allocation_id] = sent
-            if not listed:
-                self._counted.add(allocation_id)
-                self._add(sent.ce, sent.core_s)
-        self.deadlines.set(allocation_id, sent and sent.placed_ms + self.memory_ms)
-
-    def _add(self, ce: str, core_s: int) -> None:
-        self.core_s[ce] += core_s
-        self.changed.add(ce)
-
-
 MAX_CACHED = 256
-
-
-class PlacementRecord(Event):
-    """The latest word of a recent allocation."""
-
-    version: int
-    at_ms: int
-    sent: RecentPlacement | None = None
 
 
 class Backlog(Event):
@@ -185,7 +134,7 @@ class CeView:
 
     def place(self, allocation: Allocation) -> None:
         """Count a placement, or its end, at once. It is not stored."""
-        self._set_recent(allocation.id, _placement_of(allocation))
+        self._set_recent(allocation.id, placement_of(allocation))
         self._settle_delays()
 
     def ranked(
@@ -281,7 +230,7 @@ class CeView:
                 self.records.put("placed", "", id_, None)
 
     def _take_allocation(self, allocation: Allocation, now_ms: int) -> None:
-        old, sent = self._placed.get(allocation.id), _placement_of(allocation)
+        old, sent = self._placed.get(allocation.id), placement_of(allocation)
         if allocation.version > old.version if old else sent:
             sent = sent and sent._replace(placed_ms=min(sent.placed_ms, now_ms))
             self.timeline.renewed(f"sent {allocation.id}")
