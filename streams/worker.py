@@ -176,6 +176,8 @@ class Worker:
             if isinstance(error, GridtideError) and not (away and overran and not again):
                 raise
             # Some event may break the consumer, or take long. Let the others through.
+            if away:
+                logger.warning("%s: a batch of %d outlasted the store's time-out", self.task, count)
             if count > 1:
                 for half in halves(work):
                     await self._process(half)

@@ -29,7 +29,7 @@ from pipeline.app.wiring import CONSUMERS, SPECS, TOPICS, with_feeders
 from pipeline.site.results import as_json
 from pipeline.site.users import user_name
 from streams.deadletters import DeadLetterIndex
-from streams.errors import BadConfig, Detached, Unreachable
+from streams.errors import BadConfig, Damaged, Detached, Unreachable
 from streams.log.embedded import EmbeddedLog
 from streams.log.protocols import Log
 from streams.replay.replayer import Replay
@@ -114,8 +114,15 @@ class App:
 
     async def check_store(self, *consumers: str) -> None:
         """Refuse a file or database of another log before any of its tables is read or written."""
-        sharing = SPECS if self.config.store.url else ()
-        for name in dict.fromkeys((*consumers, *sharing)):
+        folder = self.config.store.folder
+        if (
+            folder
+            and folder.resolve() != self.config.data_dir.resolve()
+            and EmbeddedLog(folder).path.exists()
+        ):
+            raise Damaged(f"store.folder: {folder} belongs to another log, which it holds")
+        first = [name for name in SPECS if folder and Path(self.store.place(name)).exists()]
+        for name in dict.fromkeys((*first, *consumers, *(SPECS if self.config.store.url else ()))):
             for task in tasks_of(SPECS[name], self.log, self.store, code_version()):
                 if (place := self.store.place(name)) not in self._checked:
                     with suppress(Detached):
@@ -133,7 +140,8 @@ class App:
         """
         if self.serving:
             return
-        if self.config.store.url or not self.embedded:  # else each worker checks its own file
+        apart = self.config.store.url or self.config.store.folder
+        if apart or not self.embedded:  # else each worker checks its own file
             await self.check_store(*consumers or SPECS)
         try:
             for spec in with_feeders(consumers or SPECS):

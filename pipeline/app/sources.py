@@ -42,7 +42,7 @@ async def run_sources(app: App, *, once: bool = False) -> list[GridtideError | N
     removed = (
         state.model_copy(update={"removed": True})
         for name, state in states.items()
-        if name not in wanted and not state.removed and _was_ours(app, state)
+        if name not in wanted and not state.removed and state.origin in (None, _origin(app))
     )
     await app.log.publish(SOURCES.encode(removed))
     app.readiness.pop("sources", None)

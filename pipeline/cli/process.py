@@ -13,7 +13,7 @@ from pipeline.cli.output import printable_lines
 
 TIDY_S = 8
 REPEAT_AFTER_S = 60
-CLIENT_LOGGERS = ("aiokafka", "mqtt")
+CLIENT_LOGGERS = ("aiokafka", "mqtt", "psycopg")
 
 
 class _Brief(logging.Filter):

@@ -282,7 +282,7 @@ class EmbeddedGroup:
         if abs((now := now_ms()) - self._expired_ms) < HOUR_MS:
             return
         self._expired_ms = now
-        now = self._log.last_stamp_before(now - HOUR_MS)  # a clock that leapt must delete nothing
+        now = self._log.last_stamp_before(now - DAY_MS)  # a clock that leapt must delete nothing
         for tp, position in positions.items():
             if position and (days := tp[0].retention_days):
                 self._log.expire(tp, position, now - days * DAY_MS)

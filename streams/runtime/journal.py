@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -106,6 +106,18 @@ async def entry_of(
             if entry.batch >= batch:
                 return entry if entry.batch == batch else None
     return None
+
+
+async def changes_of_settings(
+    log: Log, journal: TopicPartition
+) -> AsyncGenerator[JournalEntry, None]:
+    """The entries that record settings. The many others are not decoded."""
+    async with aclosing(scan(log, journal[0], None, journal[1])) as fetched:
+        async for records in fetched:
+            for value in records.values:
+                with suppress(ValidationError):  # a worker reports it
+                    if b'"settings":{' in value:
+                        yield JOURNAL.decode(value)
 
 
 async def last_batch_by(

@@ -178,5 +178,56 @@ def test_apply_lists_each_key_that_comes_or_goes(site):
 
 def test_another_sites_file_is_not_applied(site, tmp_path_factory):
     (other := Site(tmp_path_factory.mktemp("other"), in_process=True)).run("usage")
-    done = site.run("config", "apply", other.folder / "config.yaml", status=2)
-    assert "the file of the site in" in done.stderr
+    on_kafka = other_file(site, kafka={"bootstrap_servers": "127.0.0.1:1"})
+    for file in (other.folder / "config.yaml", on_kafka):
+        assert "the file of the site" in site.run("config", "apply", file, status=2).stderr
+
+
+def test_a_worker_whose_file_has_no_settings_wipes_none(each_site):
+    site = each_site
+    bare = other_file(site, "bare.yaml")
+    site.configure(clusters=hosts("n[1-2]"))
+    site.run("run", "--once", *CONSUMERS)
+    assert "not in force" in site.run("--config", bare, "run", "--once", *CONSUMERS).stderr
+    assert host_count(site) == 2
+
+
+def test_settings_that_only_the_journal_has_count_as_replaced(site):
+    for names in ("n1", "n[1-2]"):
+        site.configure(clusters=hosts(names))
+        site.run("run", "--once")
+    site.run("log", "export", "all.jsonl")
+    lines = (site.folder / "all.jsonl").read_text().splitlines(keepends=True)
+    without = "".join(line for line in lines if not line.startswith('{"topic":"settings"'))
+    site.configure(data_dir="moved")
+    site.run("log", "import", "-", stdin=without)
+    stale = other_file(site, clusters=hosts("n1"))
+    assert "not in force" in site.run("--config", stale, "run", "--once").stderr
+    assert host_count(site, "--config", stale) == 2
+
+
+def test_a_long_lived_process_does_not_undo_the_edit_of_a_profiles_file(site):
+    (jdl := site.folder / "wide.jdl").write_text("CpuNumber = 1;")
+    site.configure(clusters=hosts("n1"), ranking={"profiles": {"wide": {"file": "wide.jdl"}}})
+    with gridtide.open(site.folder / "config.yaml") as python:
+        assert python.rank(profile="wide")
+        jdl.write_text("CpuNumber = 100;")
+        site.run("config", "apply")
+        assert not python.rank(profile="wide")
+
+
+def test_an_edit_that_points_the_own_file_at_another_site_is_not_adopted(site):
+    site.configure(clusters=hosts("n[1-2]"))
+    site.run("usage")
+    old = other_file(site)
+    site.configure(data_dir="second", clusters=hosts("b1"))
+    assert host_count(site, "--config", old) == 2
+
+
+def test_an_edit_is_adopted_with_the_variables_that_were_applied(site):
+    site.env["GRIDTIDE_TIMEZONE"] = "Asia/Tokyo"
+    site.run("run", "--once")
+    site.env["GRIDTIDE_TIMEZONE"] = "Europe/Oslo"
+    site.configure(clusters=hosts("n1"))
+    assert host_count(site) == 1
+    assert site.events("settings")[-1]["settings"]["timezone"] == "Asia/Tokyo"

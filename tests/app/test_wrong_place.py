@@ -27,14 +27,15 @@ def nowhere(site):
     return site
 
 
-@pytest.mark.parametrize("query", ["usage", "status", "budgets", "tail alerts --no-follow"])
+@pytest.mark.parametrize("query", ["usage", "status", "rebuild", "tail alerts --no-follow"])
 def test_a_query_creates_nothing_and_says_so(nowhere, query):
     assert "There is no site here" in nowhere.run(*query.split()).stderr
     assert not list(nowhere.folder.iterdir())
 
 
 @pytest.mark.parametrize(
-    "command", ["replay --verify", "replay", "log export out.jsonl", "config apply"]
+    "command",
+    ["replay --verify", "replay", "log export out.jsonl", "export parquet", "config apply"],
 )
 def test_what_needs_a_site_exits_2(nowhere, command):
     assert "There is no site here" in nowhere.run(*command.split(), status=2).stderr
@@ -64,6 +65,15 @@ def test_tail_waits_for_a_site_and_misses_nothing(nowhere):
             assert json.loads(tail.stdout.readline())["job_id"] == "0"
         finally:
             stop(tail)
+
+
+def test_another_sites_data_folder_is_no_store(site, tmp_path_factory):
+    (other := Site(tmp_path_factory.mktemp("other"), in_process=True)).run(
+        "tail", "ce.state", "--no-follow"
+    )
+    site.configure(store={"folder": other.settings["data_dir"]})
+    assert "belongs to another log" in site.run("usage", status=1).stderr
+    assert not (other.folder / "data" / "usage.sqlite").exists()
 
 
 async def progress(site):

@@ -100,4 +100,4 @@ async def test_a_clock_that_leaps_ahead_expires_nothing_on_the_embedded_log(tmp_
         return (await log.bounds(topic))[0].start
 
     async with aclosing(EmbeddedLog(tmp_path)) as log:
-        assert [await held_after_work_on(day) for day in (0, 20, 365, 21, 35, 36)] == [0] * 5 + [1]
+        assert [await held_after_work_on(day) for day in (0, 20, 365, 21, 35, 37)] == [0] * 5 + [1]

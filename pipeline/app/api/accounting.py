@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pipeline.app.api.files import enqueue, name_of, replacing
-from pipeline.app.api.operation import Command, Json, Paged, Period, Query, Send, option
+from pipeline.app.api.operation import (
+    Json,
+    NeedsSite,
+    OnStoredData,
+    Paged,
+    Period,
+    Query,
+    Send,
+    option,
+)
 from streams.errors import BadArgument, BadConfig, Unconfirmed, Unreachable
 
 if TYPE_CHECKING:
@@ -55,7 +64,7 @@ class UsageQuery(Query, JobFilter, Paged, command="usage"):
         return totals[self.page]
 
 
-class ForgetCommand(Command, Period, command="forget"):
+class ForgetCommand(OnStoredData, Period, command="forget"):
     """Take back runs that were loaded by mistake, chosen by their end."""
 
     cluster: Name = option("The cluster that the runs were loaded under.", ...)
@@ -78,7 +87,7 @@ class ForgetCommand(Command, Period, command="forget"):
         return [found]
 
 
-class CorrectCommand(Command, JobFilter, command="correct"):
+class CorrectCommand(OnStoredData, JobFilter, command="correct"):
     """Set fields of a job, or of an account's or user's jobs, over any scheduler's record."""
 
     required_options = ("set",)
@@ -124,7 +133,7 @@ class CorrectCommand(Command, JobFilter, command="correct"):
         return found
 
 
-class RebuildCommand(Command, command="rebuild"):
+class RebuildCommand(OnStoredData, command="rebuild"):
     """Add up usage again, after a change of the site's time zone."""
 
     async def run(self, app: App) -> list[results.ZoneChange]:
@@ -142,7 +151,7 @@ class RebuildCommand(Command, command="rebuild"):
         return list(map(ZoneChange.model_validate, changes))
 
 
-class ApelExport(Command, command="export apel"):
+class ApelExport(NeedsSite, command="export apel"):
     """Write a month's APEL messages into SSM's outgoing folder."""
 
     transfer = "download"
@@ -185,7 +194,7 @@ class ApelExport(Command, command="export apel"):
         return rows
 
 
-class ParquetExport(Command, JobFilter, command="export parquet"):
+class ParquetExport(NeedsSite, JobFilter, command="export parquet"):
     """Write jobs, with the columns of `gridtide jobs`, into one Parquet file."""
 
     transfer = "download"

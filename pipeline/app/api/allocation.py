@@ -7,7 +7,15 @@ import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pipeline.app.api.files import reading, text_of
-from pipeline.app.api.operation import Command, Json, Paged, Query, Send, option
+from pipeline.app.api.operation import (
+    Command,
+    Json,
+    OnStoredData,
+    Paged,
+    Query,
+    Send,
+    option,
+)
 from streams.errors import BadArgument, BadInput
 
 if TYPE_CHECKING:
@@ -25,7 +33,7 @@ if TYPE_CHECKING:
 REMOTE_PACK_S = 60
 
 
-class AllocationCommand(Command):
+class AllocationCommand(OnStoredData):
     """Over HTTP they share a route, on which `action` names the command."""
 
     access = "anyone"

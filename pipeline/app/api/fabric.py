@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pipeline.app.api.operation import Command, Json, Operation, Paged, Period, Query, Send, option
+from pipeline.app.api.operation import (
+    Command,
+    Json,
+    OnStoredData,
+    Operation,
+    Paged,
+    Period,
+    Query,
+    Send,
+    option,
+)
 from streams.errors import BadArgument
 
 if TYPE_CHECKING:
@@ -119,7 +129,7 @@ class ImpactQuery(Query, OfCluster, Period, Paged, command="fabric impact"):
         return (await app.compute(impact.affected))[self.page]
 
 
-class AcceptCommand(Command, OfHosts, command="fabric accept"):
+class AcceptCommand(OnStoredData, OfHosts, command="fabric accept"):
     """Take what is unplugged or slow now as meant, which resolves its alerts."""
 
     yes: bool = option("Do it; otherwise only list it.", False)

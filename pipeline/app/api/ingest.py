@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from pipeline.app.api.files import name_of, reading
-from pipeline.app.api.operation import Command, Json, Send, option
+from pipeline.app.api.operation import Command, Json, Send, WithoutSite, option
 
 if TYPE_CHECKING:
     from pipeline.app.api.arguments import Several
@@ -38,6 +38,10 @@ class IngestCommand(Command, command="ingest"):
             with reading(path) as file:
                 rows += send({"name": name_of(path)} | arguments, file)
         return rows
+
+    @property
+    def without_site(self) -> WithoutSite:
+        return "answer" if self.dry_run else "create"
 
     async def run(self, app: App) -> list[Loaded]:
         from pipeline.app.ingest import ingest

@@ -120,7 +120,15 @@ class Command(Operation):
 
 
 class OnStoredData(Command):
-    """It has no meaning where there is no site."""
+    """Where there is no site, it finds nothing to change."""
+
+    @property
+    def without_site(self) -> WithoutSite:
+        return "answer"
+
+
+class NeedsSite(Command):
+    """Where there is no site, its success would mislead."""
 
     @property
     def without_site(self) -> WithoutSite:

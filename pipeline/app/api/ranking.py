@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.app.api.files import name_of, text_of
-from pipeline.app.api.operation import Command, Json, Paged, Query, Send, option
+from pipeline.app.api.operation import (
+    Json,
+    OnStoredData,
+    Paged,
+    Query,
+    Send,
+    option,
+)
 from streams.errors import BadArgument, BadInput
 
 if TYPE_CHECKING:
@@ -98,7 +105,7 @@ def _included(jdl: str, path: str) -> dict[str, str]:
     return texts
 
 
-class ForgetCeCommand(Command, command="forget-ce"):
+class ForgetCeCommand(OnStoredData, command="forget-ce"):
     """Take back CEs that were loaded by mistake, or whose source is gone for good."""
 
     ces: Several[Name] = option("Their ids.", (), positional=True)

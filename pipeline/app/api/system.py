@@ -12,6 +12,7 @@ from pipeline.app.api.files import name_of, reading, writing
 from pipeline.app.api.operation import (
     Command,
     Json,
+    NeedsSite,
     OnStoredData,
     Paged,
     Query,
@@ -84,7 +85,7 @@ class ConfigApply(Command, command="config apply"):
         return Path(self.name) if self.name else "refuse"
 
     async def run(self, app: App) -> list[SettingChange]:
-        from pipeline.app.applying import apply_and_wait, wanted_config
+        from pipeline.app.config_apply import apply_and_wait, wanted_config
 
         wanted = wanted_config(app, self.settings, self.name)
         return await apply_and_wait(app, wanted, self.name, dry_run=self.dry_run)
@@ -182,7 +183,7 @@ class DismissCommand(DeadLetterCommand, command="dead-letters dismiss"):
         return await app.dead_letters.close(await self.chosen(app), "dismissed")
 
 
-class ReplayCommand(OnStoredData, command="replay"):
+class ReplayCommand(NeedsSite, command="replay"):
     """Rebuild the store from the log, verify it, or try a what-if.
 
     Without options it brings a lost or old store up to date. If the configuration in use is not
@@ -208,13 +209,13 @@ class ReplayCommand(OnStoredData, command="replay"):
         if self.verify:
             return await replay.verify(app, self.into, self.until)
         rebuilt = await replay.rebuild(app, self.into, self.until)
-        if self.into or not replay.reconfigured(app):
+        if self.into or not app.settings.own.has_settings or not replay.reconfigured(app):
             return rebuilt
         app.note("The site last ran with another configuration; this one would have changed:")
         return await replay.what_if(app, app.settings.own, None, self.until)
 
 
-class LogExport(OnStoredData, command="log export"):
+class LogExport(NeedsSite, command="log export"):
     """Write topics to a JSON Lines file."""
 
     access = "machine"

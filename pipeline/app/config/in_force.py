@@ -25,6 +25,8 @@ class AppliedSettings(Event):
     """Where they came from."""
     own_file_digest: Text | None = None
     """On the embedded log, that of the settings in the site's own file, to notice its next edit."""
+    variables: dict[Text, Text] = {}
+    """Those that overrode the file. They go on doing so when an edit of it is adopted."""
     settings: dict[str, Any]
 
 

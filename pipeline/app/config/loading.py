@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +17,7 @@ from streams.errors import BadConfig
 from streams.settings import config_folder
 
 PREFIX = "GRIDTIDE_"
+DEFAULT_FILE = "config.yaml"
 FILE_VARIABLE = "GRIDTIDE_CONFIG"
 
 
@@ -49,7 +50,7 @@ def site_config(named: str | os.PathLike[str] | None = None) -> Config:
     """From the named file, or ./config.yaml, or the own file of the site in the data folder."""
     if named := named or os.environ.get(FILE_VARIABLE):
         return load_config(Path(named))
-    if (here := Path("config.yaml")).exists():
+    if (here := Path(DEFAULT_FILE)).exists():
         return load_config(here)
     defaults = load_config(None)
     if (own := own_file(defaults.data_dir)) and os.path.exists(own):  # noqa: PTH110
@@ -57,10 +58,15 @@ def site_config(named: str | os.PathLike[str] | None = None) -> Config:
     return defaults
 
 
-def load_config(path: Path | None) -> Config:
+def load_config(path: Path | None, variables: Mapping[str, str] | None = None) -> Config:
+    """`variables` stand in for those of the environment that override the site's settings."""
     values, tree, text = _read(path) if path else ({}, None, b"")
     written = repr(shared_part(values))
-    overridden = dict(_environment())
+    overridden = dict(_overrides(os.environ))
+    if variables is not None:
+        overridden = {keys: value for keys, value in overridden.items() if not _is_shared(keys)}
+        overridden |= {keys: value for keys, value in _overrides(variables) if _is_shared(keys)}
+    shared = {_variable(keys): value for keys, value in overridden.items() if _is_shared(keys)}
     for keys, value in overridden.items():
         section = values
         for key in keys[:-1]:
@@ -70,7 +76,7 @@ def load_config(path: Path | None) -> Config:
         section[keys[-1]] = os.path.abspath(value) if keys == ("data_dir",) else value  # noqa: PTH100
     token = config_folder.set(path.parent if path else Path())
     try:
-        config = Config.model_validate(values)
+        config = Config.model_validate(values).overridden_by(shared)
         return config.read_from(path, text, written) if path else config
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False)
@@ -98,8 +104,20 @@ def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None, bytes]:
     return values or {}, tree, text
 
 
-def _environment() -> Iterator[tuple[tuple[str, ...], str]]:
-    for name, value in sorted(os.environ.items()):
+def _variable(keys: Sequence[str]) -> str:
+    return PREFIX + "__".join(keys).upper()
+
+
+def _is_shared(keys: Sequence[str]) -> bool:
+    """A profile is not, since it may name a file."""
+    nested: Any = ""
+    for key in reversed(keys):
+        nested = {key: nested}
+    return "profiles" not in keys and bool(shared_part(nested) == nested)
+
+
+def _overrides(variables: Mapping[str, str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    for name, value in sorted(variables.items()):
         if name.startswith(PREFIX) and name != FILE_VARIABLE:
             keys = tuple(name.removeprefix(PREFIX).lower().split("__"))
             # Others use the prefix too: Kubernetes does, for a service that is called gridtide.
@@ -117,7 +135,7 @@ def _source(
     """The variable, or the file and line, that a key came from."""
     for variable in overridden:
         if keys and variable[: len(keys)] == tuple(keys):
-            return PREFIX + "__".join(variable).upper()
+            return _variable(variable)
     line = 0
     for key in keys:
         if isinstance(node, yaml.MappingNode):

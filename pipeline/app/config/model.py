@@ -75,6 +75,7 @@ class Config(SiteConfig):
     _file: Path | None = None
     _text: bytes = b""
     _file_digest: str | None = None
+    _variables: dict[str, str] | None = None
     _settings: Settings | None = None
 
     @property
@@ -85,6 +86,15 @@ class Config(SiteConfig):
     def file_digest(self) -> str | None:
         """That of the file's shared keys and the JDL that they name, without the environment."""
         return self._file_digest
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those of the environment that override shared keys."""
+        return self._variables or {}
+
+    def overridden_by(self, variables: dict[str, str]) -> Self:
+        self._variables = variables
+        return self
 
     def read_from(self, file: Path, text: bytes, written: str) -> Self:
         jobs = [profile.jdl for profile in self.ranking.profiles.values()]

@@ -12,7 +12,7 @@ from pipeline.app.api import system as api
 from pipeline.app.api.files import Unreadable, name_of
 from pipeline.app.api.ingest import IngestCommand
 from pipeline.app.api.operation import Json
-from pipeline.cli.commands import Invocation, only, plain, view
+from pipeline.cli.commands import Invocation, only, view
 from pipeline.cli.output import Output, say, write_json
 from pipeline.site.units import format_duration
 
@@ -20,12 +20,17 @@ SHOWN_LETTERS = 100
 SHOWN_CHARS = 1500
 
 
+def _stop_at_once() -> None:
+    """Or a signal would wait until standard input gave something."""
+    signal.signal(signal.SIGINT, lambda *arguments: signal.default_int_handler(*arguments))
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 @view(IngestCommand)
 def ingest(call: Invocation) -> None:
     rows, failed = [], False
-    if "-" in call.arguments["files"]:  # asyncio would wait until the input gave something
-        signal.signal(signal.SIGINT, lambda *arguments: signal.default_int_handler(*arguments))
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if "-" in call.arguments["files"]:
+        _stop_at_once()
     for path in call.arguments["files"]:
         try:
             with call.progress(name_of(path)):
@@ -100,7 +105,11 @@ def export_log(call: Invocation) -> None:
     say(f"Exported {call.ask():,} events.")
 
 
-view(api.LogImport)(plain(empty="The file holds no input events."))
+@view(api.LogImport)
+def import_log(call: Invocation) -> None:
+    if call.arguments["source"] == "-":
+        _stop_at_once()
+    call.show(call.ask(), empty="The file holds no input events.")
 
 
 @view(api.ReplayCommand)
