@@ -104,11 +104,12 @@ class Task:
         consumer, self._consumer = self._consumer, None  # its memory is good only if we commit
         with self.store.write(self.spec.name, patient=patient or bool(again)) as db:
             self._claim(db)
-            if consumer is None or reconfigured:
-                settings = self.spec.settings.model_validate(work.settings)
-                consumer = resolve_name(self.spec.logic)(settings, db)
             forwarded = dict(self.progress.forwarded)
             batch = self._batch(work, reconfigured, forwarded)
+            # What it has dropped from memory as too old may be young again.
+            if consumer is None or reconfigured or batch.set_back:
+                settings = self.spec.settings.model_validate(work.settings)
+                consumer = resolve_name(self.spec.logic)(settings, db)
             deadline_ms = consumer.apply(batch, db)
             outputs = batch.outputs()
             entry = self._entry(work, batch, outputs)

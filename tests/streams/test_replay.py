@@ -136,10 +136,11 @@ async def test_a_site_takes_any_number_of_further_consumers_and_they_move_with_i
     """On Kafka the shared journal exists already, with its partitions fixed."""
     await history.settle(factor=10)
     counts = Topic("counts", Add, ("key",), "")
+    counter = replace(
+        ADDER, logic=f"{__name__}:Counter", tables=sa.MetaData(), journal_partition=None
+    )
     further = [
-        replace(
-            ADDER, name=name, inputs=inputs, logic=f"{__name__}:Counter", journal_partition=None
-        )
+        replace(counter, name=name, inputs=inputs)
         for name, inputs in [("wide", (ADDS,)), *((name, (counts,)) for name in "abcde")]
     ]
     topics = [*TOPICS, counts, *map(journal_of, further)]

@@ -82,7 +82,7 @@ class UsageConsumer:
 
 def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, JobRequest]]]:
     """Decode a batch, reject what is bad, and pass on what belongs to another partition."""
-    refused = impossible(batch.at_ms) if batch.rules > 1 else FIRST_RULES
+    refused = impossible(batch.trusted.now_ms) if batch.rules > 1 else FIRST_RULES
     decoded = decode(batch.values(JOBS), JOBS, Job, *refused)
     for row, reason in decoded.rejected:
         batch.reject(JOBS, row, reason.removeprefix("job."))

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from types import NoneType
 from typing import Any
 
-Change = tuple[str, Any, Any]
+KeyChange = tuple[str, Any, Any]
 """A key, its old value and its new one."""
 
 
-def changes(old: Any, new: Any, key: str = "") -> list[Change]:
+def changes(old: Any, new: Any, key: str = "") -> list[KeyChange]:
     return [] if old == new else list(_within(old, new, key)) or [(key, old, new)]
 
 
-def _within(old: Any, new: Any, key: str) -> Iterator[Change]:
+def _within(old: Any, new: Any, key: str) -> Iterator[KeyChange]:
     """Of what came or left whole, the keys without a value are left out."""
     whole = old is None or new is None
     for name, before, after in _parts(old, new):
@@ -20,7 +20,7 @@ def _within(old: Any, new: Any, key: str) -> Iterator[Change]:
             yield from changes(before, after, f"{key}{name}".removeprefix("."))
 
 
-def _parts(old: Any, new: Any) -> list[Change]:
+def _parts(old: Any, new: Any) -> list[KeyChange]:
     """Lists of one length are compared by position; others show what left and what came."""
     kinds = {type(old), type(new)} - {NoneType}
     if kinds == {dict}:
