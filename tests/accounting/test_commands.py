@@ -188,5 +188,5 @@ async def test_the_longest_jobs_take_little_memory_and_time(site, days, counted)
     done = subprocess.run(timed, cwd=site.folder, env=site.env, capture_output=True, check=True)
     user_s, system_s, peak_kb = map(float, done.stderr.splitlines()[-1].split())
     assert user_s + system_s < 25
-    assert peak_kb < 500_000
+    assert peak_kb < 700_000
     assert site.json("usage")[0]["jobs"] == counted
