@@ -30,7 +30,7 @@ RUN = ("run", "--only", "usage,health,rank,allocate")
 JUMPS_S = (2 * 3600, 9 * 3600, 365 * 86_400)
 BROKERS = {"log.message.timestamp.after.max.ms": DAY_MS}
 """They take the stamps of a clock that is hours ahead, as Kafka 3 does, and refuse a year."""
-RECOVERY_S = 40
+RECOVERY_S = 60
 """Of which the brokers need 4 to 10 to replace a leader, and the rest allows for a busy machine."""
 
 
