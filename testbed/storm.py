@@ -14,7 +14,7 @@ import psycopg
 from aiokafka import AIOKafkaConsumer
 
 from pipeline.app.wiring import CONSUMERS, OUTPUTS
-from streams.clock import DAY_MS, SKEW_MS, now_ms
+from streams.clock import SKEW_MS, now_ms
 from streams.deadletters import DeadLetter
 from streams.topic import DEFAULT_PARTITIONS
 from testbed.services.faketime import Clock
@@ -28,8 +28,6 @@ TIMEOUT_S = 3
 TASKS = sum(len(spec.partitions(DEFAULT_PARTITIONS)) for spec in CONSUMERS)
 RUN = ("run", "--only", "usage,health,rank,allocate")
 JUMPS_S = (2 * 3600, 9 * 3600, 365 * 86_400)
-BROKERS = {"log.message.timestamp.after.max.ms": DAY_MS}
-"""They take the stamps of a clock that is hours ahead, as Kafka 3 does, and refuse a year."""
 RECOVERY_S = 60
 """Of which the brokers need 4 to 10 to replace a leader, and the rest allows for a busy machine."""
 
@@ -41,7 +39,7 @@ class Storm:
         self.recoveries_s = []
         """From the freezing of a broker until every worker has published again."""
         self.clocks = [Clock(folder / f"clock{number}") for number in range(3)]
-        self.kafka = KafkaCluster(folder, BROKERS)
+        self.kafka = KafkaCluster(folder)
         stack.callback(self.kafka.stop)
         self.postgres = Postgres()
         stack.callback(self.postgres.remove)

@@ -23,6 +23,8 @@ Topics = Mapping[str, Topic[Any]]
 """By their names on the broker."""
 
 UNLIMITED = "-1"
+STAMPS = "message.timestamp.type"
+"""Inputs are aligned and expired by their stamps, and a producer's clock may be wrong."""
 SET_ON_THE_TOPIC = 1
 """The source of a configuration entry that is not one of the broker's defaults."""
 
@@ -132,7 +134,10 @@ class _Setup:
         for name, entries in (await self._describe(names, _ADEQUATE)).items():
             if changes := _changes(self._wanted[name], {key: value for key, value, *_ in entries}):
                 listed = ",".join(f"{key}={value}" for key, value in changes.items())
-                if refusal := await self._alter(name, changes):
+                refusal = await self._alter(name, changes)
+                if changes.keys() == {STAMPS}:  # with true clocks the producers' stamps will do
+                    continue
+                if refusal:
                     arguments = f"--entity-type topics --entity-name {name} --add-config {listed}"
                     commands.append(self._broker.command("configs", f"--alter {arguments}"))
                     reason = refusal
@@ -240,6 +245,7 @@ def _configs(topic: Topic[Any]) -> dict[str, str]:
         "retention.bytes": UNLIMITED,
         "cleanup.policy": "compact" if topic.compacted else "delete",
         "max.message.bytes": str(MAX_BATCH_BYTES),
+        STAMPS: "LogAppendTime",
     }
     return configs | ({"segment.ms": str(DAY_MS // 24)} if topic.compacted else {})
 
@@ -253,6 +259,7 @@ _ADEQUATE = {
     "retention.bytes": _at_least,
     "cleanup.policy": str.__eq__,
     "max.message.bytes": _at_least,
+    STAMPS: str.__eq__,
 }
 
 
