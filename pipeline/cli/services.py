@@ -1,6 +1,8 @@
 """The commands that run until they are stopped. They belong to this machine."""
 
+import os
 import shlex
+import signal
 from collections.abc import Awaitable
 from functools import partial
 from pathlib import Path
@@ -33,7 +35,6 @@ def _config(context: typer.Context) -> "Config":
 def _until_stopped(work: Awaitable[T]) -> T | None:
     """Run until it ends, or until SIGTERM or Ctrl-C cancels it, which is no error."""
     import asyncio
-    import signal
     from contextlib import suppress
 
     async def stoppable() -> T | None:
@@ -56,6 +57,7 @@ def run(
     ),
 ) -> None:
     """Run the producers, the consumers and the web server."""
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # until there is something to finish
     tune_workers()
     from pipeline.app.run import Service, roles_named, run_once, serve
 

@@ -79,7 +79,7 @@ class Kafka:
 class KafkaCluster:
     """Three brokers, each a controller too, that keep three copies and need two of them."""
 
-    def __init__(self, folder, settings=None):
+    def __init__(self, folder):
         ports = set()
         while len(ports) < 6:
             ports.add(free_port())
@@ -96,7 +96,7 @@ class KafkaCluster:
                 "default.replication.factor": 3,
                 "offsets.topic.replication.factor": 3,
                 "min.insync.replicas": 2,
-            } | (settings or {})
+            }
             return Kafka(folder / f"broker{node}", settings=own, port=port, java=QUICK_START)
 
         require("java", "default-jre-headless")
