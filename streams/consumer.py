@@ -38,6 +38,8 @@ class Batch:
     partitions: int
     inputs: Mapping[Topic[Any], RecordBatch]
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
+    stamped_ms: int | None = None
+    """When its latest event reached the log, if that is well after `at_ms`: a clock is wrong."""
     previous_ms: int = 0
     """The time of the batch before it, if there was one."""
     trusted: TrustedTime = TrustedTime(0)  # noqa: RUF009 (it is frozen)

@@ -7,12 +7,12 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from time import monotonic
 from typing import Any
 
-from streams.clock import SKEW_MS, now_ms
+from streams.clock import LATEST_MS, SKEW_MS, now_ms
 from streams.consumer import SettingsSource
 from streams.errors import Damaged, GridtideError, Unreachable
 from streams.log.protocols import Group, Log, TopicPartition, scan
@@ -148,6 +148,9 @@ class Worker:
                 caught_up = reader.caught_up or (last and not inputs)
                 by_topic = {records.topic: records for records in inputs}
                 work = BatchInput(by_topic, spans, now_ms(), caught_up, self.settings)
+                stamped_ms = max((max(records.stamps_ms) for records in inputs), default=0)
+                if work.at_ms + SKEW_MS < stamped_ms < LATEST_MS:
+                    work = replace(work, stamped_ms=stamped_ms)
                 await _to_the_end(asyncio.create_task(self._process(work)))
                 # 5. Tell the group, so that ordinary lag tools work.
                 group.commit(reader.positions)

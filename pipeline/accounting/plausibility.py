@@ -15,6 +15,10 @@ YEAR_1971_MS = 365 * DAY_MS
 _END = pl.col("ended_ms")
 _SPAN_MS = _END - pl.col("started_ms")
 WALL_S = pl.coalesce("wall_s", _SPAN_MS / 1000)
+SUBMITTED_MS = pl.when((pl.col("submitted_ms") >= YEAR_1971_MS) | (_END < YEAR_1971_MS)).then(
+    "submitted_ms"
+)
+"""A submission in 1970 is unknown, or else the job would have waited for decades."""
 
 Rules = tuple[tuple[pl.Expr, str], ...]
 
@@ -24,7 +28,7 @@ _TOO_WIDE = (
     f"it held more than {MAX_HELD_S:,} core-seconds or GPU-seconds",
 )
 _TOO_LONG = (
-    pl.coalesce(_SPAN_MS, pl.col("wall_s") * 1000) > MAX_RUN_DAYS * DAY_MS,
+    pl.max_horizontal(_SPAN_MS, pl.col("wall_s") * 1000) > MAX_RUN_DAYS * DAY_MS,
     f"it ran for more than {MAX_RUN_DAYS} days",
 )
 

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from pipeline.accounting.events import USAGE, AccountCharges
 from pipeline.allocation.events import REQUESTS, Request
 from pipeline.allocation.handler import RequestHandler
-from pipeline.allocation.leases import RAN_OUT, expired_early, moved_times
+from pipeline.allocation.leases import RAN_OUT, expired_early, moved_times, respite_ms
 from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.placement.planner import FieldChanges, Planner
 from pipeline.allocation.settings import AllocateConfig
@@ -60,7 +60,8 @@ class AllocateConsumer:
         today = day_of(batch.at_ms, self._config.timezone)
         self._alerts.update(self._budgets.causes(today), batch, db)
         period_ms = self._budgets.next_period_ms(today, awaited=ledger.queues.any_parked)
-        due = ledger.leases.next_ms, period_ms, self._view.due_ms
+        lease_ms = ledger.leases.next_ms and max(ledger.leases.next_ms, respite_ms(batch))
+        due = lease_ms, period_ms, self._view.due_ms
         return min(filter(None, due), default=None)
 
     def _decide(
@@ -95,7 +96,8 @@ class AllocateConsumer:
             handler.take(request)
         end_finished()  # those that this same batch brought
         # Behind on the inputs, a renewal that was sent in time may still be unread.
-        for overdue in ledger.leases.take_due(batch.at_ms) if batch.caught_up else ():
+        may_expire = batch.caught_up and batch.at_ms >= respite_ms(batch)
+        for overdue in ledger.leases.take_due(batch.at_ms) if may_expire else ():
             handler.end(overdue, "expired", RAN_OUT)
         handler.decide()
 

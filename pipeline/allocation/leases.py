@@ -7,8 +7,19 @@ from pipeline.allocation.ledger.allocations import Ledger
 from pipeline.allocation.placement.planner import FieldChanges
 from pipeline.ranking.state.timeline import Timeline
 from pipeline.site.events import Allocation
+from streams.clock import DAY_MS
+from streams.consumer import Batch
 
 RAN_OUT = "its lease ran out"
+UNLIKELY_PAUSE_MS = 30 * DAY_MS
+RESPITE_MS = 600_000
+
+
+def respite_ms(batch: Batch) -> int:
+    """Until when no lease ends. After so long a pause the clock is more likely to be wrong."""
+    start_ms, end_ms = batch.trusted.leap
+    leapt = end_ms - start_ms > UNLIKELY_PAUSE_MS and batch.at_ms >= end_ms
+    return end_ms + RESPITE_MS if leapt else 0
 
 
 def started_ms(allocation: Allocation) -> int | None:

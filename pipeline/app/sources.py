@@ -25,7 +25,7 @@ def _was_ours(app: App, state: SourceState) -> bool:
 
 async def listed_sources(app: App) -> dict[str, SourceState | None]:
     """Those in this process's file, and those that other files have run and not removed."""
-    states = await source_states(app.log)
+    states = await source_states(app.log, by_the_logs_clock=True)
     others = [
         name
         for name, state in states.items()

@@ -152,6 +152,7 @@ class Rerun:
             entry.set_aside,
             await self._decisions(entry) if as_recorded else None,
             entry.rules,
+            entry.stamped_ms,
         )
         # The last batch's outputs wait in the outbox for the first live worker on this store.
         outbox = last and self.settings is None

@@ -48,6 +48,8 @@ class JournalEntry(Event):
     """The version of the code, when it changes."""
     rules: int = 1
     """The revision of the consumer's rules."""
+    stamped_ms: TimeMs | None = None
+    """The log's latest stamp on its events, if that is well after `at_ms`."""
 
 
 JOURNAL = Topic[JournalEntry](

@@ -41,6 +41,7 @@ class BatchInput:
     set_aside: str | None = None
     decisions: Mapping[Topic[Any], Sequence[bytes]] | None = None
     rules: int | None = None
+    stamped_ms: int | None = None
 
 
 class Task:
@@ -169,6 +170,7 @@ class Task:
             inputs=inputs,
             decisions=work.decisions,
             previous_ms=self.progress.at_ms,
+            stamped_ms=work.stamped_ms,
         )
         batch.trusted = self._trusted(batch.at_ms, batch.rules) or TrustedTime(batch.at_ms)
         for topic, records in work.inputs.items():
@@ -211,6 +213,7 @@ class Task:
             settings=work.settings if batch.reconfigured else None,
             code=self.code if self.code != self.progress.code else None,
             rules=batch.rules,
+            stamped_ms=work.stamped_ms,
         )
 
     def _advanced(

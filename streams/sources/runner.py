@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from pydantic import ValidationError
+
 from streams.clock import now_ms
 from streams.errors import GridtideError, Unreachable
-from streams.log.protocols import Log, scan_events
+from streams.log.protocols import Log, scan
 from streams.runtime.retry import Backoff
 from streams.topic import Event, ProducerBatch, TimeMs, Topic
 
@@ -111,8 +113,18 @@ class SourceContext:
             self._reported = new
 
 
-async def source_states(log: Log) -> dict[str, SourceState]:
-    return {state.name: state async for state in scan_events(log, SOURCES)}
+async def source_states(log: Log, *, by_the_logs_clock: bool = False) -> dict[str, SourceState]:
+    """Their times are by their own machines' clocks, unless asked for by the log's."""
+    states = {}
+    async for records in scan(log, SOURCES):
+        for value, stamp_ms in zip(records.values, records.stamps_ms, strict=True):
+            with suppress(ValidationError):
+                state = SOURCES.decode(value)
+                slow_ms = stamp_ms - state.at_ms if by_the_logs_clock else 0
+                times = state.model_dump(include={"at_ms", "started_ms", "delivered_ms"})
+                moved = {name: at_ms + slow_ms for name, at_ms in times.items() if at_ms}
+                states[state.name] = state.model_copy(update=moved)
+    return states
 
 
 async def run_source(

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import subprocess
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -190,3 +191,16 @@ async def test_the_longest_jobs_take_little_memory_and_time(site, days, counted)
     assert user_s + system_s < 25
     assert peak_kb < 700_000
     assert site.json("usage")[0]["jobs"] == counted
+
+
+async def test_a_query_with_a_slow_clock_rejects_no_job(site):
+    await publish(
+        site,
+        job(1, submitted_ms=MARCH_MS // 1000),
+        job(2, wall_s=10**8, started_ms=MARCH_MS - 1),
+        settle=False,
+    )
+    with mock.patch("streams.worker.now_ms", return_value=MARCH_MS - 365 * 86_400_000):
+        site.run("usage")
+    assert [(row["job_id"], row["submitted_ms"]) for row in site.json("jobs")] == [("1", None)]
+    assert {row["result"] for row in site.json("replay", "--verify")} == {"same"}

@@ -54,7 +54,7 @@ def test_a_lease_that_a_false_clock_ended_runs_again(allocator, jump_s):
     for id_, lease_s in {"x": 600, "released": 600, "done": 600, "over": 5}.items():
         site.ask(id_, lease_s=lease_s, **PAID)
     hosts = hosts_of(site.states["x"])
-    assert site.send(after_s=jump_s).status("x") == ["expired"]
+    assert site.send(after_s=jump_s - 600).send(after_s=600).status("x") == ["expired"]
     site.ask("released", "release"), site.charge("phys", 1, "done"), site.restart()
     site.send(after_s=10 - jump_s)
     assert site.status("x", "released", "done", "over") == ["placed"] + ["expired"] * 3
@@ -63,6 +63,21 @@ def test_a_lease_that_a_false_clock_ended_runs_again(allocator, jump_s):
         hosts,
         1,
     )
+
+
+def test_one_command_in_the_wrong_year_gives_no_room_away(allocator):
+    site = allocator(clusters=ONE)
+    site.ask("x", cpu=8, lease_s=600), site.ask("y", cpu=8)
+    assert site.send(after_s=YEAR_S).send(after_s=-YEAR_S).status("x", "y") == ["placed", "waiting"]
+    assert site.send(after_s=600).status("x", "y") == ["expired", "placed"]
+
+
+def test_a_lease_runs_again_on_a_host_that_is_not_listed_just_then(allocator):
+    site = sinfo(allocator(clusters={}))
+    [host] = hosts_of(site.ask("x", cpu=8, lease_s=600))
+    others = [{"name": name, "cpus": 8} for name in ("n1", "n2") if name != host]
+    site.send({CE_STATE: [{"kind": "hosts", "cluster": "a", "hosts": others}]})
+    assert site.send(after_s=7200).send(after_s=-7200).status("x") == ["placed"]
 
 
 def test_a_lease_whose_room_was_given_away_stays_expired(allocator):

@@ -8,6 +8,8 @@ import yaml
 import gridtide
 from pipeline.app.config.in_force import SETTINGS
 from pipeline.app.config.loading import load_config
+from streams.clock import now_ms
+from streams.sources.runner import SOURCES, SourceState
 from streams.topic import ProducerBatch
 from testbed.services.servers import wait_for
 from testbed.sites import Site
@@ -231,3 +233,10 @@ def test_an_edit_is_adopted_with_the_variables_that_were_applied(site):
     site.configure(clusters=hosts("n1"))
     assert host_count(site) == 1
     assert site.events("settings")[-1]["settings"]["timezone"] == "Asia/Tokyo"
+
+
+async def test_a_source_with_a_slow_clock_is_running(site):
+    state = SourceState(name="far", at_ms=now_ms() - 180_000, origin="collector:/etc/config.yaml")
+    async with site.open() as app:
+        await app.log.publish(SOURCES.encode([state]))
+    assert [row["state"] for row in site.json("status") if row["name"] == "far"] == ["ok"]

@@ -16,7 +16,7 @@ from pipeline.accounting.events import (
     Rebuild,
     SeenRecords,
 )
-from pipeline.accounting.plausibility import FIRST_RULES, impossible
+from pipeline.accounting.plausibility import FIRST_RULES, SUBMITTED_MS, impossible
 from pipeline.accounting.usage.corrections import correct, objection
 from pipeline.accounting.usage.history import Histories, keys_of
 from pipeline.accounting.usage.outputs import UsageOutputs
@@ -82,11 +82,12 @@ class UsageConsumer:
 
 def _own_events(batch: Batch) -> tuple[pl.DataFrame, list[tuple[int, JobRequest]]]:
     """Decode a batch, reject what is bad, and pass on what belongs to another partition."""
-    refused = impossible(batch.trusted.now_ms) if batch.rules > 1 else FIRST_RULES
+    now_ms = max(batch.trusted.now_ms, batch.stamped_ms or 0)  # a slow clock must reject no job
+    refused = impossible(now_ms) if batch.rules > 1 else FIRST_RULES
     decoded = decode(batch.values(JOBS), JOBS, Job, *refused)
     for row, reason in decoded.rejected:
         batch.reject(JOBS, row, reason.removeprefix("job."))
-    jobs = decoded.frame
+    jobs = decoded.frame.with_columns(SUBMITTED_MS) if batch.rules > 1 else decoded.frame
     requests = [(row, event) for row, event in decoded.others if not isinstance(event, Job)]
     clusters = {*jobs["cluster"].unique(), *(request.cluster for _, request in requests)}
     if not (foreign := {cluster for cluster in clusters if not batch.owns(cluster)}):

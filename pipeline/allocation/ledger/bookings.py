@@ -81,9 +81,11 @@ class HostBookings:
         """Whether its hosts hold it beside the other allocations, whatever runs on them."""
         pool, need = self.pools.get(allocation.cluster or ""), allocation.need().amounts()
         for one in allocation.placements:
-            if not pool or one.host not in pool.column:
-                return False
             booked = self.booked.get((allocation.cluster or "", one.host), (0, 0, 0, 0))
+            if not pool or one.host not in pool.column:  # it may be listed again
+                if any(booked):
+                    return False
+                continue
             offer = pool.capacity[:, pool.column[one.host]].tolist()
             if any(b + one.count * n > o for b, n, o in zip(booked, need, offer, strict=True)):
                 return False

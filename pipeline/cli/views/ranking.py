@@ -68,7 +68,7 @@ def forget_ce(call: Invocation) -> None:
 def _why_none(rows: Sequence[Json], shown: bool) -> str:
     if not rows:
         return "No CE is known. Ingest an LDIF or sinfo file, or list hosts in config.yaml."
-    unranked = sum(row["clause"].startswith("Rank = ") for row in rows)
+    unranked = sum((row["clause"] or "").startswith("Rank = ") for row in rows)
     no_rank = f"Ranking error: {unranked:,} of the CEs meet the requirements, but none has a rank."
     verdict = no_rank if unranked else "No CE matches."
     return verdict if shown else f"{verdict} --explain says why."
