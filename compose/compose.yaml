@@ -53,6 +53,7 @@ services:
   sources:
     <<: *role
     command: [run, --only, "sources,web"]
+    hostname: sources  # by which a new container knows the sources that it no longer has
     secrets: [kafka_password, postgres_password, mqtt_password]
     environment:
       <<: *environment
