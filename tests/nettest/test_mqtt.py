@@ -190,6 +190,7 @@ async def test_a_broker_that_will_not_take_events_is_an_error(guarded, fault, re
 def test_an_absent_broker_is_one_clear_line(site, mosquitto):
     site.configure(mqtt=mosquitto.settings)
     mosquitto.stop()
+    site.run("usage")
     (line,) = site.run(*ONCE, status=3).stderr.splitlines()
     assert f"cannot use the MQTT broker at 127.0.0.1:{mosquitto.port}" in line
 
