@@ -8,7 +8,8 @@ from typing import Any
 from pipeline.app.app import App, open_app
 from pipeline.app.results import Loaded
 from pipeline.app.wiring import formats
-from pipeline.ingest.reading import format_named, take_in
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.recognition import format_named
 from pipeline.ingest.uploads import ClusterSummary, Upload
 from streams.deadletters import DeadLetter
 from streams.topic import Topic

@@ -1,9 +1,11 @@
 """What a file format is given, and how it reports what it did not deliver."""
 
+import codecs
 import io
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -17,6 +19,26 @@ from streams.log.protocols import Log
 from streams.topic import ProducerBatch
 
 MAX_LINE_CHARS = 2**20
+NOT_UTF8 = "it is not UTF-8 text throughout"
+
+_ESCAPE_AND_NOTE = "gridtide.escape"
+_being_read: ContextVar[Counter[str]] = ContextVar("being_read")
+
+
+def _escape_and_note(error: UnicodeError) -> tuple[str | bytes, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    notes = _being_read.get(Counter())
+    if not (note := next((one for one in notes if one.startswith(NOT_UTF8)), None)):
+        near = error.object[max(error.start - 20, 0) : error.end + 20]
+        note = (
+            f"{NOT_UTF8}. Other bytes are kept escaped, as in {repr(bytes(near))[1:]}; "
+            "if names are among them, save the file as UTF-8 and load it again"
+        )
+    notes[note] += 1
+    return codecs.backslashreplace_errors(error)
+
+
+codecs.register_error(_ESCAPE_AND_NOTE, _escape_and_note)
 
 
 @dataclass
@@ -60,7 +82,9 @@ class Upload:
     _letters: list[DeadLetter] = field(default_factory=list)
 
     def text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self.stream, encoding="utf-8-sig", errors="backslashreplace")
+        """Real logs have stray bytes in free text, so those are escaped, with a note."""
+        _being_read.set(self.notes)
+        return io.TextIOWrapper(self.stream, encoding="utf-8-sig", errors=_ESCAPE_AND_NOTE)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Numbered lines, each with its end if it has one."""
@@ -112,7 +136,10 @@ class Upload:
 class Format:
     name: str
     recognise: Callable[[str], bool]
-    """Whether a file that starts with this text, up to 64 KiB of it, is in the format."""
+    """Whether a file that starts with this text is in the format.
+
+    It is given 64 KiB, and up to 16 MiB if no format knows those.
+    """
     read: Callable[[Upload], AsyncIterator[ProducerBatch]]
     """Yield events in producer batches of bounded size. `BadInput` refuses the rest of the file."""
     record_end: bytes | None = rb"\n"

@@ -20,6 +20,7 @@ from streams.sources import files
 from streams.sources.runner import SourceContext
 
 PIECE_BYTES = 32 * 2**20
+LONG_HEAD_BYTES = 16 * 2**20
 WITNESS_BYTES = 1024
 ABANDONED_AFTER_S = 60.0
 """A last record without its end is handed over once the file has been still for this long."""
@@ -92,15 +93,20 @@ class _Content:
         self.file = file
         self.inode = os.fstat(file.fileno()).st_ino
         self.stream = files.Decompressed(file)
-        self.head = self.read(0, files.HEAD_BYTES)
+        self.head = self._read_head()
 
     def read(self, offset: int, size: int) -> bytes:
         self.stream.seek(offset)
         return self.stream.read(size)
 
+    def _read_head(self) -> bytes:
+        """With the whole of a long first line."""
+        head = self.read(0, files.HEAD_BYTES)
+        return head if LINE_END in head else self.read(0, LONG_HEAD_BYTES)
+
     def mark(self, seen: int, offset: int, lines: int) -> Mark:
         if len(self.head) < min(seen, WITNESS_BYTES):  # it has grown since it was opened
-            self.head = self.read(0, files.HEAD_BYTES)
+            self.head = self._read_head()
         start = _digest(self.head[: min(seen, WITNESS_BYTES)])
         return Mark(seen, start, self._end(seen), offset, lines, self.inode)
 

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from pipeline.app.wiring import formats
-from pipeline.ingest.reading import recognise
+from pipeline.ingest.recognition import recognise
 from testbed.sites import public_data
 from tests.ranking.ldif import GLUE1, LONG
 from tests.ranking.rig import Rig, cluster, read

@@ -8,7 +8,7 @@ from pipeline.accounting.formats import FORMATS
 from pipeline.accounting.live.publishing import publish
 from pipeline.accounting.settings import FollowedFiles
 from pipeline.ingest.json_items import in_lines
-from pipeline.ingest.reading import format_named, head_text, recognise
+from pipeline.ingest.recognition import format_named, head_text, recognise
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.clusters import SiteConfig
 from streams.errors import BadInput
@@ -42,10 +42,10 @@ async def follow_files(settings: FollowedFiles, site: SiteConfig, context: Sourc
 
 
 def _format(settings: FollowedFiles, head: bytes) -> Format | None:
-    if settings.format or settings.columns:
-        return format_named(settings.format or "sacct", FORMATS)
+    name = settings.format or (settings.columns and "sacct")
+    named = format_named(name, FORMATS) if name else None
     try:
-        return recognise(head, FORMATS)
+        return recognise(head, FORMATS, named, headless=bool(settings.columns))
     except BadInput:
         return None
 

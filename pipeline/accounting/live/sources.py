@@ -3,7 +3,7 @@
 from functools import partial
 
 from pipeline.accounting.settings import AccountingSettings
-from pipeline.ingest.reading import format_named
+from pipeline.ingest.recognition import format_named
 from pipeline.site.clusters import SiteConfig
 from streams.errors import BadConfig
 from streams.settings import KafkaSettings

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from pipeline.accounting.events import JOBS
 from pipeline.app.wiring import formats
-from pipeline.ingest.reading import format_named, take_in
+from pipeline.ingest.reading import take_in
+from pipeline.ingest.recognition import format_named
 from pipeline.ingest.uploads import Upload
 from pipeline.site.clusters import SiteConfig
 
