@@ -128,6 +128,7 @@ async def test_apel_messages_cover_the_utc_month(site):
     )
     done = site.run("export", "apel", "--month", "2026-03", "--messages", "job,summary,sync")
     assert "CPU time of 1 " in done.stderr
+    assert "1 jobs of beta are left out" in done.stderr
     found = messages(site.folder / "ssm")
     full, (last,) = found["APEL-individual-job-message: v0.3"]
     assert len(full) == 1000
@@ -142,6 +143,7 @@ async def test_apel_messages_cover_the_utc_month(site):
         "InfrastructureType": "grid",
         "ServiceLevelType": "HEPscore23",
         "ServiceLevel": "12.5",
+        "NodeCount": "0",
         "Processors": "2",
         "EarliestEndTime": "1772366400",
         "LatestEndTime": "1772366400",
@@ -151,6 +153,48 @@ async def test_apel_messages_cover_the_utc_month(site):
     }
     assert found["APEL-sync-message: v0.1"] == [[shared | {"NumberOfJobs": "1001"}]]
     site.run("export", "apel", "--month", "2025-01", status=1)
+
+
+@pytest.mark.parametrize("score", [None, 0.0001, 1e7])
+async def test_apel_is_sent_nothing_without_a_score_that_it_can_hold(site, score):
+    clusters = {"alpha": {"score": 10}, "beta": {"score": score}, "idle": {}}
+    site.configure(usage={"apel": {"site": "EXAMPLE", "outgoing": "ssm", "clusters": clusters}})
+    await publish(site, job(1), job(2, cluster="beta"))
+    for kinds in "summary,sync", "job":
+        done = site.run("export", "apel", "--month", "2026-03", "--messages", kinds, status=2)
+        assert "usage.apel.clusters.beta.score: " in done.stderr
+        assert "idle" not in done.stderr
+    assert not (site.folder / "ssm").exists()
+
+
+async def test_apel_gets_every_job_in_values_that_its_database_holds(each_site):
+    site = each_site
+    clusters = {
+        "alpha": {"score": 10.0001, "submit_host": "ce"},
+        "beta": {"score": 10, "submit_host": "CE"},
+    }
+    site.configure(usage={"apel": {"site": "EXAMPLE", "outgoing": "ssm", "clusters": clusters}})
+    jobs = (
+        job(1, user="zo\u00eb", queue="q" * 101, cpu_s=2**31),
+        job(1, cluster="beta"),
+        job("null"),
+        *(job("\u00e9" * 100 + end) for end in "ab"),
+    )
+    await publish(site, *(one | {"cpus": None} for one in jobs))
+    done = site.run("export", "apel", "--month", "2026-03", "--messages", "job,summary,sync")
+    assert "CPU time of 1 jobs is over" in done.stderr
+    assert "take 2 jobs for others" in done.stderr
+    found = messages(site.folder / "ssm")
+    [records] = found["APEL-individual-job-message: v0.3"]
+    by_id = {record["LocalJobId"]: record for record in records}
+    assert sorted(map(len, by_id.keys() - {"1", "1@beta", "null@alpha"})) == [255, 255]
+    assert all(value.isascii() for record in records for value in record.values())
+    first = by_id["1"]
+    assert (first["LocalUserId"], len(first["Queue"])) == ("zo\\xeb", 100)
+    assert (first["CpuDuration"], first["Processors"]) == (str(2**31 - 1), "0")
+    [[summary]], [[sync]] = (found[name] for name in sorted(found)[1:])
+    assert (summary["CpuDuration"], summary["NumberOfJobs"]) == (str(2**31), "5")
+    assert sync["NumberOfJobs"] == "5"
 
 
 async def test_nothing_is_exported_while_usage_lags(kafka_site, monkeypatch):

@@ -28,7 +28,9 @@ def lived(tmp_path_factory):
     settings = {
         "clusters": {"alpha": {"hosts": HOSTS}},
         "timezone": "Asia/Tokyo",
-        "usage": {"apel": {"site": "EXAMPLE", "outgoing": "spool"}},
+        "usage": {
+            "apel": {"site": "EXAMPLE", "outgoing": "spool", "clusters": {"alpha": {"score": 10}}}
+        },
         "allocation": {"budgets": [{"account": "physics", "granted": 1, "since": "2020-01-01"}]},
     }
     shutil.copy(ROOT / "examples" / "ces.ldif", site.folder)

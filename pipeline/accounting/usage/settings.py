@@ -52,7 +52,7 @@ class ApelCluster(Section):
     """By default, the cluster's name."""
     benchmark: Literal["HEPscore23", "HEPSPEC", "Si2k"] = "HEPscore23"
     score: float | None = Field(None, gt=0)
-    """The benchmark's score for one core."""
+    """The benchmark's score for one core. Jobs and summaries are not exported without it."""
 
 
 class Apel(Section):

@@ -181,16 +181,17 @@ class ApelExport(NeedsSite, command="export apel"):
             raise BadArgument("to", "name a folder on your own machine")
         if not (folder := self.to or apel.outgoing):
             raise BadConfig("usage.apel.outgoing: set it to SSM's outgoing folder, or give --to")
-        month = self.month or (day_of(now_ms(), "UTC").replace(day=1) - ONE_DAY).replace(day=1)
+        today = day_of(now_ms(), "UTC")
+        month = self.month or (today.replace(day=1) - ONE_DAY).replace(day=1)
         what = apel, month, self.messages
         await app.wait_for("usage")
-        rows = await app.query("usage", export_apel, *what, str(folder), self.file)
-        if not rows:
+        rows, notes = await app.query("usage", export_apel, *what, str(folder), self.file)
+        if rows and month > today:
+            raise BadArgument("month", "APEL rejects a month that has not begun")
+        if not (rows or notes):
             app.note(f"No job ended in {month:%Y-%m}.")
-        elif unknown := rows[0].jobs_without_cpu:
-            app.note(
-                f"The CPU time of {unknown:,} jobs is unknown; APEL needs a number, and is given 0."
-            )
+        for note in notes:
+            app.note(note)
         return rows
 
 
