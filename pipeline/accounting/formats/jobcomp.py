@@ -1,6 +1,8 @@
 """The messages of Slurm's jobcomp/kafka plugin, one to a line as `kcat` prints them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,9 @@ from pipeline.accounting.formats.shared.normaliser import UNFINISHED, job_format
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
 from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
 from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
-from pipeline.site.slurm import MIB, NO_VAL, job_id, json_number, parse_tres
+from pipeline.site.slurm import COMMENT_PREFIX, MIB, NO_VAL, job_id, json_number, parse_tres
+
+MAYBE_ARRAYS = "jobs that never started and may be whole arrays; sacct tells them apart"
 
 
 def recognise(head: str) -> bool:
@@ -25,28 +29,29 @@ def frames(upload: Upload, *, lines_only: bool = False) -> Iterator[pl.DataFrame
     if lines_only or in_lines(head):
         found = map(_parsed, line_blocks(upload, pieces))
     else:
-        found = record_frames(item_records(pieces, ANY_OBJECTS, _record))
+        found = record_frames(item_records(pieces, ANY_OBJECTS, message_record))
     for frame in found:
         yield from slurm_frames(frame.with_columns(zone=pl.lit("UTC")))
 
 
 def _parsed(block: pl.DataFrame) -> pl.DataFrame:
-    frame = parsed_block(block, lambda line, is_open: _record(object_in(line)))
+    frame = parsed_block(block, lambda line, is_open: message_record(object_in(line)))
     if "fault" not in frame:
         return frame
     # In a line that is not JSON, nothing tells which part is a batch script.
     return frame.with_columns(raw=pl.when(pl.col("fault").is_null()).then("raw"))
 
 
-def _record(message: dict[str, Any]) -> RawRecord:
+def message_record(message: dict[str, Any]) -> RawRecord:
     def number(key: str) -> float | None:
         return json_number(message.get(key))
 
     if "jobid" in message and not message.get("@end"):
         return {"skip": UNFINISHED}
-    if number("array_job_id") and number("array_task_id") is None:
-        return {"skip": "arrays cancelled before their tasks were numbered; sacct lists those"}
-    started = message.get("@start") if message.get("nodes", True) else None
+    placed = bool(message.get("nodes", True))
+    if number("array_task_id") is None and _may_be_an_array(message, placed):
+        return {"skip": MAYBE_ARRAYS}
+    started, wall_s = _start_and_length(message) if placed else (None, message.get("elapsed"))
     limit = number("time_limit")
     return {
         "job_id": job_id(
@@ -61,7 +66,7 @@ def _record(message: dict[str, Any]) -> RawRecord:
         "group": message.get("groupname"),
         "account": message.get("account"),
         "queue": message.get("partition"),
-        # Older versions report a requeued run by the state that its job went back to.
+        # Slurm reports a requeued run by the state that its job went back to.
         "state": "REQUEUED"
         if started and message.get("state") == "PENDING"
         else message.get("state"),
@@ -69,16 +74,40 @@ def _record(message: dict[str, Any]) -> RawRecord:
         "submitted": message.get("@submit"),
         "started": started,
         "ended": message.get("@end"),
-        # With a start, `elapsed` adds nothing and includes suspension, so sacct's figure must win.
-        "wall_s": None if started and number("elapsed") else message.get("elapsed"),
+        "wall_s": wall_s,
         "requested_wall_s": limit if limit and limit < NO_VAL // 2 else None,
-        "nodes": message.get("total_nodes"),
+        "nodes": message.get("total_nodes") or None,
         "cpus": message.get("total_cpus") or None,
         "hosts": message.get("nodes"),
         "comment": message.get("comment"),
         "alloc_tres": message.get("tres_alloc"),
         "req_mem": parse_tres(str(message.get("tres_req"))).get("mem", 0) // MIB,
     }
+
+
+def _may_be_an_array(message: dict[str, Any], placed: bool) -> bool:
+    """An array's waiting tasks end in one message, which looks like that of an ordinary job."""
+    if json_number(message.get("array_job_id")):
+        return True
+    ends_an_allocation = COMMENT_PREFIX in str(message.get("comment"))
+    return not (placed or json_number(message.get("het_job_id")) or ends_an_allocation)
+
+
+def _start_and_length(message: dict[str, Any]) -> tuple[Any, Any]:
+    if message.get("state") == "RESIZING":  # its `@start` is its end, and `elapsed` its limit
+        return _first_start(message), None
+    started, elapsed = message.get("@start"), message.get("elapsed")
+    # With a start, `elapsed` adds nothing and includes suspension, so sacct's figure must win.
+    return started, None if started and elapsed else elapsed
+
+
+def _first_start(message: dict[str, Any]) -> str | None:
+    """When the job began, if this is its first run. Each later one has a new `sluid`."""
+    if message.get("sluid") and message["sluid"] == message.get("original_sluid"):
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            wait = timedelta(seconds=message["@queue_wait"])
+            return (datetime.fromisoformat(message["@eligible"]) + wait).isoformat()
+    return None
 
 
 FORMAT = job_format("jobcomp", recognise, frames)

@@ -38,13 +38,24 @@ def jobcomp(number=7, comment="", **changes):
         "@start": "2024-03-01T10:00:00",
         "@end": "2024-03-01T11:00:00",
         "elapsed": 3600,
+        "nodes": "n1",
         "total_cpus": 4,
         "het_job_id": 0,
         "het_job_offset": 0,
-        "comment": comment,
         "script": "#!/bin/sh\nexport TOKEN=hunter2",
-    }
+    } | ({"comment": comment} if comment else {})
     return json.dumps(message | changes) + "\n"
+
+
+def jobcomp_filetxt(number=7, name="sim", state="COMPLETED", nodes="n1", folder="/w", more=""):
+    return (
+        f"JobId={number} UserId=alice(1000) GroupId=phys(100) Name={name} JobState={state} "
+        "Partition=main TimeLimit=120 StartTime=2024-03-01T10:00:00 EndTime=2024-03-01T11:00:00 "
+        f"NodeList={nodes} NodeCnt=1 ProcCnt=4 WorkDir={folder} ReservationName= "
+        "Tres=cpu=4,mem=8G,node=1,gres/gpu=2 Account=phys QOS=normal WcKey= Cluster=unknown "
+        f"SubmitTime=2024-03-01T09:58:20 EligibleTime=unknown{more} DerivedExitCode=0:0 "
+        "ExitCode=0:0 \n"
+    )
 
 
 def jsonl(number=7, **changes):
@@ -118,6 +129,7 @@ FILES = {
     "gridengine": ("# Version: 8.1.9\n", gridengine, ""),
     "htcondor": ("", htcondor, ""),
     "jobcomp": ("", jobcomp, ""),
+    "jobcomp-filetxt": ("", jobcomp_filetxt, ""),
     "jsonl": ("", jsonl, ""),
     "loadleveler": ('<?xml version="1.0"?>\n<History>\n', loadleveler, "</History>\n"),
     "lsf": ("", lsf, ""),

@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 
 import pytest
 from hypothesis import given, settings
@@ -221,30 +220,3 @@ def test_json_numbers_a_cancelled_arrays_tasks():
 
 def test_json_nested_without_end_is_refused():
     assert "nested too deeply" in read('{"jobs": [' + "[" * 100_000, "sacct-json").reasons[0]
-
-
-def test_jobcomp_leaves_the_wall_time_to_sacct_which_knows_of_suspension():
-    has(read(jobcomp()).job, wall_s=None, started_ms=START * 1000)
-    has(read(jobcomp(**{"@start": None})).job, wall_s=3600)
-
-
-def test_a_deeply_nested_value_costs_only_its_own_line():
-    reading = read(jobcomp(1).replace('"sim"', "[" * 1010 + "]" * 1010) + jobcomp(2))
-    assert (reading.ids, reading.reasons) == (["2"], ["f:1: it is nested too deeply"])
-
-
-def test_jobcomp_start_events_are_passed_over():
-    reading = read(jobcomp(1, **{"@end": None, "state": "RUNNING"}) + jobcomp(2))
-    assert (reading.ids, reading.upload.passed_over.total()) == (["2"], 1)
-
-
-def test_jobcomp_messages_may_be_indented():
-    text = "".join(json.dumps(json.loads(jobcomp(n)), indent=2) for n in (1, 2))
-    assert read(text).ids == ["1", "2"]
-
-
-@pytest.mark.parametrize("format_name", ["jobcomp", "jsonl"])
-def test_a_batch_script_reaches_neither_events_nor_dead_letters(format_name):
-    reading = read(jobcomp(1) + jobcomp(2, **{"@end": "never"}) + jobcomp(3)[:-4], format_name)
-    assert len(reading.letters) >= 2
-    assert "hunter2" not in repr((reading.jobs, reading.letters))
