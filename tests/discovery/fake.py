@@ -26,7 +26,7 @@ COUNTERS = {
     "received_words": (224, 32, 128),
     "wait_ticks": (320, 32, 1344),
 }
-# LinkSpeedActive, LinkSpeedExtActive and LinkSpeedExtActive2.
+# LinkSpeedActive, LinkSpeedExtActive and LinkSpeedExt2Active, as in rdma-core's libibmad/dump.c.
 SPEEDS = {
     "SDR": (1, 0, 0),
     "DDR": (2, 0, 0),
@@ -36,7 +36,7 @@ SPEEDS = {
     "EDR": (4, 2, 0),
     "HDR": (4, 4, 0),
     "NDR": (4, 8, 0),
-    "XDR": (4, 8, 2),
+    "XDR": (4, 0, 1),
 }
 
 
@@ -51,6 +51,8 @@ class FakeFabric:
         self.cabling = cabling
         self.lids = {name: lid for lid, name in enumerate(cabling.guids, 1)}
         self.speed = "EDR"
+        self.reserved_bits = 0
+        """What a device from before XDR has in the place of LinkSpeedExt2Active."""
         self.keys = {}
         self.silent = set()
         self.hinted = set()
@@ -104,9 +106,10 @@ class FakeFabric:
             case 0x12:
                 return bits((93, 1, name in self.hinted))
             case 0x15:
-                own = (0, 64, key), (128, 16, self.lids[name]), (160, 32, 1 << 14)
+                own = (0, 64, key), (128, 16, self.lids[name]), (160, 32, 3 << 14)
                 link = (248, 8, 2), (264, 4, 5 if up else 2), (280, 4, speed)
-                return bits(*own, *link, (496, 4, extended), (449, 2, second))
+                xdr = (480, 16, second << 11), (449, 2, second or self.reserved_bits)
+                return bits(*own, *link, (496, 4, extended), *xdr)
             case 0xFF90:
                 return bits((120, 8, self.speed == "FDR10"))
 

@@ -60,7 +60,7 @@ def test_a_discovery_asks_about_each_cable_from_one_end_only():
 @pytest.mark.parametrize("speed", SPEEDS)
 def test_every_speed_is_told_apart(speed):
     fake = FakeFabric(two_level())
-    fake.speed = speed
+    fake.speed, fake.reserved_bits = speed, 1
     assert set(charted(fake).rates.values()) == {(4, speed)}
 
 

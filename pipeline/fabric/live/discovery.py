@@ -120,7 +120,7 @@ class Discovery:
                 if data is None and port not in fabric_map.cables and port not in fabric_map.down:
                     fabric_map.put_silent(port)
             elif mads.is_up(data):
-                up[port] = mads.width(data), mads.speed(data, devices[port[0]].extended_speeds)
+                up[port] = mads.width(data), mads.speed(data, devices[port[0]].speed_fields)
             elif (peer := fabric_map.put_down(port)) and peer not in self._done:
                 self._read_again(peer)
         unsure = [p for p in up if up[p][1] == "QDR" and mads.may_be_fdr10(devices[p[0]].info)]
@@ -199,7 +199,7 @@ class Discovery:
             new.values(), data[::2], data[1::2], strict=True
         ):
             if text is not None and port_info:
-                extended = mads.has_extended_speeds(port_info)
+                extended = mads.extended_speed_fields(port_info)
                 lids = {_own_port(info): mads.lid(port_info)}
                 self._map.put_device(Device(info, mads.description(text), key, extended, lids))
                 self._described.add(info.port_guid)

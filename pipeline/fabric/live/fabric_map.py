@@ -16,7 +16,8 @@ class Device:
     description: str
     key: int = field(repr=False)
     """The M_Key that it last answered to."""
-    extended_speeds: bool
+    speed_fields: int
+    """How many of PortInfo's extended speed fields it fills."""
     lids: dict[int, int] = field(default_factory=dict)
     """By port. A switch has one, at port 0."""
 

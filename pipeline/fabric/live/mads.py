@@ -102,9 +102,14 @@ def lid(port_info: bytes) -> int:
     return port_info[16] << 8 | port_info[17]
 
 
-def has_extended_speeds(port_info: bytes) -> bool:
-    """Of a switch, only port 0 says so."""
-    return bool(port_info[22] & 0x40)
+def extended_speed_fields(port_info: bytes) -> int:
+    """How many of LinkSpeedExtActive and LinkSpeedExt2Active are valid, by the capability masks.
+
+    Of a switch, only port 0 says so.
+    """
+    if not port_info[22] & 0x40:
+        return 0
+    return 2 if port_info[22] & 0x80 and port_info[60] & 0x08 else 1
 
 
 def is_up(port_info: bytes) -> bool:
@@ -121,13 +126,12 @@ def width(port_info: bytes) -> int | None:
     return _WIDTHS.get(port_info[31])
 
 
-def speed(port_info: bytes, extended: bool) -> str | None:
+def speed(port_info: bytes, extended_fields: int) -> str | None:
     """FDR10 passes for QDR here; only Mellanox's own attribute tells them apart."""
-    if extended:
-        if second := port_info[56] >> 5 & 3:
-            return "XDR" if second == 2 else None
-        if first := port_info[62] >> 4:
-            return _EXTENDED_SPEEDS.get(first)
+    if extended_fields > 1 and (second := port_info[56] >> 5 & 3):
+        return "XDR" if second == 1 else None
+    if extended_fields and (first := port_info[62] >> 4):
+        return _EXTENDED_SPEEDS.get(first)
     return _SPEEDS.get(port_info[35] >> 4)
 
 
