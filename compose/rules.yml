@@ -4,12 +4,17 @@ groups:
       # Each of gridtide's own alerts, one for one. The summary is kept out of the alert's
       # identity, so that a new wording does not page again.
       - alert: GridtideAlert
-        expr: max by (id, kind) (gridtide_alert_firing) == 1
+        expr: max by (id, kind) (gridtide_alert_firing{kind!="link_narrow"}) == 1
         labels: {severity: page}
-        annotations:
+        annotations: &its_summary
           summary: >-
             {{ with printf "gridtide_alert_firing{id=%q}" $labels.id | query }}
             {{- . | first | label "summary" }}{{ end }}
+      # A narrow link may be a split cable, so it wakes nobody.
+      - alert: GridtideNarrowLink
+        expr: max by (id, kind) (gridtide_alert_firing{kind="link_narrow"}) == 1
+        labels: {severity: ticket}
+        annotations: *its_summary
       - alert: GridtideAway
         expr: up{job="gridtide"} == 0 or gridtide_ready == 0
         for: 2m

@@ -20,14 +20,19 @@ from testbed.fat_tree import FatTree
 class Rig(FatTree):
     """A synthetic fabric, called `ib`, under the consumer."""
 
-    def __init__(self, store, hosts=12, rails=1, radix=8, **settings):
+    def __init__(self, store, hosts=12, rails=1, radix=8, narrow=(), **settings):
         super().__init__(hosts, rails, radix)
+        for adapter in narrow:
+            self.narrow(adapter, 1, "1xQDR")
         self.driver = Driver(HEALTH_CONSUMER, store, **settings)
         self.tracker = Tracker("ib")
         self.look()
 
     def look(self):
         return self.driver.send({CHANGES: self.tracker.observe(self.observation())})
+
+    def accept(self, *hosts):
+        return self.driver.send({CHANGES: self.tracker.accept(self.at_s * 1000, hosts or None)})
 
     def report(self, kind, host, guid, port=1):
         event = {"fabric": "ib", "at_ms": self.driver.now_ms, "kind": kind, "device": "mlx5_0"}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.fabric import events
-from pipeline.fabric.parts import Ends, Link, Node, Port, gbps, host_in
+from pipeline.fabric.parts import Ends, Link, Node, Port, fastest, host_in
 from pipeline.fabric.regions import outages_after, region_changes
 from pipeline.fabric.topology import FALLS_KEPT, Topology
 
@@ -67,11 +67,13 @@ class _Comparison:
         moves = self._moves(new, gone)
         replaced = [] if self.seen.cut_short else self._replaced(new, gone)
         left = {ends for ends in gone.keys() - moves.values() if known.links[ends].up}
+        vacated = [gone[ends] for ends in sorted(gone.keys() - moves.values())]
+        before = {ends: gone[was] for ends, was in moves.items()}
+        before = self._predecessors(new, vacated, replaced) | before
 
         self._nodes()
         for link in new:
-            was = moves.get(link.ends)
-            self._link("link_moved" if was else "link_up", link, was)
+            self._new_link(link, before.get(link.ends), moves.get(link.ends))
         for link in changed:
             self._link_again(link)
         for guid in replaced:
@@ -165,6 +167,29 @@ class _Comparison:
         }
         return sorted(replaced)
 
+    def _predecessors(
+        self, new: list[Link], vacated: list[Link], replaced: list[str]
+    ) -> dict[Ends, Link]:
+        """For a new node's links, those whose place they take: on the far port, else by name."""
+        nodes = self.known.nodes
+        on_port: dict[tuple[Port, str], Link] = {}
+        by_name: dict[tuple[str, int], Link] = {}
+        for old in sorted(vacated, key=lambda old: (old.up, old.falls_ms[-1:])):  # the latest last
+            for near, far in (old.ends, old.ends[::-1]):
+                on_port[far, nodes[near.guid].kind] = old
+        for guid in replaced:
+            for old in sorted(self.known.links_of(guid)) if nodes[guid].host else ():
+                by_name[nodes[guid].description, old.near(guid).number] = old
+        return {
+            link.ends: found
+            for link in new
+            for near, far in (link.ends, link.ends[::-1])
+            if (node := self.added.get(near.guid))
+            and (
+                found := on_port.get((far, node.kind), by_name.get((node.description, near.number)))
+            )
+        }
+
     def _nodes(self) -> None:
         updated = []
         for node in sorted(n for n in self.seen.nodes if self._node_differs(n)):
@@ -187,9 +212,17 @@ class _Comparison:
     def _link(self, kind: str, link: Link, was: Ends | None = None) -> None:
         self._add(link_change(kind, self.known, link, self.stamp, was))
 
+    def _new_link(self, link: Link, before: Link | None, was: Ends | None) -> None:
+        """It is held to the rate of the link that it follows."""
+        if before:
+            link = link._replace(usual_rate=fastest(link.rate, before.usual_rate))
+        self._link("link_moved" if was else "link_up", link, was)
+        if link.share < 1:
+            self._link("link_degraded", link)
+
     def _link_again(self, link: Link) -> None:
         old = self.known.links[link.ends]
-        usual_rate = max(old.usual_rate, link.rate, key=lambda rate: gbps(rate) or 0)
+        usual_rate = fastest(old.usual_rate, link.rate)
         now = old._replace(rate=link.rate or old.rate, usual_rate=usual_rate)
         if not old.up:
             self._link("link_up", now)

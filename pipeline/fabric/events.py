@@ -1,6 +1,7 @@
 """Changes to a fabric, and the checkpoints that they start from."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -34,6 +35,8 @@ LinkKind = Literal[
     "link_moved",
     "link_degraded",
     "link_restored",
+    "link_narrow",
+    "link_normal",
     "link_flapping",
     "link_steady",
     "link_removed",
@@ -72,7 +75,10 @@ class HostsBehind(FabricEvent):
 
 
 class LinkChange(HostsBehind):
-    """A cable changed. It is steady once it has stopped flapping."""
+    """A cable changed.
+
+    It is steady once it has stopped flapping, and normal once it no longer counts as narrow.
+    """
 
     kind: LinkKind
     a: End
@@ -80,6 +86,7 @@ class LinkChange(HostsBehind):
     rate: LinkRate | None = None
     """Width and speed, like `4xHDR`."""
     usual_rate: LinkRate | None = None
+    """The best that it has run at; for `link_narrow`, what most of its peers run at."""
     was: tuple[End, End] | None = None
     """Where a moved cable ran before."""
 
@@ -126,6 +133,8 @@ class Checkpoint(FabricEvent):
     nodes: list[Node] = Field([], max_length=PART_SIZE)
     links: list[Link] = Field([], max_length=PART_SIZE)
     unreachable: list[tuple[Guid, Outage]] = Field([], max_length=PART_SIZE)
+    expected: list[tuple[Ends, LinkRate]] = Field([], max_length=PART_SIZE, exclude_if=not_)
+    """For a narrow link, the rate of its peers; for one that was accepted, its own."""
     dumps: Digests = []
 
 
@@ -163,6 +172,8 @@ def describe(change: Change) -> str:
                 return f"{text}, was {change.was[0]} – {change.was[1]}"
             if change.kind == "link_degraded":
                 return f"{text} at {change.rate}, usually {change.usual_rate}"
+            if change.kind == "link_narrow":
+                return f"{text} at {change.rate}, its peers at {change.usual_rate}"
             return text
         case NodeChange():
             text = f"{change.node_kind} {change.description or change.guid}"

@@ -110,6 +110,11 @@ def gbps(rate: str | None) -> float | None:
     return int(width) * LANE_GBPS[speed] if speed in LANE_GBPS else None
 
 
+def fastest(*rates: str | None) -> str | None:
+    """Of equals, the first."""
+    return max(rates, key=lambda rate: gbps(rate) or 0)
+
+
 def host_in(description: str) -> str | None:
     """The host that an adapter's description names, as in `n1 HCA-1` or `n1 mlx5_0`."""
     if _FACTORY.search(description) or not (named := _HOST.fullmatch(description.strip())):

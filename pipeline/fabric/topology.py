@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from pipeline.fabric import events
-from pipeline.fabric.parts import Ends, Link, Node, Outage, Port, host_in
+from pipeline.fabric.parts import Ends, Link, Node, Outage, Port, fastest, host_in
 from pipeline.fabric.tree import Tree, components
 
 FALLS_KEPT = 2
@@ -32,6 +32,8 @@ class Topology:
         """Those that are down too: they are how the fabric should be."""
         self.faulty: set[Ends] = set()
         """The links that are down, slow or flapping."""
+        self.expected: dict[Ends, str] = {}
+        """For a narrow link, the rate of its peers; for one that was accepted, its own."""
         self.unreachable: dict[str, Outage] = {}
         self._of: dict[str, dict[Ends, Link]] = defaultdict(dict)
         for link in links:
@@ -75,6 +77,13 @@ class Topology:
         outage = self.unreachable.get
         return link.up and "cut_off" not in (outage(link.a.guid), outage(link.b.guid))
 
+    def peer_rate(self, link: Link) -> str | None:
+        """What its peers run at, if it is narrow."""
+        expected = self.expected.get(link[:2])
+        return (
+            expected if expected and fastest(link.usual_rate, expected) != link.usual_rate else None
+        )
+
     def counts(self) -> dict[str, int]:
         kinds = Counter(node.kind for node in self.nodes.values())
         working = sum(map(self.works, self.links.values()))
@@ -91,7 +100,7 @@ class Topology:
 
     def checkpoint(self, fabric: str) -> list[events.Checkpoint]:
         nodes, links = sorted(self.nodes.values()), [self.links[e] for e in sorted(self.links)]
-        unreachable = sorted(self.unreachable.items())
+        unreachable, expected = sorted(self.unreachable.items()), sorted(self.expected.items())
         starts = range(0, max(len(nodes), len(links), 1), events.PART_SIZE)
         return [
             events.Checkpoint.model_construct(
@@ -102,6 +111,7 @@ class Topology:
                 nodes=nodes[start : start + events.PART_SIZE],
                 links=links[start : start + events.PART_SIZE],
                 unreachable=unreachable[start : start + events.PART_SIZE],
+                expected=expected[start : start + events.PART_SIZE],
                 dumps=self.dumps,
             )
             for part, start in enumerate(starts)
@@ -151,16 +161,23 @@ class Topology:
         self.checkpoints += 1
         self.reset((n for p in parts for n in p.nodes), (k for p in parts for k in p.links))
         self.unreachable = {g: why for p in parts for g, why in p.unreachable if g in self.nodes}
+        self.expected = {e: rate for p in parts for e, rate in p.expected if e in self.links}
         return True
 
     def _change_link(self, change: events.LinkChange) -> None:
         ends = events.ends_of(change.a, change.b)
+        expected = None
         if change.was and (was := events.ends_of(*change.was)) in self.links:
+            expected = self.expected.get(was)
             self._drop(was)
         known = self.links.get(ends)
         if change.kind == "link_removed":
             if known:
                 self._drop(ends)
+            return
+        if change.kind in ("link_narrow", "link_normal"):
+            if known and change.usual_rate:
+                self.expected[ends] = change.usual_rate
             return
         if not known:
             self._reshaped()
@@ -178,6 +195,10 @@ class Topology:
             case _:
                 link = link._replace(up=True)
         self._put(link)
+        if known and fastest(link.usual_rate, known.usual_rate) != link.usual_rate:
+            expected = link.usual_rate  # a lower rate was accepted
+        if expected and ends in self.links:
+            self.expected[ends] = expected
 
     def _change_node(self, change: events.NodeChange) -> None:
         known = self.nodes.get(change.guid)
@@ -204,6 +225,7 @@ class Topology:
 
     def _drop(self, ends: Ends) -> None:
         del self.links[ends]
+        self.expected.pop(ends, None)
         self.faulty.discard(ends)
         for port in ends:
             self._of[port.guid].pop(ends, None)

@@ -9,6 +9,7 @@ from typing import Self
 from pipeline.fabric.compare import Observation, compare, link_change, node_change, with_hosts
 from pipeline.fabric.events import CHANGES, FabricRecord, LinkChange, ends_of
 from pipeline.fabric.history import rebuild
+from pipeline.fabric.narrow import narrow_changes
 from pipeline.fabric.parts import Port
 from pipeline.fabric.topology import Topology, described
 from streams.errors import BadInput
@@ -60,7 +61,18 @@ class Tracker:
             if isinstance(record, LinkChange) and record.kind == "link_down":
                 self._announced_falls.update(ends_of(record.a, record.b))
         self._own += records
-        return records
+        return records + self.add(self._narrow_links(seen))
+
+    def _narrow_links(self, seen: Observation) -> list[FabricRecord]:
+        """Half a look may lack most of a switch's adapters, so it is not judged."""
+        if seen.cut_short:
+            return []
+        known, stamp = self.topology, {"fabric": self.fabric, "at_ms": seen.at_ms}
+        switches = (node.guid for node in seen.nodes if node.kind == "switch")
+        return [
+            with_hosts(known, link_change(kind, known, link, stamp))
+            for kind, link in narrow_changes(known, switches)
+        ]
 
     def add(self, records: list[FabricRecord]) -> list[FabricRecord]:
         """Take in records that this producer made without an observation."""
@@ -73,7 +85,7 @@ class Tracker:
         """Make the present state the usual one, for some hosts' own cables or for everything.
 
         Remove the cables that are down and the nodes that they leave unconnected, and take slow
-        links' rates as usual. Silent nodes stay: nothing says that they are gone.
+        and narrow links' rates as usual. Silent nodes stay: nothing says that they are gone.
         """
         known, stamp = self.topology, {"fabric": self.fabric, "at_ms": at_ms}
         links = [
@@ -89,6 +101,11 @@ class Tracker:
             link_change("link_restored", known, link._replace(usual_rate=link.rate), stamp)
             for link in links
             if link.share < 1 and link.ends not in dead
+        ]
+        records += [
+            link_change("link_normal", known, link, stamp)
+            for link in links
+            if known.peer_rate(link) and link.share == 1 and link.ends not in dead
         ]
         records = [with_hosts(known, record) for record in records]
         for guid in sorted({port.guid for ends in dead for port in ends}):

@@ -27,6 +27,8 @@ class PortState(NamedTuple):
     """What is wrong with the port itself, or its cable."""
     uplink: UplinkState = FULL_UPLINK
     switch: str | None = None
+    narrow: str | None = None
+    """How its link falls short of its peers. It may be meant, so it leaves the status alone."""
 
 
 _UP_WITHOUT_LINK = PortState("healthy", None, 1)
@@ -119,11 +121,10 @@ class Conditions:
             new, own = self._assess(name)
             if new:
                 self.hosts[name] = new
-            id_ = f"host/{self.stored.name}/{name}"
-            if own != self.faults.pop(id_, None):
-                touched.add(id_)
-            if own:
-                self.faults[id_] = own
+            for id_ in (self._id("host", name), self._id("narrow", name)):
+                if own.get(id_) != self.faults.pop(id_, None):
+                    touched.add(id_)
+            self.faults |= own
             if new != old:
                 changed.add(name)
                 before, after = (set(c.faults if c else ()) for c in (old, new))
@@ -132,6 +133,9 @@ class Conditions:
                     touched.add(fault)
         self._stale, self._trunks_stale = set(), False
         return changed, {id_: self._interval(id_) for id_ in touched}
+
+    def _id(self, prefix: str, name: str) -> str:
+        return f"{prefix}/{self.stored.name}/{name}"
 
     def _interval(self, id_: str) -> FaultInterval | None:
         if id_ not in self.faults:
@@ -168,8 +172,8 @@ class Conditions:
         self._trunk_faults, self._uplinks = faults, uplinks
         return touched
 
-    def _assess(self, name: str) -> tuple[Condition | None, Fault | None]:
-        """A host's condition, and one fault for all that is wrong with its own ports."""
+    def _assess(self, name: str) -> tuple[Condition | None, dict[str, Fault]]:
+        """A host's condition, and the faults of its own ports, by id."""
         topology = self.stored.topology
         tree = topology.tree
         is_host = name in tree.adapters or bool(self._reported.get(name))
@@ -177,7 +181,7 @@ class Conditions:
         if not is_host:
             node = topology.nodes.get(name)
             if not node or node.kind == "switch" or node.host or self.stored.local_ports(name):
-                return None, None
+                return None, {}
             guids = [name]
         ports = {link.near(guid) for guid in guids for link in topology.links_of(guid)}
         ports.update(self._reported.get(name, ()))
@@ -185,9 +189,9 @@ class Conditions:
         self.work += len(states)
         path = tree.path_of(name)
         if not states:
-            return Condition("unknown", path, 1.0, ("it has no cable",)) if is_host else None, None
-        if all(p.uplink is FULL_UPLINK and not p.problem for p in states):
-            return Condition("healthy", path) if is_host else None, None
+            return Condition("unknown", path, 1.0, ("it has no cable",)) if is_host else None, {}
+        if all(p.uplink is FULL_UPLINK and not (p.problem or p.narrow) for p in states):
+            return Condition("healthy", path) if is_host else None, {}
 
         status = overall(p.status for p in states)
         fastest = max(p.usual_gbps or 1 for p in states)
@@ -197,12 +201,15 @@ class Conditions:
         capacity = min(round(exact, 2), 0.99 if exact < 1 and status != "healthy" else 1.0)
         affected = [p for p in states if capacity < 1 or p.uplink.outage]
         above = sorted({fault for p in affected for fault in p.uplink.faults})
-        own = self._own_fault(name, is_host, states)
+        found = self._own_fault(name, is_host, states), self._narrow_fault(name, is_host, states)
+        own = {fault.id: fault for fault in found if fault}
         reasons = [p.problem for p in states if p.problem] + [f.summary for f in above]
-        faults = tuple(fault.id for fault in (*above, own) if fault)
+        reasons += [p.narrow for p in states if p.narrow]
+        faults = (*(fault.id for fault in above), *own)
         return Condition(status, path, capacity, few(reasons), faults) if is_host else None, own
 
     def _own_fault(self, name: str, is_host: bool, states: list[PortState]) -> Fault | None:
+        """One for all that is known to be wrong."""
         if not (faulty := [p for p in states if p.problem]):
             return None
         status = overall(p.status if p.problem else "healthy" for p in states)
@@ -216,7 +223,18 @@ class Conditions:
         else:
             kind = kind.replace("host", "link")
         switches = tuple(sorted({p.switch for p in faulty if p.switch}))
-        return Fault(f"host/{self.stored.name}/{name}", kind, summary, self.stored.name, switches)
+        return Fault(self._id("host", name), kind, summary, self.stored.name, switches)
+
+    def _narrow_fault(self, name: str, is_host: bool, states: list[PortState]) -> Fault | None:
+        if not (narrow := [p for p in states if p.narrow]):
+            return None
+        summary = str(narrow[0].narrow)
+        if len(narrow) > 1:
+            summary += f", and {len(narrow) - 1} more of its {len(states)} links are narrow"
+        if is_host:
+            summary = f"{self.owners(name)[0][1]} may have a bad cable: {summary}"
+        switches = tuple(sorted({p.switch for p in narrow if p.switch}))
+        return Fault(self._id("narrow", name), "link_narrow", summary, self.stored.name, switches)
 
     def _port_state(self, port: Port, link: Link | None) -> PortState:
         topology = self.stored.topology
@@ -240,4 +258,9 @@ class Conditions:
             status = "unknown"
         elif port.guid in topology.unreachable:
             status, problem = "unknown", f"{topology.name(port.guid)} does not answer"
-        return PortState(status, gbps(link.usual_rate), share, problem, uplink, switch)
+        usual_gbps, narrow = gbps(link.usual_rate), None
+        if (peer_rate := topology.peer_rate(link)) and usual_gbps and share:
+            cable = cable_text(topology, link.ends)
+            narrow = f"{cable} runs at {link.rate}, its peers on that switch at {peer_rate}"
+            usual_gbps, share = gbps(peer_rate), link._replace(usual_rate=peer_rate).share
+        return PortState(status, usual_gbps, share, problem, uplink, switch, narrow)

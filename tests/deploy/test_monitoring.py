@@ -11,16 +11,20 @@ from testbed.sites import ROOT
 COMPOSE = ROOT / "compose"
 
 
-def test_prometheus_turns_our_alert_into_one_of_its_own(tmp_path):
-    series = 'gridtide_alert_firing{id="link/1", kind="link_down", summary="n1 lost its cable"}'
-    labels = {"id": "link/1", "kind": "link_down", "severity": "page"}
+@pytest.mark.parametrize(
+    ("kind", "name", "severity"),
+    [("link_down", "GridtideAlert", "page"), ("link_narrow", "GridtideNarrowLink", "ticket")],
+)
+def test_prometheus_turns_our_alert_into_one_of_its_own(tmp_path, kind, name, severity):
+    series = f'gridtide_alert_firing{{id="link/1", kind="{kind}", summary="n1 lost its cable"}}'
+    labels = {"id": "link/1", "kind": kind, "severity": severity}
     fired = {"exp_labels": labels, "exp_annotations": {"summary": "n1 lost its cable"}}
     case = {
         "interval": "1m",
         "input_series": [{"series": series, "values": "1 1 stale"}],
         "alert_rule_test": [
-            {"eval_time": "1m", "alertname": "GridtideAlert", "exp_alerts": [fired]},
-            {"eval_time": "3m", "alertname": "GridtideAlert", "exp_alerts": []},
+            {"eval_time": "1m", "alertname": name, "exp_alerts": [fired]},
+            {"eval_time": "3m", "alertname": name, "exp_alerts": []},
         ],
     }
     file = tmp_path / "test.yml"

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -39,7 +40,7 @@ def fabric():
 
 
 def state(topology):
-    return topology.nodes, topology.links, topology.unreachable, topology.faulty
+    return topology.nodes, topology.links, topology.unreachable, topology.faulty, topology.expected
 
 
 def test_a_first_look_announces_nothing_and_a_quiet_fabric_gives_no_record(fabric):
@@ -98,6 +99,72 @@ def test_a_replaced_adapter_or_switch_leaves_nothing_down(fabric):
     fabric.replace("leaf3")
     assert fabric.kinds() == ["node_added", *["link_moved"] * 8, "node_removed"]
     assert fabric.tracker.topology.counts()["links_down"] == 0
+
+
+@pytest.mark.parametrize("rate", ["1xQDR", "4xDDR"])
+@pytest.mark.parametrize("how", ["at once", "after a look", "unnamed", "elsewhere", "only moved"])
+def test_a_replaced_or_moved_adapter_is_held_to_the_old_rate(fabric, rate, how):
+    name = "n0003 HCA-1"
+    far = fabric.unplug(name)
+    if how == "after a look":
+        fabric.changes()
+    if how == "unnamed":
+        fabric.rename(name, name := "MT4099 ConnectX3 Mellanox Technologies")
+    if how != "only moved":
+        fabric.replace(name)
+    fabric.plug((name, 1), ("spine1", 8) if how in ("elsewhere", "only moved") else far, rate)
+    [slow] = [change for change in fabric.changes() if change.kind == "link_degraded"]
+    assert (slow.a.guid, slow.rate, slow.usual_rate) == (fabric.guids[name], rate, "4xQDR")
+    assert fabric.changes() == []
+
+
+def test_a_replaced_switch_is_held_to_the_old_rates(fabric):
+    fabric.replace("leaf3")
+    fabric.narrow("leaf3", 1, "1xQDR")
+    fabric.narrow("leaf3", 2, "4xEDR")
+    fabric.narrow("leaf3", 5, "4xSDR")
+    assert sorted(describe(c) for c in fabric.changes() if c.kind == "link_degraded") == [
+        "leaf3[5] – spine1[3] at 4xSDR, usually 4xQDR",
+        "n0009 HCA-1[1] – leaf3[1] at 1xQDR, usually 4xQDR",
+    ]
+
+
+def test_a_slower_host_on_a_port_that_another_has_left_is_no_fault(fabric):
+    fabric.plug(("n0001 HCA-1", 1), ("spine1", 8))
+    fabric.plug((fabric.add("old HCA-1"), 1), ("leaf1", 1), "4xDDR")
+    assert sorted(fabric.kinds()) == ["link_moved", "link_up", "node_added"]
+
+
+@pytest.mark.parametrize(
+    ("rates", "models", "narrow"),
+    [
+        ("1xQDR 4xQDR 4xQDR 4xQDR", (1, 1, 1, 1), ["n0001"]),
+        ("1xSDR 4xQDR 4xQDR 4xQDR", (1, 1, 1, 1), ["n0001"]),
+        ("4xDDR 4xQDR 4xQDR 4xQDR", (1, 1, 1, 1), []),
+        ("2xHDR 2xHDR 4xHDR 4xHDR", (1, 1, 1, 1), []),
+        ("2xHDR 4xEDR 4xEDR 4xEDR", (1, 1, 1, 1), []),
+        ("2xHDR 4xHDR 4xHDR 4xHDR", (2, 1, 1, 1), []),
+        ("2xHDR 4xHDR 4xHDR 4xHDR", (None,) * 4, ["n0001"]),
+        ("2xHDR 4xNDR 4xNDR 4xNDR", (None,) * 4, []),
+    ],
+)
+def test_a_first_look_finds_links_narrower_than_most_of_their_model(rates, models, narrow):
+    fabric, device_ids = FatTree(4, radix=8), {}
+    for port, (rate, model) in enumerate(zip(rates.split(), models, strict=True), 1):
+        fabric.narrow("leaf1", port, rate)
+        device_ids[f"n000{port} HCA-1"] = model
+    seen = fabric.observation()
+    nodes = [node._replace(device_id=device_ids.get(node.description)) for node in seen.nodes]
+    changes = announced(Tracker("ib").observe(replace(seen, nodes=nodes)))
+    assert [(c.kind, *c.hosts) for c in changes] == [("link_narrow", host) for host in narrow]
+
+
+def test_a_narrow_link_is_normal_once_most_of_its_peers_are_like_it(fabric):
+    for port, rate in [(4, "4xHDR"), (5, "4xHDR"), (6, "2xHDR")]:
+        fabric.plug((fabric.add(f"m{port}"), 1), ("spine1", port), rate)
+    assert fabric.kinds()[-1] == "link_narrow"
+    fabric.plug((fabric.add("m7"), 1), ("spine1", 7), "2xHDR")
+    assert fabric.kinds() == ["node_added", "link_up", "link_normal"]
 
 
 def test_an_adapter_keeps_its_host_while_it_shows_its_factory_name(fabric):

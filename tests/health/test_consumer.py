@@ -6,6 +6,7 @@ from pipeline.fabric import tracker as tracking
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.counters.events import COUNTERS
 from pipeline.fabric.events import CHANGES
+from pipeline.fabric.tracker import Tracker
 from pipeline.health import consumer, queries
 from pipeline.health.conditions import Conditions
 from pipeline.health.drawing import drawings
@@ -45,6 +46,48 @@ def test_a_narrow_link_degrades_its_host(store):
     rig.look()
     assert rig.unwell == {"n0001": ("degraded", 0.25)}
     assert "runs at 1xQDR, usually 4xQDR" in rig.hosts["n0001"]["reasons"][0]
+
+
+def test_a_replaced_adapter_that_runs_narrow_degrades_its_host_until_that_is_accepted(store):
+    rig = Rig(store)
+    rig.replace("n0001 HCA-1")
+    rig.narrow("leaf1", 1, "1xQDR")
+    rig.look()
+    assert rig.unwell == {"n0001": ("degraded", 0.25)}
+    assert [kind for kind, _ in rig.alerts] == ["host_degraded"]
+    rig.accept()
+    rig.look()
+    assert (rig.unwell, rig.alerts) == ({}, [])
+
+
+def test_a_link_that_was_always_narrow_alerts_and_leaves_its_host_healthy(store):
+    rig = Rig(store, narrow=["n0001 HCA-1"])
+    reason = "link n0001 HCA-1[1] – leaf1[1] runs at 1xQDR, its peers on that switch at 4xQDR"
+    alerts = [("link_narrow", f"n0001 may have a bad cable: {reason}")]
+    host = rig.hosts["n0001"]
+    assert (host["status"], host["capacity"], host["reasons"]) == ("healthy", 0.25, [reason])
+    assert rig.alerts == alerts
+    far = rig.unplug("n0001 HCA-1")
+    rig.look()
+    assert [kind for kind, _ in rig.alerts] == ["host_down"]
+    for rate, expected in [("1xQDR", alerts), ("4xQDR", [])]:
+        rig.plug(("n0001 HCA-1", 1), far, rate)
+        rig.look()
+        assert (rig.unwell, rig.alerts) == ({}, expected)
+
+
+def test_an_accepted_split_cable_stays_so_past_a_checkpoint_and_a_new_switch(store):
+    rig = Rig(store, narrow=["n0001 HCA-1", "n0005 HCA-1"])
+    rig.accept("n0005")
+    checkpoint = rig.tracker.topology.checkpoint("ib")
+    rig.driver.send({CHANGES: checkpoint})
+    rig.driver.restart()
+    rig.tracker = Tracker("ib")
+    rig.tracker.add(list(map(CHANGES.decode, CHANGES.encode(checkpoint).values)))
+    rig.replace("leaf2")
+    rig.look()
+    assert [summary[:5] for _, summary in rig.alerts] == ["n0001"]
+    assert rig.hosts["n0005"]["capacity"] == 1
 
 
 def test_a_lost_uplink_lowers_the_capacity_of_the_hosts_under_it(store):
