@@ -1,4 +1,4 @@
-"""Synthetic fat trees, to be recabled and printed as ibnetdiscover would."""
+"""Synthetic fat trees, to be recabled and printed as ibnetdiscover and iblinkinfo would."""
 
 from datetime import UTC, datetime
 from math import ceil
@@ -6,6 +6,17 @@ from math import ceil
 from pipeline.fabric.dumps import read_dumps
 
 START_S = 1_780_000_000
+SIGNALLING = {
+    "SDR": "2.5 Gbps",
+    "DDR": "5.0 Gbps",
+    "QDR": "10.0 Gbps",
+    "FDR10": "10.0 Gbps (FDR10)",
+    "FDR": "14.0625 Gbps",
+    "EDR": "25.78125 Gbps",
+    "HDR": "53.125 Gbps",
+    "NDR": "106.25 Gbps",
+    "XDR": "212.5 Gbps",
+}
 
 
 class FatTree:
@@ -149,6 +160,34 @@ class FatTree:
                     rest = f"4x SDR {' ' * 35}'{name}'"
                 lines.append(f"{half(name, port)} {rest}")
         return "\n".join(lines) + "\n"
+
+    def link_list(self, *, line=False):
+        """iblinkinfo's default form or `--line`, with the formats of rdma-core's iblinkinfo.c."""
+        lids = {name: lid for lid, name in enumerate(self.guids, 1)}
+
+        def guid(name):
+            return f"0x{int(self.guids[name], 16) + (name not in self.switches):016x} "
+
+        lines = []
+        for name in self.reached():
+            switch = name in self.switches
+            if line:
+                start = f'{guid(name)}"{name:>30}" '
+            else:
+                lines.append(f"Switch: {guid(name)}{name}:" if switch else f"CA: {name}:")
+                start = " " * 6 + ("" if switch else guid(name))
+            for port in self._ports(name):
+                rest = f'{"Down":>20}/ Polling)==>{"":13}[  ] "" ( )'
+                if (name, port) in self.cables:
+                    (far, far_port), rate = self.cables[name, port]
+                    width, speed = rate.split("x")
+                    rest = f"{width:>2}X {SIGNALLING[speed]:>18} Active/  LinkUp)==>  "
+                    rest += f'{guid(far) * line}{lids[far]:6} {far_port:4}[  ] "{far}" ( )'
+                lines.append(f"{start}{lids[name]:6} {port:4}[  ] ==({rest}")
+        return "\n".join(lines) + "\n"
+
+    def link_lines(self):
+        return self.link_list(line=True)
 
     def observation(self, after_s=3600):
         return parsed(self.dump(after_s)).observation(self.at_s * 1000)

@@ -1,4 +1,7 @@
-"""Read what ibnetdiscover prints: the standard form, the grouped one (`-g`) and `-p`."""
+"""Read what ibnetdiscover prints: the standard form, the grouped one (`-g`) and `-p`.
+
+ibdiagnet writes the standard form too, with a label after each port's number.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,6 +10,7 @@ from datetime import datetime
 
 from pipeline.fabric.compare import Observation
 from pipeline.fabric.parts import LANE_GBPS, Ends, Link, Node, NodeKind, Port, link
+from pipeline.fabric.port_guids import node_guids
 from streams.errors import BadInput
 
 MAX_NODES = 200_000
@@ -17,15 +21,16 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 
 _GUID = r"([0-9a-f]{16})"
 _TEXT = r"([^\0]{0,255})"
-_PORT = r"\[(\d{1,3})\](?:\[ext \d+\])?\s*(?:\([0-9a-f]+\)\s*)?"
+_PORT = r"\[(\d{1,3})\](?:\[ext \d+\])?\s*(?:\([^()]{0,64}\)\s*){0,2}"
 _HALF = rf"(SW|CA|RT)\s+(\d{{1,5}})\s+(\d{{1,3}})\s+0x{_GUID}\s+"
 _FLAGS = re.ASCII | re.IGNORECASE
 
 _HEADER = re.compile(r"#\s*Topology file: generated on\s*(.*)", _FLAGS)
-_ORIGIN = re.compile(rf"#\s*Initiated from node {_GUID}", _FLAGS)
+_ORIGIN = re.compile(rf"#\s*Initiated from node (?:0x)?{_GUID}", _FLAGS)
+_CREATED = re.compile(r"#\s*File created at\s*:\s*(\S+ \S+) \S+ ([+-]\d{4})$", _FLAGS)
 _MAKER = re.compile(r"(vendid)=0x([0-9a-f]{1,6})\b|(devid)=0x([0-9a-f]{1,4})\b", _FLAGS)
 _NODE = re.compile(
-    rf'(Switch|Ca|Rt)\s+(\d{{1,3}})\s+"[SHR]-{_GUID}"'
+    rf'(Switch|Ca|Rt)\s*(\d{{1,3}})\s*"[SHR]-{_GUID}"'
     rf'(?:\s*#\s*"{_TEXT}"(?:[^"]*? lid (\d{{1,5}}) )?[^"]*)?$',
     _FLAGS,
 )
@@ -38,11 +43,12 @@ _ROW = re.compile(
     rf"{_HALF}([^'-]{{0,99}})(?:-\s+{_HALF}\(\s*'{_TEXT}'\s+-\s+'{_TEXT}'\s*\)|'{_TEXT}')$", _FLAGS
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_RECORD = re.compile(r"\[\d+\]|(?:Switch|Ca|Rt|SW)\s+\d+\s", _FLAGS)
+_SHELL_JOB = r"[+-]?\s+(?:\d+$|Done|Exit|Running|Stopped|Terminated)"
+_RECORD = re.compile(rf'\[\d+\](?!{_SHELL_JOB})|(?:Switch|Ca|Rt|SW)(?:\s+\d+\s|\d+\s*")', _FLAGS)
 _TIME_OUT = re.compile(r"\(DR path slid \d+; dlid \d+; 0((?:,\d{1,3}){0,64})[ )]", _FLAGS)
 _RATES = {f"{w}x{speed}".lower(): f"{w}x{speed}" for w in (1, 2, 4, 8, 12) for speed in LANE_GBPS}
 _SIGN = re.compile(
-    r'^[ \t]*(?:# Topology file: generated|(?:Switch|Ca|Rt)[ \t]+\d+[ \t]+"[SHR]-[0-9a-f]{16}"'
+    r'^[ \t]*(?:# Topology file: generated|(?:Switch|Ca|Rt)[ \t]*\d+[ \t]*"[SHR]-[0-9a-f]{16}"'
     r"|(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x[0-9a-f]{16}\s|DR path slid \d+; dlid \d+; 0 -> new )",
     _FLAGS | re.MULTILINE,
 )
@@ -50,20 +56,20 @@ _SIGN = re.compile(
 Reject = Callable[[int, str, str], None]
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without what a terminal or a web page adds to text that is copied from it."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
 
 
 def is_dump(head: str) -> bool:
-    return bool(_SIGN.search(_plain(head)))
+    return bool(_SIGN.search(plain(head)))
 
 
 @dataclass
 class Dump:
     line: int = 1
     written: datetime | None = None
-    """The header's time, which has no zone."""
+    """The header's time. Only ibdiagnet's has a zone."""
     origin: str | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     """Those with lines of their own."""
@@ -95,19 +101,24 @@ class Dump:
             return "its last node lacks its ports"
         return None
 
+    def note(self) -> str | None:
+        """What a user should know of a dump that is not cut short."""
+        if self.time_outs:
+            return "ibnetdiscover got no answer, so what lies there is unknown"
+        if self.as_rows and self.one_sided():
+            return "some nodes lack rows, so their other ports are left as they were"
+        if self.one_sided() and not self.damaged:
+            return "a cable that only one of its ends lists is taken to be up"
+        return None
+
     def one_sided(self) -> set[str]:
         """The nodes that do not list a cable which another lists to them."""
         return {far.guid for far in self.listed.values() if far not in self.listed}
 
     def identify(self, known: Mapping[str, Node]) -> None:
-        """Rows give a port's GUID, which on many adapters is the node's plus the port's number."""
-        taken = self.peers | self.nodes
-        owners = {}
-        for port in {*self.listed, *self.listed.values()} if self.as_rows else ():
-            owner = known.get(f"{int(port.guid, 16) - port.number:016x}")
-            alike = owner and owner.kind == taken[port.guid].kind != "switch"
-            if owner and alike and port.guid not in known and owner.guid not in taken:
-                owners[port.guid] = owner.guid
+        """Rows give the GUIDs of adapters' ports. Put their nodes' in place, where they show."""
+        ports = {*self.listed, *self.listed.values()} if self.as_rows else ()
+        owners = node_guids(ports, self.peers | self.nodes, known)
 
         def owned(port: Port) -> Port:
             return Port(owners.get(port.guid, port.guid), port.number)
@@ -147,14 +158,16 @@ class Dump:
             guid = self.listed[port].guid if port in self.listed else None
         return port
 
-    def join(self, near: Port, far: Port, peer: tuple[str, str | None], rate: str | None) -> None:
+    def join(
+        self, near: Port, far: Port, peer: tuple[NodeKind, str | None], rate: str | None
+    ) -> None:
         if near.number > 255 or far.number > 255:
             raise ValueError("a port's number is over 255")
         if self.listed.get(near, far) != far or self.listed.get(far, near) != near:
             raise ValueError("another line cables one of these ports differently")
         self.listed[near] = far
         if far.guid not in self.peers:
-            self.peers[far.guid] = Node(far.guid, _KINDS[peer[0].upper()], (peer[1] or "").strip())
+            self.peers[far.guid] = Node(far.guid, peer[0], (peer[1] or "").strip())
         if far not in self.listed:
             cable = link(near, far, _RATES.get(rate.lower()) if rate else None)
             self.links[cable[:2]] = cable
@@ -165,18 +178,19 @@ def read_dumps(lines: Iterable[tuple[int, str]], reject: Reject) -> Iterator[Dum
     dump = Dump()
     maker: dict[str, int] = {}
     for number, raw in lines:
-        line = _plain(raw).strip()
+        line = plain(raw).strip()
         try:
             if not line:
                 continue
             if line[0] == "[" and (cable := _CABLE.match(line)):
                 _take_cable(dump, cable, ended=raw.endswith("\n"))
             elif line[0] == "#":
-                if header := _HEADER.match(line):
+                if header := _HEADER.match(line) or _CREATED.match(line):
                     if dump.nodes:
                         yield dump
                         dump = Dump()
-                    dump.line, dump.written = number, _written(header[1], number)
+                    if not (dump.written and dump.written.tzinfo):
+                        dump.line, dump.written = number, _written("".join(header.groups()), number)
                 elif origin := _ORIGIN.match(line):
                     dump.origin = origin[1].lower()
             elif made := _MAKER.match(line):
@@ -197,9 +211,13 @@ def read_dumps(lines: Iterable[tuple[int, str]], reject: Reject) -> Iterator[Dum
         except ValueError as error:
             dump.damaged = True
             reject(number, str(error), line)
-        if len(dump.nodes) > MAX_NODES or len(dump.links) > MAX_LINKS:
-            raise BadInput(f"it has more than {MAX_NODES:,} nodes or {MAX_LINKS:,} links", number)
+        check_size(len(dump.nodes), len(dump.links), number)
     yield dump
+
+
+def check_size(nodes: int, links: int, line: int) -> None:
+    if nodes > MAX_NODES or links > MAX_LINKS:
+        raise BadInput(f"it has more than {MAX_NODES:,} nodes or {MAX_LINKS:,} links", line)
 
 
 def _written(text: str, line: int) -> datetime:
@@ -215,7 +233,7 @@ def _written(text: str, line: int) -> datetime:
     raise BadInput(f"{text[:80]!r} is not a time like 'Tue Feb 23 14:02:06 2021'", line)
 
 
-def _lid(text: str | None) -> int | None:
+def valid_lid(text: str | None) -> int | None:
     return int(text) if text and 0 < int(text) < 2**16 else None
 
 
@@ -229,7 +247,7 @@ def _take_node(dump: Dump, match: re.Match[str], maker: dict[str, int], *, ended
             _KINDS[kind[0].upper()],
             (description or "").strip(),
             min(int(ports), 255),
-            _lid(lid),
+            valid_lid(lid),
             maker.get("vendid"),
             maker.get("devid"),
         )
@@ -243,9 +261,9 @@ def _take_cable(dump: Dump, match: re.Match[str], *, ended: bool) -> None:
     if not ended and far not in dump.listed:
         dump.unfinished = True
         return
-    dump.join(Port(dump.last, int(port)), far, (kind, description), rate)
+    dump.join(Port(dump.last, int(port)), far, (_KINDS[kind.upper()], description), rate)
     if lid and not (node := dump.nodes[dump.last]).lid:
-        dump.nodes[dump.last] = node._replace(lid=_lid(lid))
+        dump.nodes[dump.last] = node._replace(lid=valid_lid(lid))
 
 
 def _take_row(dump: Dump, match: re.Match[str]) -> None:
@@ -254,9 +272,10 @@ def _take_row(dump: Dump, match: re.Match[str]) -> None:
     )
     dump.as_rows = True
     dump.last = guid = guid.lower()
-    if guid not in dump.nodes or not dump.nodes[guid].lid or (port == "1" and _lid(lid)):
+    if guid not in dump.nodes or not dump.nodes[guid].lid or (port == "1" and valid_lid(lid)):
         description = (name or alone or "").strip()
-        dump.nodes[guid] = Node(guid, _KINDS[kind[0].upper()], description, lid=_lid(lid))
+        dump.nodes[guid] = Node(guid, _KINDS[kind[0].upper()], description, lid=valid_lid(lid))
     if far_guid:
         far = Port(far_guid.lower(), int(far_port))
-        dump.join(Port(guid, int(port)), far, (far_kind[0], far_name), "".join(rate.split()))
+        peer = _KINDS[far_kind[0].upper()], far_name
+        dump.join(Port(guid, int(port)), far, peer, "".join(rate.split()))

@@ -1,7 +1,8 @@
-"""ibnetdiscover's dumps as a source of changes."""
+"""The dumps of ibnetdiscover and iblinkinfo as a source of changes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
+from functools import partial
 from hashlib import blake2b
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,8 @@ from pipeline.fabric.compare import Observation
 from pipeline.fabric.dumps import Dump, is_dump, read_dumps
 from pipeline.fabric.events import CHANGES, MAX_DIGESTS, Details, FabricRecord, announced
 from pipeline.fabric.history import last_look, was_loaded
+from pipeline.fabric.iblinkinfo import is_link_list, read_link_lists
+from pipeline.fabric.topology import Topology
 from pipeline.fabric.tracker import Tracker
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.site.aliases import fabric_of
@@ -21,17 +24,28 @@ from streams.errors import BadInput
 from streams.topic import ProducerBatch
 
 
-async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:
+def _ibnetdiscover(upload: Upload, known: Topology) -> Iterator[Dump]:
+    for dump in read_dumps(upload.lines(), upload.reject):
+        dump.identify(known.nodes)
+        yield dump
+
+
+def _iblinkinfo(upload: Upload, known: Topology) -> Iterator[Dump]:
+    return read_link_lists(upload.lines(), upload.reject, known)
+
+
+async def _read(
+    dumps: Callable[[Upload, Topology], Iterator[Dump]], upload: Upload
+) -> AsyncIterator[ProducerBatch]:
     tracker = await Tracker.load(upload.log, fabric_of(upload.site, upload.cluster))
     cluster = upload.cluster or tracker.fabric
     if len(upload.site.clusters) == 1:
         cluster = upload.cluster_for()
     zone = upload.zone_for(cluster)
-    for dump in read_dumps(upload.lines(), upload.reject):
+    for dump in dumps(upload, tracker.topology):
         if not dump.nodes:
-            raise BadInput("the dump has no nodes; ibnetdiscover may have failed")
+            raise BadInput("the dump has no nodes; the tool may have failed")
         dump.unfinished |= upload.damaged()
-        dump.identify(tracker.topology.nodes)
         seen = dump.observation(_time_of(dump.written, zone, upload.now_ms))
         try:
             records = await _records(upload, tracker, dump, seen, zone)
@@ -43,12 +57,8 @@ async def _read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         if lack := dump.lacks():
             kept = "what it shows was kept, and nothing is taken to be gone"
             upload.reject(None, f"the dump is cut short: {lack}; {kept}")
-        elif dump.time_outs:
-            upload.notes["ibnetdiscover got no answer, so what lies there is unknown"] += 1
-        elif dump.as_rows and dump.one_sided():
-            upload.notes["some nodes lack rows, so their other ports are left as they were"] += 1
-        elif dump.one_sided() and not dump.damaged:
-            upload.notes["a cable that only one of its ends lists is taken to be up"] += 1
+        elif note := dump.note():
+            upload.notes[note] += 1
         upload.notes.update(f"the fabric changed: {change.kind}" for change in announced(records))
         upload.count(cluster, len(seen.nodes), seen.at_ms, timezone=zone)
         if records:
@@ -96,4 +106,7 @@ async def _records(
     return [*tracker.observe(seen), *tracker.add([mark])]
 
 
-FORMATS = (Format("ibnetdiscover", is_dump, _read),)
+FORMATS = (
+    Format("iblinkinfo", is_link_list, partial(_read, _iblinkinfo)),
+    Format("ibnetdiscover", is_dump, partial(_read, _ibnetdiscover)),
+)

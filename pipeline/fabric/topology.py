@@ -5,7 +5,7 @@ accepts any record in any state, since anyone may write to the topic.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from pipeline.fabric import events
@@ -39,6 +39,26 @@ class Topology:
         for link in links:
             self._put(link)
         self._reshaped()
+
+    def reidentify(self, nodes: Mapping[str, Node]) -> None:
+        """Give some nodes, named by their old GUIDs, the GUID and kind that they really have."""
+
+        def guid_of(old: str) -> str:
+            return nodes[old].guid if old in nodes else old
+
+        def ends_of(old: Ends) -> Ends:
+            a, b = sorted(Port(guid_of(guid), number) for guid, number in old)
+            return a, b
+
+        unreachable = {guid_of(guid): why for guid, why in self.unreachable.items()}
+        expected = {ends_of(ends): rate for ends, rate in self.expected.items()}
+        for guid, node in sorted(nodes.items()):
+            old = self.nodes.pop(guid)._replace(guid=node.guid, kind=node.kind)
+            host = old.host if node.kind == "adapter" else None
+            self.nodes.setdefault(node.guid, old._replace(host=host))
+        links = {ends_of(ends): link for ends, link in self.links.items()}
+        self.reset(self.nodes.values(), (k._replace(a=a, b=b) for (a, b), k in links.items()))
+        self.unreachable, self.expected = unreachable, expected
 
     @cached_property
     def tree(self) -> Tree:

@@ -11,6 +11,7 @@ from pipeline.fabric.events import CHANGES, FabricRecord, LinkChange, ends_of
 from pipeline.fabric.history import rebuild
 from pipeline.fabric.narrow import narrow_changes
 from pipeline.fabric.parts import Port
+from pipeline.fabric.port_guids import known_by_port
 from pipeline.fabric.topology import Topology, described
 from streams.errors import BadInput
 from streams.log.protocols import Log, scan_events
@@ -48,6 +49,10 @@ class Tracker:
         records: list[FabricRecord] = []
         if known.nodes:
             self.check_related(seen)
+            if misnamed := known_by_port(known, seen):
+                known.reidentify(misnamed)
+                records += known.checkpoint(self.fabric)
+                known.since_checkpoint = 0
             records += compare(self.fabric, known, self._without_announced_falls(seen))
             due = max(FEWEST_BETWEEN_CHECKPOINTS, len(known.links) // 10)
             checkpoint = bool(records) and known.since_checkpoint >= due

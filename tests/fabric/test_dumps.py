@@ -1,6 +1,8 @@
 import io
 import random
-from contextlib import aclosing, suppress
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -8,17 +10,20 @@ from hypothesis import strategies as st
 
 from pipeline.fabric.dumps import read_dumps
 from pipeline.fabric.events import CHANGES, announced
-from pipeline.fabric.formats import FORMATS
 from pipeline.fabric.history import rebuild
 from pipeline.fabric.tracker import Tracker
-from pipeline.ingest.reading import take_in
-from pipeline.ingest.uploads import Upload
-from pipeline.site.clusters import SiteConfig
 from streams.errors import BadInput
-from streams.log.embedded import EmbeddedLog
 from testbed.fat_tree import START_S, FatTree, parsed
 from testbed.services.ibsim import Ibsim
 from testbed.sites import public_data
+
+CHATTER = """\
+# rack 4: ask before [3] ==( is touched
+ibwarn: [811] mad_rpc: _do_madrpc failed; dport (Lid 9)
+switch1 [standalone: master] > enable
+[1] 4242
+[1]+  Done                    sleep 1
+"""
 
 GROUPED = """\
 #
@@ -54,35 +59,6 @@ caguid=0xc0
 Ca\t2 "H-00000000000000c0"\t\t# "n1 HCA-1"
 [2](c2) \t"S-00000000000000b0"[13][ext 6]\t\t# lid 3 lmc 0 "line "a"=1" lid 2 4xFDR10
 """
-
-
-class Loader:
-    def __init__(self, log):
-        self.log = log
-
-    async def __call__(self, text, now_s=START_S + 10**6, **options):
-        """The kinds of the changes. The records and the complaints are kept."""
-        stream = io.BytesIO(text.encode())
-        upload = Upload("dump", stream, SiteConfig(), self.log, now_ms=now_s * 1000, **options)
-        letters, self.records = [], []
-        async for batch in take_in(upload, FORMATS, on_rejection=letters.append):
-            if batch.topic is CHANGES:
-                await self.log.publish(batch)
-                self.records += map(CHANGES.decode, batch.values)
-        self.complaint = "\n".join(f"{letter.origin}: {letter.reason}" for letter in letters)
-        return [change.kind for change in announced(self.records)]
-
-
-@pytest.fixture
-async def load(tmp_path):
-    async with aclosing(EmbeddedLog(tmp_path)) as log:
-        await log.prepare([CHANGES])
-        yield Loader(log)
-
-
-@pytest.fixture
-def fabric():
-    return FatTree(8, radix=8)
 
 
 @pytest.mark.parametrize(
@@ -127,14 +103,28 @@ def test_the_grouped_form_is_read_with_odd_descriptions():
         lambda text: "[root@admin ~]# ibnetdiscover\n" + text + "[root@admin ~]# ",
         lambda text: text.replace(" ", "\xa0").replace("\n", "\x1b[0m\n"),
         lambda text: text.expandtabs().rstrip("\n"),
+        lambda text: text.replace("\t", ""),
+        lambda text: re.sub(r"[ \t]+", " ", text),
+        lambda text: text.replace("\n", f"\n{CHATTER}"),
         lambda text: "".join(f"  {line}  \n\n" for line in text.splitlines()),
     ],
 )
-@pytest.mark.parametrize("form", [FatTree.dump, FatTree.rows])
+@pytest.mark.parametrize(
+    "form", [FatTree.dump, FatTree.rows, FatTree.link_list, FatTree.link_lines]
+)
 async def test_a_dump_means_the_same_however_it_was_saved(load, fabric, resave, form):
     await load(fabric.dump())
     fabric.unplug("leaf2", 2)
     assert (await load(resave(form(fabric))), load.complaint) == (["link_down"], "")
+
+
+async def test_ibdiagnets_dump_is_read_with_its_port_labels_and_its_own_time(load, fabric):
+    await load(fabric.dump())
+    fabric.unplug("leaf2", 2)
+    header = "# File created at   : 2026-05-30 12:00:00 JST +0900\n"
+    labelled = re.sub(r"\[(\d+)\]", r"[\1](1/\1/1)", fabric.dump())
+    assert (await load(header + labelled), load.complaint) == (["link_down"], "")
+    assert load.records[0].at_ms == datetime(2026, 5, 30, 3, tzinfo=UTC).timestamp() * 1000
 
 
 async def test_an_older_dump_is_refused_even_if_the_newer_one_changed_nothing(load, fabric):
