@@ -35,6 +35,7 @@ MAX_TAGS = 1000
 MAX_INHERITED_CHARS = 2**16
 
 _BG_SIZE = "LL_StepBgSizeAllocated"
+_TASKS_ASKED = ("LL_StepTotalTasksRequested", "LL_StepTasksPerNodeRequested")
 _OTHER_SPELLINGS = {
     "LLStepBgJobId": "LL_StepBgJobId",
     "LLStepBgSizeRequested": "LL_StepBgSizeRequested",
@@ -47,7 +48,7 @@ _ESCAPES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&#13;": "\r"}
 
 
 def recognise(head: str) -> bool:
-    return head.lstrip().startswith("<") and bool(re.search(r"<(\w+:)?(JobStep\b|LL_Step)", head))
+    return elements.is_xml(head) and bool(re.search(r"<(\w+:)?(JobStep\b|LL_Step)", head))
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
@@ -111,6 +112,8 @@ def _frame(upload: Upload, steps: list[pl.Series], lines: list[int | None]) -> p
             extra = extra.str.replace(r'^\{"[^"]+":null,?', "{")
         frame = frame.with_columns(extra.set(extra == "{}", None))
     known = COLUMNS | {_BG_SIZE: _BG_SIZE, "LL_StepComment": "comment"}
+    if not fields.schema.keys().isdisjoint(_TASKS_ASKED):
+        known |= {tag: tag for tag in _TASKS_ASKED}
     blank = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     columns = (fields.get_column(tag, default=blank).alias(name) for tag, name in known.items())
     return _derived(upload, frame.with_columns(columns))
@@ -164,6 +167,12 @@ def _derived(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
         text = pl.col(name).str.strip_chars()
         return pl.when(~text.is_in(["", "0", "-1"])).then(text)
 
+    if _TASKS_ASKED[0] in frame:
+        tasks, each, nodes = (
+            given(n).cast(pl.Int32, strict=False) for n in (*_TASKS_ASKED, "nodes")
+        )
+        asked = pl.coalesce(tasks, each.cast(pl.Int64) * nodes).cast(pl.String)
+        frame = frame.with_columns(cpus=pl.coalesce(given("cpus"), asked, "cpus"))
     unfinished = pl.col("ended").str.strip_chars() == "0"
     return frame.with_columns(
         given("requested_wall_s"),

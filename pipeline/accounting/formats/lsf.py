@@ -3,8 +3,9 @@
 import csv
 import re
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
+from pipeline.accounting.formats.shared.asides import first_lines
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.values import host_list, positive
@@ -26,10 +27,14 @@ EXIT_REASONS = {
 """By the `TERM_` numbers of `lsbatch.h`."""
 
 _EVENT = re.compile(r'\s*"([A-Z_0-9]+)" "\d[\d.]*" \d+ ')
+_AFFINITY = re.compile(r"affinity\[(?:core|thread)\((\d{1,6})[^:\]*]{0,200}(?:\*(\d{1,6}))?")
+_GPUS = re.compile(
+    r"[\[,:]ngpus_(?:physical|excl_[pt]|shared)=(\d{1,6})(?:\.0*)?(?:/(\w+))?(?![=\d])"
+)
 
 
 def recognise(head: str) -> bool:
-    return any(map(_EVENT.match, head.strip().split("\n", 10)[:10]))
+    return any(map(_EVENT.match, first_lines(head)))
 
 
 def _record(line: str, is_open: bool) -> RawRecord:
@@ -64,6 +69,9 @@ def _job(fields: list[str]) -> RawRecord:
     span = int(end) - int(start) if start != "0" else 0
     run_s = positive(later.get("run_s"))
     peak = round((positive(peak_kb) or 0) * 1024) or None
+    cores_each, gpus_each, gpus_per = _requirements(later.get("effective") or fields[13])
+    # A job that asked for a range of processors may have been given more than its least.
+    tasks = max(int(asked), sum(int(count or 1) for count, _, _ in slots))
     return {
         "job_id": f"{number}[{index}]" if index > 0 else number,
         "name": name,
@@ -81,14 +89,22 @@ def _job(fields: list[str]) -> RawRecord:
         "cpu_s": None if float(user_s) < 0 else round(float(user_s) + max(float(system_s), 0), 6),
         "requested_wall_s": positive(later.get("limit_s")),
         "nodes": len(hosts) or None,
-        # A job that asked for a range of processors may have been given more than its least.
-        "cpus": max(int(asked), sum(int(count or 1) for count, _, _ in slots)),
+        "cpus": max(tasks, int(asked) * cores_each),
+        "gpus": gpus_each * {"job": 1, "task": tasks}.get(gpus_per, len(hosts)) or None,
         "ram_bytes": peak,
         "hosts": host_list(hosts),
         "comment": later.get("description"),
         "extra": extra(max_rss_bytes=peak),
         "whole": "run_s" in later or ("why" in later and int(fields[1].partition(".")[0]) < 9),
     }
+
+
+@lru_cache(maxsize=4096)
+def _requirements(text: str) -> tuple[int, int, str]:
+    """The cores of a task, the GPUs, and what those are counted for."""
+    cores, gpus = _AFFINITY.search(text), _GPUS.search(text)
+    each = int(cores[1]) * int(cores[2] or 1) if cores else 1
+    return each, int(gpus[1]) if gpus else 0, (gpus and gpus[2]) or "host"
 
 
 def _later(rest: list[str]) -> dict[str, str]:
@@ -102,6 +118,7 @@ def _later(rest: list[str]) -> dict[str, str]:
         for _ in range(hosts):
             at = _after(rest, at + 5, 2)
         found["limit_s"] = rest[at]
+        found["effective"] = rest[at + 3]
         found["run_s"], _ = rest[at + 13], rest[at + 14]
     return found
 

@@ -13,11 +13,15 @@ from pipeline.ingest.uploads import RawRecord, Upload
 
 STATES = {"completed": "completed", "failed": "failed", "aborted": "cancelled"}
 ONGOING = ("queued", "started", "held", "suspended")
+RESOURCES = dict.fromkeys(("cpus", "ncpus", "cores", "processors", "requestcpus"), "OtherCpus") | (
+    dict.fromkeys(("gpus", "ngpus", "requestgpus"), "GPUs")
+)
+"""Producers give what the schema lacks as a `Resource`, with a description of their own."""
 
 
 def recognise(head: str) -> bool:
     tags = r"<(\w+:)?((Job)?UsageRecords?|RecordIdentity|JobIdentity)\b"
-    return head.lstrip().startswith("<") and bool(re.search(tags, head))
+    return elements.is_xml(head) and bool(re.search(tags, head))
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
@@ -45,6 +49,8 @@ def _record(element: elements.Element) -> RawRecord:
             text = text + marks["storageUnit"] if marks.get("storageUnit", "").endswith("B") else ""
         elif name == "CpuDuration":
             name += marks.get("usageType", "all").lower()
+        elif name in ("Resource", "ConsumableResource"):
+            name = RESOURCES.get(marks.get("description", "").lower(), name)
         elif name == "RecordIdentity":
             text = marks.get("recordId", "")
         elif name in ("TimeInstant", "TimeDuration"):
@@ -77,7 +83,8 @@ def _record(element: elements.Element) -> RawRecord:
         "system_s": get("CpuDurationsystem"),
         "requested_wall_s": get("TimeDurationrequested"),
         "nodes": get("NodeCount"),
-        "cpus": get("Processors"),
+        "cpus": get("Processors") or get("OtherCpus"),
+        "gpus": get("GPUs"),
         "ram_bytes": size_bytes(get("Memory")),
         "hosts": host_list(hosts),
         "extra": extra(record_id=get("RecordIdentity"), vo=get("VOName")),

@@ -1,22 +1,23 @@
 """The accounting logs of PBS Pro, OpenPBS and Torque."""
 
 import re
-from functools import lru_cache, partial
+from functools import partial
 
+from pipeline.accounting.formats.shared.asides import first_lines
 from pipeline.accounting.formats.shared.lines import extra, parsed_lines
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.accounting.formats.shared.values import clock_s, host_list, size_bytes
+from pipeline.accounting.formats.shared.pbs_resources import resources
+from pipeline.accounting.formats.shared.values import clock_s, size_bytes
 from pipeline.ingest.uploads import CUT_SHORT, RawRecord
 
 _LINE = re.compile(r"\s*\d\d/\d\d/\d{4} \d\d:\d\d:\d\d;(\w);([^;]*);")
 _PAIR = re.compile(r"""([^\s=]++)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*))|\S+""")
-_SLOTS = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?(?:\*(\d{1,9}))?")
 _OUT_OF_MEMORY = ("-26", "-27")
 _TERMINATED = "271"
 
 
 def recognise(head: str) -> bool:
-    return any(map(_LINE.match, head.strip().split("\n", 10)[:10]))
+    return any(map(_LINE.match, first_lines(head)))
 
 
 def _record(line: str, is_open: bool) -> RawRecord:
@@ -35,12 +36,7 @@ def _record(line: str, is_open: bool) -> RawRecord:
         return {"skip": "summaries of arrays, whose tasks are counted"}
     if kind == "R" and "end" not in fields:
         return {"skip": "reruns that carry no usage"}
-
-    def asked(name: str) -> str | None:
-        return fields.get(f"Resource_List.{name}")
-
-    hosts, nodes, slots = _placement(fields.get("exec_host", ""))
-    asked_cpus, asked_gpus = _node_request(asked("nodes") or asked("nodect") or "")
+    held, limit = resources(fields), fields.get("Resource_List.walltime")
     peak = size_bytes(fields.get("resources_used.mem"))
     project = fields.get("project", "").removeprefix("_pbs_project_default")
     return {
@@ -50,19 +46,16 @@ def _record(line: str, is_open: bool) -> RawRecord:
         "group": fields.get("group"),
         "account": fields.get("account") or project,
         "queue": fields.get("queue"),
-        "state": "requeued" if kind == "R" else _state(status, wall, asked("walltime")),
+        "state": "requeued" if kind == "R" else _state(status, wall, limit),
         "exit_code": status,
         "submitted": fields.get("ctime") or fields.get("qtime"),
         "started": fields.get("start"),
         "ended": fields.get("end"),
         "wall_s": wall,
         "cpu_s": fields.get("resources_used.cput"),
-        "requested_wall_s": asked("walltime"),
-        "nodes": nodes or (asked("nodect") or "").partition(":")[0],
-        "cpus": slots or asked("ncpus") or asked_cpus,
-        "gpus": asked("ngpus") or asked("gpus") or asked("gpu") or asked_gpus,
-        "ram_bytes": size_bytes(asked("mem")) or peak,
-        "hosts": hosts,
+        "requested_wall_s": limit,
+        **held,
+        "ram_bytes": held["ram_bytes"] or peak,
         "comment": fields.get("comment"),
         "extra": extra(max_rss_bytes=peak),
     }
@@ -76,33 +69,6 @@ def _state(status: str | None, wall: str | None, limit: str | None) -> str | Non
     if status in _OUT_OF_MEMORY:
         return "out_of_memory"
     return "cancelled" if status == _TERMINATED else "failed"
-
-
-def _placement(exec_host: str) -> tuple[str, int, int]:
-    """The hosts, their number and the cores in `n1/0+n1/1`, `n1/0-3,5` or `n1/0*8`."""
-    pairs = [part.partition("/") for part in exec_host.split("+") if part]
-    hosts = dict.fromkeys(host for host, _, _ in pairs)
-    return host_list(hosts), len(hosts), sum(_cores(slots) for _, _, slots in pairs)
-
-
-@lru_cache(maxsize=4096)
-def _cores(slots: str) -> int:
-    spans = _SLOTS.findall(slots)
-    return sum(
-        (int(last or first) - int(first) + 1) * int(times or 1) for first, last, times in spans
-    )
-
-
-@lru_cache(maxsize=4096)
-def _node_request(text: str) -> tuple[int | None, int | None]:
-    """The cores and GPUs in Torque's `2:ppn=8:gpus=1+bignode:ppn=4`."""
-    totals = {"ppn": 0, "gpus?": 0}
-    for part in text.split("+"):
-        nodes = re.match(r"\d{1,9}(?=:|$)", part)
-        for name in totals:
-            if each := re.search(rf":{name}=(\d{{1,9}})", part):
-                totals[name] += int(each[1]) * (int(nodes[0]) if nodes else 1)
-    return totals["ppn"] or None, totals["gpus?"] or None
 
 
 FORMAT = job_format("pbs", recognise, partial(parsed_lines, parse=_record))

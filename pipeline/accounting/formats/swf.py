@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from pipeline.accounting.formats.shared.asides import first_lines, without_asides
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
 from pipeline.accounting.plausibility import RELATIVE_TIMES, YEAR_1971_MS
@@ -25,7 +26,8 @@ _ROW = re.compile(r"^[ \t]*\d+(?:[ \t]+-?[\d.]+){17}[ \t]*$", re.MULTILINE)
 
 
 def recognise(head: str) -> bool:
-    return bool(_ORIGIN.search(head) or (head.lstrip()[:1] in ";0123456789" and _ROW.search(head)))
+    start = "".join(first_lines(head)).lstrip()[:1]
+    return bool(_ORIGIN.search(head) or (start in ";0123456789" and _ROW.search(head)))
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
@@ -39,7 +41,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
         own = pl.when(is_comment).then("raw").str.extract(f"(?i){_ORIGIN.pattern}").cast(pl.Int64)
         block = block.with_columns(origin=own.forward_fill().fill_null(origin))
         origin = block["origin"][-1] if block.height else origin
-        yield _jobs(_split(block.filter(~is_comment)))
+        yield _jobs(_split(without_asides(block.filter(~is_comment))))
 
 
 def _split(block: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Synthetic records of the same job, by its number, in each format."""
 
 import json
+import time
 
 SUBMIT, START, END = 1_709_287_100, 1_709_287_200, 1_709_290_800  # the last is 2024-03-01 11:00 UTC
 
@@ -78,13 +79,34 @@ def gridengine(number=7, task=0, pe_task="NONE", failed=0, times=f"{START}:{END}
     )
 
 
-def lsf(number=7, status=64, wait_status=0, index=0, reason=0, comment=""):
+def gridengine_json(number=7, group="eusage", **changes):
+    times = {"submission_time": SUBMIT, "start_time": START, "end_time": END}
+    job = {"job_number": number, "task_number": 0, "owner": "alice", "group": "phys"}
+    job |= {name: at * 10**6 + 842_333 for name, at in times.items()}
+    job |= {"account": "sge", "qname": "all.q", "hostname": "n1", "slots": 4, "job_name": "sim"}
+    job |= {"category": "-l h_rt=2:00:00,gpu=2", "failed": 0, "exit_status": 0}
+    usage = {"rusage": {"ru_wallclock": 3600}, group: {"cpu": 1800.0, "maxvmem": 4096.0}}
+    return json.dumps(job | {"usage": usage} | changes, separators=(",", ":")) + "\n"
+
+
+def qacct(number=7, spelling="%a %b %e %H:%M:%S %Y", **changes):
+    times = {"qsub_time": SUBMIT, "start_time": START, "end_time": END}
+    job = {"qname": "all.q", "hostname": "n1", "group": "phys", "owner": "alice"}
+    job |= {"project": "NONE", "jobname": "sim", "jobnumber": number, "taskid": "undefined"}
+    job |= {name: time.strftime(spelling, time.gmtime(at)) for name, at in times.items()}
+    job |= {"account": "sge", "granted_pe": "smp", "slots": 4, "failed": 0, "exit_status": 0}
+    job |= {"ru_wallclock": "3600s", "cpu": "1800.000s", "category": "-l h_rt=2:00:00,gpu=2"}
+    job |= {"maxvmem": "4.000KB", "arid": "undefined"}
+    return "=" * 62 + "".join(f"\n{k:13}{v!s:20}" for k, v in (job | changes).items()) + "\n"
+
+
+def lsf(number=7, status=64, wait_status=0, index=0, reason=0, comment="", effective=""):
     return (
         f'"JOB_FINISH" "10.1" {END} {number} 1000 0 4 {SUBMIT} 0 0 {START} "alice" "normal" "" "" '
         f'"" "login" "/w" "" "" "" "1.7" 1 "n1" 2 "3*n1" "n2" {status} 1.0 "sim" "say ""hi"" now" '
         f'10.5 1.5 {"-1 " * 17}"" "phys" {wait_status} 4 "" "" {index} 2048 0 "" "" "" "" 0 "" '
         f'{reason} "" -1 "" "" "" "" -1 "" "" 0 "" 0 "" "{comment}" 1 "k" "v" 1 "n1" 1 0 1 1 0 '
-        '7200 0 0 "" "" -1 "" -1 0 "" 0 0 "" 3600 "/w"\n'
+        f'7200 0 0 "{effective}" "" -1 "" -1 0 "" 0 0 "" 3600 "/w"\n'
     )
 
 
@@ -100,6 +122,27 @@ def htcondor(number=7, comment="", status=4, more="ExitCode = 0"):
         f"RequestMemory = ifThenElse(MemoryUsage =!= undefined, MemoryUsage, 1)\n"
         f"RemoteWallClockTime = 3600.0\nRequestCpus = 4\n*** Offset = 0 ClusterId = {number}\n"
     )
+
+
+def htcondor_json(number=7, indent=None, **changes):
+    ad = {"ClusterId": number, "ProcId": 0, "Owner": "alice", "Cmd": "/bin/sim", "QDate": SUBMIT}
+    ad |= {"JobStatus": 4, "JobStartDate": START, "CompletionDate": END, "ExitCode": 0}
+    ad |= {"RemoteWallClockTime": 3600.0, "RequestCpus": "/Expr(2 * Pairs)/", "Pairs": 2}
+    return json.dumps(ad | changes, indent=indent).replace("/", "\\/") + "\n"
+
+
+def htcondor_xml(number=7):
+    whole = {"ClusterId": number, "ProcId": 0, "QDate": SUBMIT, "JobStatus": 4, "ExitCode": 0}
+    whole |= {"JobStartDate": START, "CompletionDate": END, "Pairs": 2}
+    values = {name: f"<i>{value}</i>" for name, value in whole.items()} | {
+        "ToE": '<c><a n="Who"><s>itself</s></a></c>',
+        "Owner": "<s>alice</s>",
+        "Cmd": "<s>/bin/sim</s>",
+        "ExitBySignal": '<b v="f"/>',
+        "RemoteWallClockTime": "<r>3.600000000000000E+03</r>",
+        "RequestCpus": "<e>2 * Pairs</e>",
+    }
+    return "<c>\n" + "".join(f'    <a n="{k}">{v}</a>\n' for k, v in values.items()) + "</c>\n"
 
 
 def loadleveler(number=7, more=""):
@@ -128,6 +171,12 @@ FILES = {
     "csv": ("job_id,submitted_ms,started_ms,ended_ms,cpus,state\n", csv, ""),
     "gridengine": ("# Version: 8.1.9\n", gridengine, ""),
     "htcondor": ("", htcondor, ""),
+    "htcondor-json": ("", htcondor_json, ""),
+    "htcondor-xml": (
+        '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n',
+        htcondor_xml,
+        "</classads>\n",
+    ),
     "jobcomp": ("", jobcomp, ""),
     "jobcomp-filetxt": ("", jobcomp_filetxt, ""),
     "jsonl": ("", jsonl, ""),
@@ -135,6 +184,7 @@ FILES = {
     "lsf": ("", lsf, ""),
     "ogf-ur": ("<UsageRecords>\n", ogf_ur, "</UsageRecords>\n"),
     "pbs": ("", pbs, ""),
+    "qacct": ("", qacct, ""),
     "sacct": (SACCT_HEADER, sacct, ""),
     "sacct-json": ('{"jobs": [\n', lambda n: f"{',' if n > 1 else ''}{sacct_json(n)}\n", "]}\n"),
     "swf": (f"; UnixStartTime: {SUBMIT - 100}\n", swf, ""),

@@ -16,7 +16,10 @@ from tests.accounting.formats.samples import END, FILES, START, SUBMIT, file_of,
 
 every_format = pytest.mark.parametrize("name", FILES)
 by_lines = pytest.mark.parametrize(
-    "name", sorted(FILES.keys() - {"loadleveler", "ogf-ur", "sacct-json", "htcondor"})
+    "name",
+    sorted(
+        FILES.keys() - {"loadleveler", "ogf-ur", "sacct-json", "htcondor", "htcondor-xml", "qacct"}
+    ),
 )
 
 

@@ -148,3 +148,17 @@ def test_faults_reported_against_other_parsers_are_avoided():
             text = f"ClusterId = 7\n{text}"
         case["expected"].pop("acceptable", None)
         has(_described(read(text, columns=columns or None)), **case["expected"])
+
+
+def test_htcondors_history_and_its_json_give_the_same_jobs():
+    text, other = (
+        {job["job_id"]: job for job in public(f"htcondor/{name}").jobs}
+        for name in ("history", "history.json")
+    )
+    assert text == other
+    assert {name: job["cpus"] for name, job in text.items()} == {
+        "2.0": 1,
+        "3.0": 1,
+        "4.0": 1,
+        "5.0": 0,
+    }

@@ -1,10 +1,13 @@
 """The records of an XML document, streamed. Entities are never resolved, nor anything fetched."""
 
+import io
+import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from itertools import chain
 
 from lxml import etree
 
+from pipeline.accounting.formats.shared.asides import first_lines, is_aside
 from pipeline.ingest.uploads import Upload
 from streams.errors import BadInput
 
@@ -13,6 +16,16 @@ Element = etree._Element
 FEED_BYTES = 2**18
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_SIBLINGS_HELD = 200
+
+_PROLOG = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\]\s*)?>)*+(?=<\w+[^\0])",
+    re.DOTALL,
+)
+_LATER_PROLOG = re.compile(rb"<(?:\?xml |!DOCTYPE )[^>\[\n]{0,300}>")
+
+
+def is_xml(head: str) -> bool:
+    return "".join(first_lines(head)).lstrip().startswith("<")
 
 
 def local_name(tag: str) -> str:
@@ -23,9 +36,12 @@ def sources_of(elements: Iterable[Element]) -> list[str]:
     return [etree.tostring(element, encoding=str, with_tail=False) for element in elements]
 
 
-def element_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
+def element_batches(
+    upload: Upload, *names: str, under: str | None = None
+) -> Iterator[list[Element]]:
     """Complete elements with these names, in any namespace. Each batch is freed after its turn.
 
+    With `under`, only children of an element of that name count.
     The last few siblings wait for their parent to end, so that its later fields are there too.
     """
     parser = etree.XMLPullParser(
@@ -38,14 +54,20 @@ def element_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
         remove_blank_text=True,
         collect_ids=False,
     )
+
+    def found() -> list[Element]:
+        ended = [element for _, element in parser.read_events()]
+        return [one for one in ended if _parent_tag(one) == under] if under else ended
+
     held: list[Element] = []
     since_record = 0
     fault, is_closing = None, False
     try:
-        for data in _pieces(upload):
+        pieces, closing = _as_one_document(upload)
+        for data in pieces:
             parser.feed(data)
             before = len(held)
-            held += _found(parser)
+            held += found()
             since_record = 0 if len(held) > before else since_record + len(data)
             if since_record > MAX_RECORD_BYTES:
                 limit = f"{MAX_RECORD_BYTES // 2**20} MiB"
@@ -59,25 +81,45 @@ def element_batches(upload: Upload, *names: str) -> Iterator[list[Element]]:
                 _free_up_to(last)
         else:
             is_closing = True
+            parser.feed(closing)
             parser.close()
     except etree.XMLSyntaxError as error:
-        reason = f"the XML is cut short or malformed, and reading stops here: {error.msg}"
+        detail = "it ends inside an element" if is_closing else error.msg
+        reason = f"the XML is cut short or malformed, and reading stops here: {detail}"
         fault = BadInput(reason, error.lineno or None)
     # On closing a document that is cut short, lxml reports its open elements as ended.
-    yield held if fault and is_closing else held + _found(parser)
+    yield held if fault and is_closing else held + found()
     if fault:
         raise fault
 
 
-def _pieces(upload: Upload) -> Iterator[bytes]:
-    first = upload.stream.read(FEED_BYTES)
-    # Nothing may stand before the declaration, but a pasted file often has a blank line there.
-    yield first.lstrip() if first.lstrip().startswith(b"<?xml") else first
-    yield from iter(partial(upload.stream.read, FEED_BYTES), b"")
+def _as_one_document(upload: Upload) -> tuple[Iterator[bytes], bytes]:
+    """The bytes, with a root opened around all their documents, and the tag that closes it."""
+
+    def piece() -> bytes:
+        return upload.stream.read(FEED_BYTES) + upload.stream.readline(FEED_BYTES)
+
+    first = _from_first_tag(piece())
+    if not (prolog := _PROLOG.match(first)):
+        return chain([first], iter(piece, b"")), b""
+    body = chain([first[prolog.end() :]], iter(piece, b""))
+    bare = (_LATER_PROLOG.sub(b"", data) if b"?" in data or b"!" in data else data for data in body)
+    return chain([prolog[0] + b"<documents>"], bare), b"</documents>"
 
 
-def _found(parser: etree.XMLPullParser) -> list[Element]:
-    return [element for _, element in parser.read_events()]
+def _from_first_tag(data: bytes) -> bytes:
+    """Nothing may stand before the declaration, so the line ends there are moved behind it."""
+    stream = io.BytesIO(data)
+    for count, line in enumerate(stream):
+        text = line.decode("utf-8-sig", "replace")
+        if text.strip() and not is_aside(text):
+            rest = line.lstrip() + stream.read()
+            return rest.replace(b">", b">" + b"\n" * count, 1)
+    return data
+
+
+def _parent_tag(element: Element) -> object:
+    return getattr(element.getparent(), "tag", None)
 
 
 def text_of(field: Element) -> str | None:

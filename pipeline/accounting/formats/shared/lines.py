@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from pipeline.accounting.formats.shared.asides import without_asides
 from pipeline.ingest.uploads import CUT_SHORT, RawRecord, Upload, text_pieces
 from streams.errors import BadInput
 
@@ -49,12 +50,12 @@ def line_blocks(upload: Upload, pieces: Iterable[str]) -> Iterator[pl.DataFrame]
 
 
 def parsed_lines(upload: Upload, parse: Callable[[str, bool], RawRecord]) -> Iterator[pl.DataFrame]:
-    """Frames of what `parse` makes of each line that is no `#` comment.
+    """Frames of what `parse` makes of each line that is no comment or prompt.
 
     It is told whether the line is open, and raises `ValueError` to reject it.
     """
     for block in line_blocks(upload, text_pieces(upload)):
-        yield parsed_block(block.filter(~pl.col("raw").str.starts_with("#")), parse)
+        yield parsed_block(without_asides(block), parse)
 
 
 def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], RawRecord]) -> pl.DataFrame:
@@ -65,6 +66,21 @@ def parsed_block(block: pl.DataFrame, parse: Callable[[str, bool], RawRecord]) -
         except ValueError as error:
             records.append({"fault": CUT_SHORT if is_open else str(error)})
     return block.select("line", "raw").with_columns(_text_frame(records))
+
+
+class CutCheck:
+    """Judges records of named values, of which a file's last may have nothing to close it."""
+
+    def __init__(self, upload: Upload) -> None:
+        self._upload = upload
+        self._always: frozenset[str] | None = None
+
+    def is_cut(self, names: Iterable[str], *, closed: bool) -> bool:
+        """An open record is cut if it lacks a name that all before it had."""
+        own = frozenset(names)
+        always = own if self._always is None else self._always
+        self._always = own & always
+        return not closed and (self._upload.damaged() or not own >= always)
 
 
 def record_frames(records: Iterable[RawRecord]) -> Iterator[pl.DataFrame]:
