@@ -21,7 +21,12 @@ def ends(*texts, **options):
         *("2024-03-01T11:00:00", "2024-03-01 11:00:00", " 2024-03-01T11:00:00.000 "),
         *("2024-03-01T11:00:00Z", "2024-03-01T06:00:00-05:00", "2024-03-01 12:00:00+0100"),
         *("2024/03/01 11:00:00", "01.03.2024 11:00:00", "1 Mar 2024 11:00:00"),
-        *(END, END * 1000, f"{END}.0"),
+        *("01.03.24 11:00:00", "01-Mar-24 11:00:00", "March 1st, 2024, 11:00:00 AM"),
+        *("Fri Mar  1 11:00:00 2024", "Fri Mar  1 12:00:00 CET 2024", "2024-03-01-11:00:00"),
+        *("Fri, 01 Mar 2024 16:30:00 +0530", "11:00:00 2024-03-01", "01/Mar/2024:11:00:00"),
+        *("20240301T110000", "20240301110000", "2024-03-01 11:00:00.000000000 UTC"),
+        *("2024-03-01 07:30:00-03:30", "Fri 01 Mar 2024 12:00:00 AM -11", "2024-03-01_11-00-00"),
+        *(END, END * 1000, f"{END}.0", END * 10**9, f"{END:,}", f"{END:,}".replace(",", ".")),
     ],
 )
 def test_spellings_of_one_time(text):
@@ -29,7 +34,11 @@ def test_spellings_of_one_time(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "other"), [("01/03/2024", "13/03/2024"), ("3/1/2024", "3/13/2024")]
+    ("text", "other"),
+    [
+        *(("01/03/2024", "13/03/2024"), ("3/1/2024", "3/13/2024"), ("01-03-2024", "13-03-2024")),
+        *(("01/03/24", "13/03/24"), ("3/1/24", "3/13/24")),
+    ],
 )
 def test_slashed_dates_are_read_only_where_the_file_shows_their_order(text, other):
     assert ends(f"{text} 11:00:00", f"{other} 11:00:00").jobs[0]["ended_ms"] == END * 1000
@@ -41,6 +50,23 @@ def test_a_time_that_a_spreadsheet_has_spoilt_is_rejected(text):
     reading = ends(text)
     assert not reading.jobs
     assert repr(text) in reading.reasons[0]
+
+
+@pytest.mark.parametrize("days", [("24/03/15", "24/03/16"), ("24-03-15",), ("13/1/24", "1/13/24")])
+def test_dates_that_may_start_with_the_year_or_that_disagree_are_not_guessed_at(days):
+    reading = ends(*(f"{day} 11:00:00" for day in days))
+    assert (reading.jobs, len(reading.reasons)) == ([], len(days))
+
+
+@pytest.mark.parametrize("day", ["2024-03-01T", "2024-03-01 ", "15 Mar 2024 ", "3/15/2024 "])
+@pytest.mark.parametrize("rest", ["4", "4Z", "4+01:00", ""])
+def test_a_time_cut_in_its_seconds_is_rejected(day, rest):
+    assert "is cut in its seconds" in ends(f"{day}11:00:{rest}").reasons[0]
+
+
+@pytest.mark.parametrize("text", ["Mon 12:34:56", "03/15-11:00:00", "1 Mar 2024 11:00:00 CST"])
+def test_a_time_without_a_year_or_in_an_unknown_zone_is_rejected(text):
+    assert "lacks a full date, or has an unknown zone" in ends(text).reasons[0]
 
 
 def test_each_cluster_has_its_own_zone_and_the_option_overrides_them():

@@ -10,11 +10,14 @@ from pipeline.site.slurm import amount
 
 ColumnParser = Callable[[pl.Series], pl.Series]
 
-UNSET = ["", "None", "Unknown", "UNLIMITED", "Partition_Limit", "INVALID"]
-"""What schedulers write in a typed column that has no value."""
+UNSET = ["", "None", "Unknown", "UNLIMITED", "Partition_Limit", "INVALID", "NaT", "<NA>", "NA"]
+"""What schedulers, pandas and R write in a typed column that has no value."""
+GROUP_MARKS = "'\u2019 \u00a0\u2009\u202f"
+"""What may stand between thousands, and never before a fraction."""
 
 _ISO_DURATION = r"^P(?:0+Y)?(?:0+M)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?$"
-_CLOCK = r"^(?:(\d+)[-:])??(?:(\d+):)?(\d+):(\d\d?(?:\.\d+)?)$"
+_CLOCK = r"^(?:(\d+)[-:])??(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$"
+_DAYS_IN_WORDS = r"^(\d+) days?(?:,? (\d+):(\d\d):(\d\d(?:\.\d+)?))?$"
 
 
 def stated(text: pl.Series) -> pl.Series:
@@ -61,10 +64,24 @@ def _whole_numbers(text: pl.Series) -> pl.Series:
 
 
 def seconds(text: pl.Series) -> pl.Series:
-    """From a number, `[[D-]H:]M:S[.fraction]`, or an ISO 8601 duration."""
-    return in_turn(
-        text, _cast(pl.Float64), _two_digit_clock, numbers, _parts(_CLOCK), _parts(_ISO_DURATION)
-    )
+    """From a number, `[[D-]H:]M:SS[.fraction]`, pandas' `2 days 01:00:00`, or ISO 8601."""
+    spellings = map(_parts, (_CLOCK, _ISO_DURATION, _DAYS_IN_WORDS))
+    return in_turn(text, _cast(pl.Float64), _two_digit_clock, numbers, *spellings, _as_in_sheets)
+
+
+def _as_in_sheets(text: pl.Series) -> pl.Series:
+    """A spreadsheet writes a decimal comma, or takes half an hour for `12:30:00 AM`."""
+    text = text.str.strip_chars().str.replace(r"(:\d\d),", "$1.")
+    afternoon = text.str.ends_with(" PM").cast(pl.Float64) * 12 * 3600
+    clock = text.str.replace(r"^12(:.* [AP]M)$", "0$1").str.replace(r"\s[AP]M$", "")
+    return _parts(_CLOCK)(clock) + afternoon
+
+
+def ungrouped(text: pl.Series) -> pl.Series:
+    """Whole numbers without the marks between their thousands; null for any other text."""
+    grouped = "|".join(rf"(?:[{marks}]\d{{3}})+" for marks in (".", ",", GROUP_MARKS))
+    fits = text.str.contains(rf"^[1-9]\d{{0,2}}(?:{grouped})$")
+    return text.set(~fits, None).str.replace_all(r"\D", "")
 
 
 def _two_digit_clock(text: pl.Series) -> pl.Series:
