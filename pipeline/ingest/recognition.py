@@ -70,6 +70,9 @@ def _is_xml(head: bytes, named: Format | None) -> bool:
 
 
 def _undecorating(known: Format, decoration: Decoration) -> Format:
+    if known.reads_prompts:
+        decoration = replace(decoration, prompts=False)
+
     def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         numbers, origin = array("Q"), upload.origin or partial("{}:{}".format, upload.name)
         lines = iter(partial(upload.stream.readline, MAX_ITEM_CHARS), b"")

@@ -146,6 +146,8 @@ class Format:
     """For a followed file, the pattern that ends a record; None if it can only be read whole."""
     header: Callable[[str], Sequence[str]] = lambda head: ()
     """The lines at a followed file's start without which its later lines cannot be read."""
+    reads_prompts: bool = False
+    """The command after a prompt tells it something, so prompts are left in place."""
 
 
 RawRecord = dict[str, Any]

@@ -39,6 +39,7 @@ class Kind(NamedTuple):
     transport: str
     test: str
     size_bytes: int
+    participants: int = 0
 
 
 class Cell(NamedTuple):

@@ -15,11 +15,11 @@ BytesPerSecond = Annotated[float, Field(ge=0, le=1e16)]
 class Sample(Event):
     """One measurement between two endpoints, or of one collective operation.
 
-    Samples are compared only if their tool, transport, test and size are the same.
+    Samples are compared only if their tool, transport, test, size and participants are the same.
     """
 
     source: Name | None = None
-    """`HOST:PORT`, or `HOST`; null if unknown."""
+    """`HOST:PORT` or `HOST`, or the host list of a run on more than two; null if unknown."""
     target: Name | None = None
     """Null if unknown, and for a collective."""
     size_bytes: int | None = Field(None, ge=0, lt=2**53)

@@ -8,7 +8,7 @@ from pipeline.nettest.endpoints import split_endpoint
 from pipeline.nettest.events import LatestSample
 from pipeline.nettest.figures import GREETING, OWN_TOOL
 from pipeline.nettest.tables import SERIES
-from pipeline.site.hostlists import natural_order
+from pipeline.site.hostlists import expand_hosts, natural_order
 from streams.clock import DAY_MS
 
 KIND = ("cluster", "tool", "transport", "test", "size_bytes")
@@ -23,7 +23,7 @@ def report(db: sa.Connection, wanted: dict[str, Any], page: slice) -> list[Lates
     order = ("cluster", "tool", "transport", "test", "document", "size_bytes", "source", "target")
     query = (
         sa.select(*columns)
-        .where(*(_matches(name, value) for name, value in wanted.items() if value is not None))
+        .where(*(_matches(db, name, value) for name, value in wanted.items() if value is not None))
         .where(_still_matters())
         .order_by(*(SERIES.c[name].nulls_first() for name in order), SERIES.c.id)
     )
@@ -44,9 +44,14 @@ def _still_matters() -> sa.ColumnElement[bool]:
     return SERIES.c.test.is_distinct_from(GREETING) | SERIES.c.id.not_in(mended)
 
 
-def _matches(name: str, value: Any) -> sa.ColumnElement[bool]:
+def _matches(db: sa.Connection, name: str, value: Any) -> sa.ColumnElement[bool]:
     if name == "host":
-        return _matches("source", value) | _matches("target", value)
+        untargeted = db.scalars(
+            sa.select(SERIES.c.source).where(SERIES.c.target.is_(None)).distinct()
+        )
+        groups = [source for source in untargeted if source and value in _hosts_in(source)]
+        ends = _matches(db, "source", value) | _matches(db, "target", value)
+        return ends | SERIES.c.source.in_(groups)
     column = SERIES.c[name]
     if name not in ("source", "target"):
         return column.in_([value])
@@ -57,7 +62,16 @@ def _matches(name: str, value: Any) -> sa.ColumnElement[bool]:
 def tested_names(db: sa.Connection) -> list[str]:
     """The hosts, as the samples name them."""
     ends = db.scalars(sa.union(sa.select(SERIES.c.source), sa.select(SERIES.c.target)))
-    return sorted({split_endpoint(endpoint)[0] for endpoint in ends if endpoint})
+    return sorted({host for end in ends if end for host in _hosts_in(end)})
+
+
+def _hosts_in(end: str) -> list[str]:
+    """The source of a run on more than two hosts is their list."""
+    host = split_endpoint(end)[0]
+    try:
+        return expand_hosts(host)
+    except ValueError:
+        return [host]
 
 
 def heat_map(db: sa.Connection, cluster: str | None, metric: Figure, side: int) -> dict[str, Any]:

@@ -153,8 +153,9 @@ class NetworkWatch:
         touched.update((source, target))
         clusters = self._hosts[source][0], self._hosts[target][0]
         test = series["tool"] or "", series["transport"] or "", series["test"] or ""
+        scale = series["size_bytes"] or 0, series["participants"] or 0
         for metric, cost in _costs(series):
-            kind = blame.Kind(metric, *clusters, *test, series["size_bytes"] or 0)
+            kind = blame.Kind(metric, *clusters, *test, *scale)
             if cost is None and id_ not in self._matrices.get(kind, ()):
                 continue
             kinds.add(kind)

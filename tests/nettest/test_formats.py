@@ -31,6 +31,39 @@ NCCL = """# nThread 1 nGpus 2 minBytes 8 maxBytes 8 step: 2(factor)
 #   size  count  type  redop  root   time  algbw  busbw #wrong   time  algbw  busbw #wrong
  1000000 250000 float    sum    -1  100.0  10.00  15.00      0  125.0   8.00  12.00      0
 """
+IMB = """#    Intel(R) MPI Benchmarks 2021.11, MPI-1 part
+# Benchmarking PingPong
+# #processes = 2
+       #bytes #repetitions      t[usec]   Mbytes/sec
+            0         1000         1.00         0.00
+         1024         1000         2.00       512.00
+"""
+PERFTEST_JSON = """{
+test_info: {
+test: RDMA_Write_BW_Test,
+Device: "mlx5_0",
+TX_depth : 128,
+},
+results: {
+MsgSize: 1048576,
+n_iterations: 5000,
+BW_peak: 11010.00,
+BW_average: 11000.00,
+MsgRate: 0.011000,
+},
+}
+"""
+IPERF3_TEXT = """Connecting to host n2, port 5201
+[  5] local 192.0.2.1 port 40000 connected to 192.0.2.2 port 5201
+[ ID] Interval           Transfer     Bitrate         Retr  Cwnd
+[  5]   0.00-1.00   sec   600 MBytes  5.03 Gbits/sec    0   1.25 MBytes
+- - - - - - - - - - - - - - - - - - - - - - - - -
+[ ID] Interval           Transfer     Bitrate         Retr
+[  5]   0.00-10.00  sec  4.77 GBytes  4.10 Gbits/sec    0             sender
+[  5]   0.00-10.00  sec  4.66 GBytes  4.00 Gbits/sec                  receiver
+
+iperf Done.
+"""
 H2O = json.dumps(
     {
         "microseconds": [[20.0, 400.0]],
@@ -173,13 +206,80 @@ def test_a_hosts_line_names_the_endpoints_of_what_follows():
     assert [(one.source, one.target) for one in samples] == [("n1", "n2")] * 2 + [("n1", "n3")] * 2
 
 
+@pytest.mark.parametrize(
+    ("listed", "ends"),
+    [
+        ("n[1-2]", ("n1", "n2")),
+        ("n1 n3 n4", ("n[1,3-4]", None)),
+        ("2 of rack A", (None, None)),
+    ],
+)
+def test_any_later_hosts_line_ends_the_earlier_one(listed, ends):
+    samples, reasons = read(f"# hosts: n8 n9\n{OSU}# hosts: {listed}\n{OSU}")
+    assert ((samples[-1].source, samples[-1].target), reasons) == (ends, [])
+
+
+def figures(text):
+    samples, reasons = read(text)
+    return [one.model_dump(exclude={"document"}) for one in samples], reasons
+
+
+PRINTOUTS = [OSU, PERFTEST, NCCL, IMB, PERFTEST_JSON, IPERF3_TEXT]
+CHATTER = [
+    "# size matters, so we ran ib_read_lat and alltoall_perf too",
+    "# rank 3 was slow",
+    "[ops@n1 ~]$ for h in n{1..4}; do echo ${h}; done",
+    "3 more processes have sent help message",
+    "n1:77:78 [0] NCCL INFO Channel 00/02 : 0 1",
+]
+
+
+@given(st.lists(st.sampled_from(PRINTOUTS), min_size=2, max_size=5), st.sampled_from(CHATTER))
+def test_runs_of_any_tools_in_one_file_read_as_they_do_alone(runs, chatter):
+    alone = [sample for run in runs for sample in figures(run)[0]]
+    found, reasons = figures(f"{chatter.replace('alltoall_perf', '')}\n".join(runs))
+    assert (sorted(found, key=str), reasons) == (sorted(alone, key=str), [])
+
+
+@pytest.mark.parametrize("text", PRINTOUTS)
+@pytest.mark.parametrize("chatter", CHATTER)
+def test_a_comment_or_prompt_before_the_last_line_changes_nothing(text, chatter):
+    *lines, last = text.splitlines(keepends=True)
+    assert figures("".join([*lines, chatter, "\n", last])) == figures(text)
+
+
+def test_braces_in_a_prompt_between_documents_cost_nothing():
+    samples, reasons = read(f"{H2O}\n{CHATTER[2]}\n{H2O}\n")
+    assert (len(samples), reasons) == (4, [])
+
+
+def test_the_command_after_a_prompt_names_the_test():
+    (sample,), _ = read(f"$ mpirun ./all_gather_perf -b 8\n{NCCL}")
+    assert sample.test == "allgather"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (OSU, "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD"),
+        (OSU, "DATA VALIDATION ERROR: osu_latency exited with status 1 on message size 32."),
+        (PERFTEST, " Completion with error at client"),
+        (NCCL, "n1: Test NCCL failure common.cu:961 'unhandled system error'"),
+    ],
+)
+def test_a_run_that_fails_is_reported_once_and_keeps_its_earlier_rows(text, message):
+    samples, (reason,) = figures(f"{text}{message}\n{message}\n")
+    assert samples == figures(text)[0]
+    assert reason.endswith(f"the run failed: {message.strip()}")
+
+
 def test_a_bad_row_is_named_by_its_line_and_the_rest_go_on():
     samples, reasons = read(OSU.replace("1.25", "1,25"))
     assert [sample.rtt_us for sample in samples] == [25.5]
     assert reasons == ["file:4: '1,25' is not a number"]
 
 
-@pytest.mark.parametrize("text", [OSU, PERFTEST, NCCL, H2O])
+@pytest.mark.parametrize("text", [OSU, PERFTEST, NCCL, H2O, IMB, PERFTEST_JSON, IPERF3_TEXT])
 def test_other_ways_of_saving_a_file_give_the_very_same_samples(text):
     clean, _ = read(text)
     labelled = "".join(f"0: {line}" for line in text.splitlines(keepends=True))
@@ -198,7 +298,7 @@ def test_other_ways_of_saving_a_file_give_the_very_same_samples(text):
         assert read(variant) == (clean, [])
 
 
-@pytest.mark.parametrize("text", [OSU, PERFTEST, NCCL])
+@pytest.mark.parametrize("text", [OSU, PERFTEST, NCCL, IMB, PERFTEST_JSON, IPERF3_TEXT])
 def test_a_file_cut_anywhere_never_gives_a_wrong_value(text):
     def values(content):
         return [one.model_dump(exclude={"document"}) for one in read(content)[0]]
@@ -209,7 +309,7 @@ def test_a_file_cut_anywhere_never_gives_a_wrong_value(text):
 
 
 @given(
-    st.sampled_from([OSU, PERFTEST, NCCL, H2O]),
+    st.sampled_from([OSU, PERFTEST, NCCL, H2O, IMB, PERFTEST_JSON, IPERF3_TEXT]),
     st.integers(0, 300),
     st.integers(0, 8),
     st.sampled_from(["", " ", "\n", "\0", "0", "9" * 400, "1e999", "nan", "²", "[", "null", "#"]),

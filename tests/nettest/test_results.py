@@ -3,6 +3,7 @@
 import base64
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import combinations
 
 import pytest
 from pytest import approx
@@ -10,6 +11,7 @@ from pytest import approx
 from testbed.services.servers import free_port
 from testbed.sites import public_data
 from tests.nettest.test_formats import H2O, OSU
+from tests.nettest.test_nccl import nccl_row, run
 
 
 def test_an_h2o_reply_is_reported_and_loading_it_again_changes_nothing(each_site):
@@ -17,8 +19,8 @@ def test_an_h2o_reply_is_reported_and_loading_it_again_changes_nothing(each_site
     each_site.ingest(reply)
     rows = each_site.json("nettest", "report")
     pair = ("127.0.0.1:55321", "127.0.0.1:55323", 1)
-    (row,) = (row for row in rows if (row["source"], row["target"], row["size_bytes"]) == pair)
-    assert (len(rows), row["rtt_us"]) == (12, approx(1258.95, abs=0.01))
+    (found,) = (one for one in rows if (one["source"], one["target"], one["size_bytes"]) == pair)
+    assert (len(rows), found["rtt_us"]) == (12, approx(1258.95, abs=0.01))
     each_site.ingest(reply)
     assert each_site.json("nettest", "report") == rows
     assert len(each_site.json("nettest", "report", "--host", "127.0.0.1:55323")) == 3
@@ -37,6 +39,19 @@ def test_files_that_name_no_hosts_are_kept_apart(site):
     ]
     assert "osu mpi pingpong in b\n" in site.run("nettest", "report").stdout
     assert "known origin" in site.run("nettest", "report", "--as", "h2o", status=1).stderr
+
+
+def test_nccl_pairs_blame_the_slow_host_and_larger_runs_blame_nobody(site):
+    pairs = list(combinations(["g1", "g2", "g3", "g4", "g5"], 2))
+    runs = [run(pair, nccl_row(time_us=300 if "g3" in pair else 100)) for pair in pairs]
+    # With four ranks on each host the same collective takes longer.
+    runs += [run(["g6"] * 4 + [other] * 4, nccl_row(time_us=900)) for other in ("g1", "g2", "g4")]
+    runs += [run(["g1", "g2", last], nccl_row(time_us=900)) for last in ("g4", "g5")]
+    (site.folder / "job.out").write_text("".join(runs))
+    site.ingest("job.out")
+    assert [one["host"] for one in site.json("hosts", "--status", "degraded")] == ["g3"]
+    with_g5 = site.json("nettest", "report", "--host", "g5")
+    assert [one["source"] for one in with_g5 if not one["target"]] == ["g[1-2,5]"]
 
 
 @pytest.fixture

@@ -1,14 +1,16 @@
 """H2O's NetworkTestV3 reply: one origin's mean round trips to every node, and a collective."""
 
 import re
+from collections.abc import Iterator
 from math import isfinite
 from typing import Any
 
 from pydantic import BaseModel
 
+from pipeline.ingest.uploads import Upload
 from pipeline.nettest.events import Sample
 from pipeline.nettest.figures import BCAST_REDUCE, PINGPONG
-from pipeline.nettest.formats.results import json_format
+from pipeline.nettest.formats.results import json_documents, rejecting, result_format
 
 
 class _Column(BaseModel, defer_build=True):
@@ -92,8 +94,14 @@ def _endpoint(node: str) -> str:
     return address if name in ("", "localhost") else f"{name}:{address.rpartition(':')[2]}"
 
 
-H2O = json_format(
+def _read(upload: Upload) -> Iterator[Sample]:
+    for line, document, raw in json_documents(upload):
+        with rejecting(upload, line, raw):
+            yield from h2o_samples(document)
+
+
+H2O = result_format(
     "h2o",
     r'"schema_name"\s*:\s*"NetworkTestV3"|"(microseconds|bandwidths)(_collective)?"\s*:\s*\[',
-    h2o_samples,
+    _read,
 )

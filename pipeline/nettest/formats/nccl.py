@@ -1,68 +1,202 @@
-"""nccl-tests. Columns are found by name, since releases differ; the first set is out-of-place."""
+"""nccl-tests. Columns are found by name, since releases differ; the first set is out-of-place.
+
+A row is printed in three parts, between which NCCL may log. A run's rows are held until its
+closing line says whether their values were right.
+"""
 
 import re
 from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
 from pipeline.nettest.events import Sample
-from pipeline.nettest.formats.results import Table, number, size, table_format
+from pipeline.nettest.formats.printouts import (
+    CUT_ROW,
+    Ends,
+    Line,
+    Table,
+    Transcript,
+    ends_of,
+    group_of,
+    number,
+    size,
+)
+from pipeline.nettest.formats.results import MAX_SAMPLES
+
+WRONG_VALUES = "the collective gave wrong values"
 
 _PROGRAM = re.compile(
     r"\b(all_reduce|all_gather|reduce_scatter|reduce|broadcast|alltoallv?|scatter|gather"
-    r"|sendrecv|hypercube)_(?:perf|test)\b"
+    r"|sendrecv|hypercube)_(?:perf|test)(?:_mpi)?\b"
 )
-_HEADER = re.compile(r"#\s*(?:size|bytes)\s.*\salgbw\s+busbw")
+_RANK = re.compile(
+    r"#\s*Rank\s+(\d+)\s+(?:Group\s+(\d+)\s+)?(?:Pid\s+\d+\s+)?(?:on\s+(\S+)|uses)\s+device", re.I
+)
+_HEADER = re.compile(r"#\s*(?:size|bytes)\s.{0,200}\salgbw\s+busbw")
+_VERDICT = re.compile(r"#?\s*out of bounds values\s*:\s*(\d\S*)\s*(failed)?")
+_LOG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}NCCL [A-Z]+")
+_VALUE = re.compile(r"-?\d[\d.]*(?:e[+-]\d+)?|N/A|-?(?:nan|inf)\b")
+_CHECKS = ("#wrong", "error", "res")
+_ROUNDING = {"half": 1e-2, "bfloat16": 1e-2, "float": 1e-5, "double": 1e-12}
+"""The largest `error` that nccl-tests allows for each further rank."""
+
+
+class _Check(IntEnum):
+    RIGHT = 0
+    NOT_MADE = 1
+    DOUBTFUL = 2
+    WRONG = 3
+
+
+class _Rank(NamedTuple):
+    number: int
+    group: str | None
+    host: str | None
 
 
 class NcclTable(Table):
-    def __init__(self) -> None:
-        self._names: list[str] = []
-        self._test = "collective"
-        self._ranks: set[str] = set()
+    name = "nccl"
+    mark = (
+        r"(?mi)^[^{\n]{0,40}#\s*(nThread\s+\d+\s+nGpus|(size|bytes)\s.{0,200}\salgbw\s+busbw)"
+        r"|^\S{1,100} \[\d+\] NCCL INFO "
+    )
 
-    def note(self, line: str) -> None:
-        line = line.lower()
-        if program := _PROGRAM.search(line):
-            self._test = program[1].replace("all_", "all")
-        elif re.match(r"#\s*using devices", line):
-            self._ranks = set()
-        elif rank := re.match(r"#\s*rank\s+(\d+)\s", line):
-            self._ranks.add(rank[1])
-        elif _HEADER.match(line):
-            self._names = line[1:].split()
-            # Some releases leave `redop` blank, and a log line may break into the in-place half.
-            names = [name for name in self._names if name != "redop"]
-            self.columns = names[: self._names.index("busbw") + 1]
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._program = self._test = "collective"
+        self._listed: list[_Rank] = []
+        self._ranks: list[_Rank] = []
+        self._hosts: set[str] = set()
+        self._begun: tuple[Line, list[str]] | None = None
+        self._held: list[tuple[Line, Sample, _Check]] = []
 
-    def sample(self, cells: Sequence[str]) -> Sample:
-        if "cputime" in self._names:
-            raise ValueError("the table has CPU times, not the collective's; run without -C")
-        algbw = self._names.index("algbw")
-        if "redop" in self._names and not cells[self._names.index("redop")].isalpha():
-            algbw -= 1
-        if len(cells) <= algbw + 2:
+    def note(self, line: Line) -> None:
+        text = line.text.lower()
+        if program := _PROGRAM.search(text):
+            self._program = program[1].replace("all_", "all")
+        elif re.match(r"#\s*(?:using devices|nthread\s)", text):
+            self._listed = []
+        elif rank := _RANK.match(line.text):
+            self._listed.append(_Rank(int(rank[1]), rank[2], rank[3]))
+        elif _HEADER.match(text):
+            # `redop` is a word or blank, and so is left out, as its cells are.
+            names = [name for name in text[1:].split() if name not in ("redop", "op", "timestamp")]
+            self.open(names, _ends(self._listed))
+            self._test, self._ranks = self._program, self._listed.copy()
+            self._hosts = {rank.host for rank in self._ranks if rank.host}
+        elif verdict := _VERDICT.match(text):
+            self._listed = []
+            self._conclude(passed=not (verdict[1].strip("0") or verdict[2]), verdict=line)
+
+    def is_row(self, cells: Sequence[str]) -> bool:
+        """Or a later part of one."""
+        if not _VALUE.fullmatch(cells[0]):
+            return super().is_row(cells)
+        return len(cells) == 1 or bool(_VALUE.match(cells[1]))
+
+    def row(self, line: Line, cells: Sequence[str]) -> None:
+        if log := _LOG.search(line.text):
+            cells = self._before_log(line.text[: log.start()])
+        if len(cells) > 2 and cells[2][0].isalpha() and not _VALUE.fullmatch(cells[2]):
+            self._end_row()
+            self._begun = line, [*cells[:3], *filter(_VALUE.match, cells[3:])]
+        elif self._begun and len(self._begun[1]) < len(self.columns):
+            self._begun = self._begun[0], [*self._begun[1], *cells]
+        else:
             raise ValueError("the row is cut short")
-        if "#wrong" in self._names and cells[algbw + 2].isdecimal() and int(cells[algbw + 2]):
-            raise ValueError("the collective gave wrong values")
+        if not line.ended and len(self._begun[1]) < len(self.columns):
+            self._begun = None
+            raise ValueError(CUT_ROW)
+
+    def _before_log(self, text: str) -> list[str]:
+        """A log line starts with its host's name, which runs into the cell before it."""
+        *cells, last = text.split()
+        name = next((last[at:] for at in range(len(last[:40])) if last[at:] in self._hosts), "")
+        cells.append(last.removesuffix(name))
+        values = ((_VALUE.match(cell), at, cell) for at, cell in enumerate(cells) if cell)
+        return [value[0] if value else cell for value, at, cell in values if value or at == 2]
+
+    def _end_row(self) -> None:
+        if not self._begun:
+            return
+        (line, cells), self._begun = self._begun, None
+        with self.transcript.rejecting(line):
+            if "cputime" in self.columns:
+                raise ValueError("the table has CPU times, not the collective's; run without -C")
+            if len(cells) <= self.columns.index("busbw") + 1:
+                raise ValueError("the row is cut short")
+            row = dict(reversed(list(zip(self.columns, cells, strict=False))))
+            self._held.append((line, self.sample(row), self._check(cells)))
+        if len(self._held) > MAX_SAMPLES:
+            self.finish()
+
+    def _check(self, cells: Sequence[str]) -> _Check:
+        places = [at for at, name in enumerate(self.columns) if name in _CHECKS]
+        allowed = _ROUNDING.get(cells[2], 0) * max(len(self._ranks) - 1, 1)
+        checks = []
+        for at in places:
+            if at >= len(cells) or cells[at] == "N/A":
+                checks.append(_Check.NOT_MADE)
+            elif self.columns[at] == "#wrong":
+                checks.append(_Check.RIGHT if _at_most(cells[at], 0) else _Check.WRONG)
+            elif _at_most(cells[at], allowed):
+                checks.append(_Check.RIGHT)
+            else:
+                # Old releases print an error for an in-place all-to-all, which they do not count.
+                is_sure = at == places[0] and not _at_most(cells[at], max(2 * allowed, 0.5))
+                checks.append(_Check.WRONG if is_sure else _Check.DOUBTFUL)
+        return max(checks, default=_Check.NOT_MADE)
+
+    def sample(self, row: dict[str, str]) -> Sample:
         # The first releases printed `bytes` and milliseconds.
-        time_us = number(cells[algbw - 1], 1000 if self._names[0] == "bytes" else 1)
-        size_bytes = size(cells[0])
+        time_us = number(row.get("time"), 1000 if "bytes" in row else 1)
+        size_bytes = size(row[self.columns[0]])
         return Sample(
             tool="nccl",
             transport="nccl",
             test=self._test,
             size_bytes=size_bytes,
-            participants=len(self._ranks) or None,
+            participants=len({rank.number for rank in self._ranks}) or None,
             rtt_us=time_us,
             rtt_mean_us=time_us,
             # This is `algbw`, which is printed to two decimals only.
             bandwidth_bytes_per_s=1e6 * size_bytes / time_us if size_bytes and time_us else None,
-            bus_bandwidth_bytes_per_s=number(cells[algbw + 1], 1e9),
+            bus_bandwidth_bytes_per_s=number(row["busbw"], 1e9),
         )
 
+    def finish(self) -> None:
+        self._conclude(passed=None, verdict=None)
 
-NCCL = table_format(
-    "nccl",
-    r"(?mi)^[^{\n]{0,40}#\s*(nThread\s+\d+\s+nGpus|(size|bytes)\s.{0,200}\salgbw\s+busbw)"
-    r"|^\S{1,100} \[\d+\] NCCL INFO ",
-    NcclTable,
-)
+    def _conclude(self, *, passed: bool | None, verdict: Line | None) -> None:
+        """Of a failed run, keep the rows that were checked, if other rows explain the failure."""
+        self._end_row()
+        held, self._held = self._held, []
+        worst = max((check for _, _, check in held), default=_Check.RIGHT)
+        if verdict and not passed and worst < _Check.DOUBTFUL:
+            reason = f"{WRONG_VALUES} and no row says where, so the whole run is left out"
+            self.transcript.upload.reject(verdict.number, reason, verdict.raw)
+            return
+        allowed = {True: _Check.DOUBTFUL, None: _Check.NOT_MADE, False: _Check.RIGHT}[passed]
+        for line, sample, check in held:
+            with self.transcript.rejecting(line):
+                if check > allowed:
+                    unchecked = "this row was not checked, and its run gave wrong values"
+                    raise ValueError(unchecked if check is _Check.NOT_MADE else WRONG_VALUES)
+                self.transcript.add(sample, self.ends)
+
+
+def _at_most(cell: str, limit: float) -> bool:
+    try:
+        return 0 <= float(cell) <= limit
+    except ValueError:
+        return False
+
+
+def _ends(ranks: Sequence[_Rank]) -> Ends:
+    hosts = [rank.host for rank in ranks if rank.host and rank.host != "localhost"]
+    # A build without MPI makes each process a rank 0, and their rows cannot be told apart.
+    if len(hosts) < len(ranks) or len({rank.number for rank in ranks}) < len(set(ranks)):
+        return {}
+    # With NCCL_TESTS_SPLIT, two hosts may each have kept to themselves.
+    apart = len({(rank.group, rank.host) for rank in ranks}) == len({rank.group for rank in ranks})
+    return group_of(hosts) if apart and len(set(hosts)) > 1 else ends_of(hosts)

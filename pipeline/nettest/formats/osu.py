@@ -1,13 +1,13 @@
 """The OSU micro-benchmarks. Their MB is 10^6 bytes, and a ping-pong's latency is one way."""
 
 import re
-from collections.abc import Sequence
 
 from pipeline.nettest.events import Sample, pingpong_bandwidth
 from pipeline.nettest.figures import PINGPONG, STREAM
-from pipeline.nettest.formats.results import Table, number, size, table_format
+from pipeline.nettest.formats.printouts import Line, Table, ends_of, number, size
 
 _TITLE = re.compile(r"# *OSU (MPI\S*|\S+) +(.{0,200}?) *Test\b")
+_HEADER = re.compile(r"#\s*(?=size|avg latency|overall).{0,100}(?:\(us\)|mb/s|messages/s)")
 _COLUMN = re.compile(r"size|iterations|validation|messages/s|mb/s|[a-z][\w. -]{0,40}\([^)]{1,9}\)")
 _TESTS = {
     "latency": PINGPONG,
@@ -22,22 +22,28 @@ _TESTS = {
 
 
 class OsuTable(Table):
-    def __init__(self) -> None:
-        self._test: str | None = None
-        self._transport = "mpi"
+    name = "osu"
+    mark = r"(?m)^[^{\n]{0,40}#\s*OSU\s.{0,200}Test\b"
 
-    def note(self, line: str) -> None:
-        if title := _TITLE.match(" ".join(line.split())):
+    _test: str | None = None
+    _transport = "mpi"
+    _hosts: tuple[str, ...] = ()
+
+    def note(self, line: Line) -> None:
+        if not line.text.startswith("#"):
+            return
+        if title := _TITLE.match(" ".join(line.text.split())):
             # One-sided tests are titled like `MPI_Put Latency`, and GPU ones `MPI-CUDA Latency`.
-            transport, _, operation = title[1].lower().partition("_")
+            self._transport, _, operation = title[1].lower().partition("_")
             name = "_".join(re.findall(r"[a-z0-9]+", f"{operation} {title[2]}".lower()))
             self._test = _TESTS.get(name, name.removesuffix("_latency"))
-            self._transport, self.columns = transport, ()
-        elif self._test and re.match(r"#\s*(size|avg latency|overall)\b", line, re.IGNORECASE):
-            self.columns = [re.sub(r"\s", "", name) for name in _COLUMN.findall(line.lower())]
+            self._hosts, self.transcript.pinning = tuple(self.transcript.pinning.values()), {}
+            self.transcript.turn_to(None)
+        elif self._test and _HEADER.match(text := line.text.lower()):
+            columns = [re.sub(r"\s", "", name) for name in _COLUMN.findall(text)]
+            self.open(columns, ends_of(self._hosts))
 
-    def sample(self, cells: Sequence[str]) -> Sample:
-        row = dict(zip(self.columns, cells, strict=False))
+    def sample(self, row: dict[str, str]) -> Sample:
         if row.get("validation", "pass").lower().startswith("fail"):
             raise ValueError("the benchmark's validation failed")
         size_bytes = size(row["size"]) if "size" in row else None
@@ -52,11 +58,9 @@ class OsuTable(Table):
             transport=self._transport,
             test=self._test,
             size_bytes=size_bytes,
+            participants=len(self._hosts) if len(self._hosts) > 2 else None,
             rtt_us=rtt_us,
             rtt_mean_us=number(mean, legs),
             rtt_p99_us=number(row.get("p99taillat(us)"), legs),
             bandwidth_bytes_per_s=rate,
         )
-
-
-OSU = table_format("osu", r"(?m)^[^{\n]{0,40}#\s*OSU\s.{0,200}Test\b", OsuTable)
