@@ -47,7 +47,7 @@ AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
 AccountingStoragePass={folder}/munge.socket
 AccountingStoreFlags=job_comment
-NodeName=node01 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=8000
+NodeName=node01 NodeHostname=localhost NodeAddr=127.0.0.1 RealMemory=8000 {node}
 PartitionName=batch Nodes=node01 Default=YES MaxTime=2-00:00:00 State=UP
 PartitionName=short Nodes=node01 MaxTime=00:30:00 State=UP
 """
@@ -88,9 +88,10 @@ class Slurm:
     """Cluster `test`: node01 with 8 CPUs and 8000 MiB, in the partitions `batch` and `short`.
 
     `programs` is a folder of Slurm's client commands that reach it from anywhere.
+    `node` is the rest of node01's line in slurm.conf.
     """
 
-    def __init__(self):
+    def __init__(self, node="CPUs=8"):
         for program, package in DAEMONS.items():
             require(program, package)
         unshare = [require("unshare", "util-linux"), "--net", "--uts", "--pid", "--fork"]
@@ -99,7 +100,7 @@ class Slurm:
             missing("namespaces for Slurm", "run the tests as root")
         self.folder = Path(tempfile.mkdtemp(prefix="gridtide-slurm-"))
         self.programs = self.folder / "bin"
-        self._write_files()
+        self._write_files(node)
         path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
         with (self.folder / "daemons.log").open("w") as log:
             self.process = subprocess.Popen(
@@ -117,10 +118,10 @@ class Slurm:
             self.stop()
             raise
 
-    def _write_files(self):
+    def _write_files(self, node):
         for name in ("bin", "state", "spool"):
             (self.folder / name).mkdir()
-        names = {"folder": self.folder, "cluster": CLUSTER}
+        names = {"folder": self.folder, "cluster": CLUSTER, "node": node}
         files = {
             "slurm.conf": SLURM_CONF.format(**names),
             "slurmdbd.conf": SLURMDBD_CONF.format(**names),
