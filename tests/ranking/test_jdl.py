@@ -55,7 +55,14 @@ def test_unquoted_strings_keep_their_text_and_expressions_stay_expressions():
 
 
 @pytest.mark.parametrize(
-    "text", ["Retry = 3 Rank=1;", "Retry = 3\nRank = 1;", "Least = 2 +;", "Rank = other.a b;"]
+    "text",
+    [
+        "Retry = 3 Rank=1;",
+        "Retry = 3\nRank = 1;",
+        "Least = 2 +;",
+        "A = 1, Rank=2;",
+        "Rank = other.a b;",
+    ],
 )
 def test_a_slip_is_not_taken_for_an_unquoted_string(text):
     with pytest.raises(BadInput, match="line 1, column"):
@@ -161,3 +168,45 @@ def test_the_default_job_does_not_load_the_parser():
         " print('lark' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"
+
+
+DIRAC = """\
+Executable = dirac-jobexec;
+Arguments = job.xml -o LogLevel=INFO -p Out=%(Out)s;
+InputData = %(Data)s;
+JobName = Run_%n;
+Site = LCG.A.org, LCG.B.org;
+StdError = ;
+OutputSandbox = { std.out, LFN:/vo/a.log, };
+Parameters = 2;
+Parameters.Out = {"a;b", c};
+Parameters.Data = { {/vo/1, /vo/2}, {/vo/3} };
+"""
+
+
+def test_diracs_jobs_that_match_alike_are_ranked_as_one():
+    (job,) = parse_jdl(DIRAC + "NumberOfProcessors = 4;")
+    assert (job.cpus, attribute(job, "StdError")) == (4, "")
+    assert attribute(job, "OutputSandbox")[1] == "LFN:/vo/a.log"
+
+
+@pytest.mark.parametrize(
+    ("more", "cpus"),
+    [
+        ("Parameters.N = {4, 16}; NumberOfProcessors = %(N)s;", [4, 16]),
+        ('ParameterStart = 2; ParameterFactor = 3; ParameterStep = 1; CpuNumber = "%s";', [2, 7]),
+        ("ParameterStart.N = 3; ParameterStep.N = 2; N = %(N)s; CpuNumber = 2 * N;", [6, 10]),
+        ("Parameters.N = {4, 16}; CpuNumber = %(N)s + 1;", [5, 17]),
+    ],
+)
+def test_diracs_jobs_are_ranked_apart_where_a_parameter_matters(more, cpus):
+    jobs = parse_jdl(DIRAC + more)
+    assert [job.cpus for job in jobs] == cpus
+    assert attribute(jobs[0], "Arguments") == "job.xml -o LogLevel=INFO -p Out=a;b"
+    assert attribute(jobs[1], "JobName") == "Run_1"
+
+
+def test_a_sequence_of_another_length_is_refused_with_its_line():
+    with pytest.raises(BadInput, match="has 3 items for 2 jobs") as caught:
+        parse_jdl(DIRAC + "Parameters.N = {1, 2, 3}; CpuNumber = %(N)s;")
+    assert caught.value.line == 11

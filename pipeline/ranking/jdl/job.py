@@ -59,6 +59,14 @@ _BELOW_LIMIT = _compare(
 _HAS_ROOM = Clause(tree.OrElse((_BELOW_LIMIT, Literal(True))), unparse(_BELOW_LIMIT))
 _WALL_LIMIT = "other.gluecepolicymaxwallclocktime"
 _MAX_NUMBER = 10**9
+_DIRAC_CPUS = ("numberofprocessors", "minnumberofprocessors")
+
+MATCHED_BY = (
+    *("requirements", "rank", "defaultrank", "fuzzyrank", "fuzzyfactor", "walltimeseconds"),
+    *("virtualorganisation", "virtualorganization", "voms_fqan"),
+    *("cpunumber", "nodenumber", "smpgranularity", *_DIRAC_CPUS),
+)
+"""The attributes that `job_from` reads."""
 
 
 def job_from(
@@ -96,6 +104,7 @@ def job_from(
     if vo:
         fqan, vo = "/" + (fqan or vo).lstrip("/"), vo.strip("/").partition("/")[0]
     cpus, per_host = count("CpuNumber") or count("NodeNumber"), count("SMPGranularity")
+    per_host = per_host or _dirac_cpus(ad, work)
 
     own = list(_conjuncts(ad.attributes.get("requirements")))
     clauses = [_IN_PRODUCTION]
@@ -125,6 +134,13 @@ def job_from(
         wall_s=count("WallTimeSeconds") or _wall_s_asked_of_ce(own, ad, work),
         fuzzy_factor=float(factor or 1) if fuzzy else None,
     )
+
+
+def _dirac_cpus(ad: Record, work: StepBudget) -> int | None:
+    """The cores that it needs on its one host, if they are more than any CE offers anyway."""
+    texts = (str(setting_of(ad, name, work)) for name in _DIRAC_CPUS)
+    counts = (int(text) for text in texts if re.fullmatch(r"[0-9]{1,9}", text))
+    return next((count for count in counts if count > 1), None)
 
 
 def _conjuncts(node: Expression | None) -> Iterator[Expression]:

@@ -1,18 +1,19 @@
 """Reads gLite's Job Description Language: one job, a collection, or a parametric job."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
+from operator import methodcaller
 
 from pipeline.classad import tree
-from pipeline.classad.evaluate import evaluate
 from pipeline.classad.limits import MAX_STEPS, StepBudget
 from pipeline.classad.tree import Expression, RecordOf
 from pipeline.classad.unparse import unparse
-from pipeline.classad.values import Record, Value
+from pipeline.classad.values import Record
+from pipeline.ranking.jdl import dirac
 from pipeline.ranking.jdl.job import JdlJob, job_from, setting_of
+from pipeline.ranking.jdl.parameters import PLACEHOLDER, glite_parameters, substituted
 from streams.errors import BadInput
 
 MAX_NODES = 10_000
@@ -20,25 +21,10 @@ MAX_EXPANDED_CHARS = 2**23
 """Of all the jobs together, counting what each inherits."""
 
 _TOO_MUCH = f"it expands to over {MAX_NODES:,} jobs or {MAX_EXPANDED_CHARS:,} characters; split it"
-_PLACEHOLDER = "_PARAM_"
 Include = Callable[[str], str | None]
 """Gives the text of a file that a node names, if it is at hand."""
 
 _NOT_INHERITED = ("type", "nodes", "nodename", "file", "dependencies")
-_EXPRESSIONS = ("requirements", "rank", "defaultrank")
-
-_WORD = r"(?:://|[\w.:@%$~=*+-]|/(?![/*])){1,1000}+"
-# A stray operator or a second attribute is a mistake to report, and not more of the string.
-_NOT_A_WORD = r"[=*+:%-]++[\s;]|\w++="
-_WORDS = rf"{_WORD}(?:[ \t]++(?!{_NOT_A_WORD}){_WORD}){{0,100}}+"
-_STRING = r'"(?:[^"\\]|\\.)*+"?'
-_ITEM = rf"\s*+(?:{_STRING}|{_WORDS})\s*+"
-_FOUND = re.compile(
-    rf"(?P<head>(?<![\w.=])(?P<name>\w++)\s*+=(?![=?!])\s*+)"
-    rf"(?P<value>{_WORDS}|\{{{_ITEM}(?:,{_ITEM})*+\}})(?=\s*+(?:[;\]]|\Z))"
-    rf"|{_STRING}|(?:#|//)[^\r\n]*+|/\*.*?(?:\*/|\Z)",
-    re.DOTALL,
-)
 
 
 def default_job(vo: str | None = None) -> JdlJob:
@@ -64,38 +50,15 @@ def parse_jdl(
 
 def _read(text: str) -> RecordOf:
     from pipeline.classad.parser import BadSyntax, parse_ad
+    from pipeline.ranking.jdl.unquoted import with_quotes
 
     try:
         ad = parse_ad(text)
     except BadSyntax:
-        ad = parse_ad(_with_quotes(text))
+        ad = parse_ad(with_quotes(text))
     if not ad.attributes:
         raise BadInput('the JDL is empty; it needs attributes such as Executable = "/bin/true";')
     return ad
-
-
-def _with_quotes(text: str) -> str:
-    """Quote each value that is plain words on one line and is not an expression.
-
-    DIRAC writes strings without quotes: `Executable = /bin/ls;`.
-    """
-    from pipeline.classad.parser import parse_expression
-
-    def item(found: re.Match[str]) -> str:
-        if found[0].startswith('"'):
-            return found[0]
-        try:
-            parse_expression(found[0])
-        except BadInput:
-            return f'"{found[0]}"'
-        return found[0]
-
-    def attribute(found: re.Match[str]) -> str:
-        if not found["value"] or found["name"].lower() in _EXPRESSIONS:
-            return found[0]
-        return found["head"] + re.sub(f"{_STRING}|{_WORDS}", item, found["value"])
-
-    return _FOUND.sub(attribute, text)
 
 
 def _word(ad: RecordOf, name: str, work: StepBudget) -> str:
@@ -110,15 +73,32 @@ def _expand(
         parent = Record(ad.attributes)
         for name, node in _nodes(ad, include, work):
             yield name, node, parent
+    elif dirac.is_parametric(ad):
+        yield from _dirac_jobs(ad)
     elif _word(ad, "jobtype", work).lower() == "parametric":
         template = RecordOf({**ad.attributes, "parameters": tree.Literal(None)}, ad.lines)
-        places = unparse(template).count(_PLACEHOLDER)
-        for parameter in _parameters(ad):
+        places = unparse(template).count(PLACEHOLDER)
+        for parameter in glite_parameters(ad, MAX_NODES + 1):
             if places * len(parameter) > MAX_EXPANDED_CHARS:
                 raise BadInput(_TOO_MUCH)
-            yield f"Node_{parameter}", _substituted(template, parameter), None
+            fill = methodcaller("replace", PLACEHOLDER, parameter)
+            yield f"Node_{parameter}", substituted(template, fill), None
     else:
         yield "", ad, None
+
+
+def _dirac_jobs(ad: RecordOf) -> Iterator[tuple[str, RecordOf, None]]:
+    """Jobs that differ only in their arguments and files are ranked as one."""
+    if not dirac.jobs_differ(ad):
+        yield "", ad, None
+        return
+    own = {name: node for name, node in ad.attributes.items() if not name.startswith("parameters")}
+    places = Counter(map(str.lower, dirac.PLACE.findall(unparse(RecordOf(own, ad.lines)))))
+    for filling in dirac.fillings(ad):
+        if sum(places[place] * len(text) for place, text in filling.items()) > MAX_EXPANDED_CHARS:
+            raise BadInput(_TOO_MUCH)
+        job = substituted(RecordOf(own, ad.lines), partial(dirac.filled, filling))
+        yield f"Node_{filling['%n']}", job, None
 
 
 def _nodes(
@@ -155,55 +135,6 @@ def _included(file: str, include: Include | None, line: int) -> RecordOf:
     except BadInput as error:
         raise BadInput(f"in the node's file {file!r}: {error}", line) from None
     return RecordOf(ad.attributes, dict.fromkeys(ad.lines, line))
-
-
-def _parameters(ad: RecordOf) -> list[str]:
-    given, line = ad.attributes.get("parameters"), ad.lines.get("parameters")
-    if isinstance(given, tree.ListOf):  # Its items are often bare words.
-        return [_parameter(item) for item in given.operands]
-    record = Record(ad.attributes)
-    bound, start, step = (
-        evaluate(ad.attributes.get(name, tree.Literal(default)), record)
-        for name, default in [("parameters", None), ("parameterstart", 0), ("parameterstep", 1)]
-    )
-    if isinstance(bound, tuple) and bound:
-        return [_parameter(item) for item in bound]
-    if {type(bound), type(start), type(step)} != {int} or step < 1 or start >= bound:
-        raise BadInput(
-            "Parameters must be a list, or an integer above ParameterStart with a ParameterStep "
-            "of 1 or more",
-            line,
-        )
-    return [str(number) for number in range(start, bound, step)[: MAX_NODES + 1]]
-
-
-def _parameter(item: Expression | Value) -> str:
-    item = item.value if isinstance(item, tree.Literal) else item
-    return item if isinstance(item, str) else unparse(item)
-
-
-def _substituted(ad: RecordOf, parameter: str) -> RecordOf:
-    def value(item: Value) -> Value:
-        if isinstance(item, tuple):
-            return tuple(map(value, item))
-        return item.replace(_PLACEHOLDER, parameter) if isinstance(item, str) else item
-
-    def node(old: Expression) -> Expression:
-        match old:
-            case tree.Literal(str() | tuple()):
-                return tree.Literal(value(old.value))
-            case tree.AttributeRef(name) if name == _PLACEHOLDER:
-                number = re.fullmatch(r"-?[0-9]{1,18}", parameter)
-                return tree.Literal(int(parameter) if number else parameter)
-            case tree.Select():
-                return replace(old, base=node(old.base))
-            case tree.Compound():
-                return replace(old, operands=tuple(map(node, old.operands)))
-            case RecordOf():
-                return _substituted(old, parameter)
-        return old
-
-    return RecordOf({name: node(old) for name, old in ad.attributes.items()}, ad.lines)
 
 
 SMALL_CHARS = 16_384
