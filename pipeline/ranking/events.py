@@ -118,7 +118,8 @@ class HostListing(Listing):
 
     kind: Literal["hosts"] = "hosts"
     hosts: list[HostReport] = Field(max_length=MAX_HOSTS)
-    queues: dict[Name, QueueReport] = Field({}, max_length=10_000)
+    queues: dict[Name, QueueReport | None] = Field({}, max_length=10_000)
+    """A queue given as null keeps the status and the time limit that it had."""
 
 
 def _of_sane_length(hostlist: str) -> str:

@@ -92,6 +92,8 @@ class Slurm(Polled):
     cluster: Name | None = None
     sinfo: CommandLine = ["sinfo"]
     squeue: CommandLine = ["squeue"]
+    scontrol: CommandLine | None = None
+    """By default it is run as `sinfo` is, and from the same folder."""
 
 
 class Condor(Polled):

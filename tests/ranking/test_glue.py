@@ -103,3 +103,20 @@ async def test_damage_anywhere_gives_ces_or_a_reason(at, length, junk):
     whole = f"{GLUE1}\n{GLUE2}".encode()
     events, rejected = await read(whole[:at] + junk + whole[at + length :])
     assert len(events) >= 2 or rejected
+
+
+FOLDED = f"dn: GlueCEUniqueID=ce,o=grid\nobjectClass: GlueCE\nGlueCEName: {'q' * 64}\n ueue\n"
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        lambda text: text.replace("\n\n", "\n# note\nann@ui:~$ ldapsearch -x\n"),
+        lambda text: "".join(f"    {line}" for line in text.splitlines(keepends=True)),
+        lambda text: text.replace("\n ueue", "\nueue"),
+        lambda text: text.replace("\n ", "\n\t").replace(": ", ":\t"),
+    ],
+)
+async def test_pasted_ldif_gives_the_same_ces(paste):
+    text = f"{FOLDED}\n{GLUE1}"
+    assert await read(paste(text)) == await read(text)

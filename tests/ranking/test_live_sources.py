@@ -1,9 +1,14 @@
 import asyncio
+import shlex
 
 import pytest
 
 from pipeline.app.api.ranking import RankQuery
+from pipeline.ranking import settings
+from pipeline.ranking.events import HostListing, HostReport
+from pipeline.ranking.live.reserved import UsableSizes, scontrol_command
 from pipeline.ranking.state.records import running_jobs
+from streams.errors import Unreachable
 from testbed.services.bdii import Bdii
 from testbed.services.servers import wait_for
 from testbed.services.slurm import Slurm
@@ -27,8 +32,8 @@ def bdii(tmp_path):
 
 @pytest.fixture
 def slurm():
-    """Not shared, since the test drains its node."""
-    server = Slurm()
+    """Not shared, since the test drains its node. Jobs can have 8 of its 10 CPUs."""
+    server = Slurm("Sockets=1 CoresPerSocket=5 ThreadsPerCore=2 CoreSpecCount=1 MemSpecLimit=2000")
     yield server
     server.stop()
 
@@ -73,6 +78,14 @@ def test_a_live_slurm_gives_partitions_running_jobs_and_drained_nodes(site, slur
 
         return [(job["cluster"], job["job_id"], job["hosts"]) for job in asyncio.run(ask())]
 
+    site.run("run", "--once", "--only", "sources")
+    for cpu, mib in ((9, 100), (1, 6001)):
+        assert not slurm.run("sbatch", f"-n{cpu}", f"--mem={mib}", "--wrap=true", check=False)
+        site.run("allocate", f"over-{cpu}", "--cpu", cpu, "--ram", f"{mib}MiB", status=1)
+    plan = site.json("allocate", "all", "--cpu", 8, "--ram", "6000MiB", "--time", "1m")
+    slurm.run("sbatch", "--test-only", *shlex.split(plan["sbatch"]), "--wrap=true")
+    site.run("release", "all")
+
     with site.running("--only", "sources,rank"):
         wait_for(lambda: ranks(site) == {"north/batch": 0, "north/short": 0}, "the partitions")
         job = slurm.submit("sleep 300", "--ntasks=8", "--time=20")
@@ -82,6 +95,34 @@ def test_a_live_slurm_gives_partitions_running_jobs_and_drained_nodes(site, slur
         wait_for(lambda: not running() and ranks(site)["north/batch"] == 0, "its end")
         slurm.run("scontrol", "update", "nodename=node01", "state=drain", "reason=fans|noise")
         wait_for(lambda: ranks(site)["north/batch"] < -(10**6), "the drain")
+
+
+@pytest.mark.parametrize(
+    ("sinfo", "scontrol"),
+    [
+        ("sinfo", "scontrol"),
+        ("ssh head /opt/bin/sinfo -p a -M north", "ssh head /opt/bin/scontrol --clusters=north"),
+        ("site-wrapper", ""),
+    ],
+)
+def test_scontrol_is_run_as_sinfo_is(sinfo, scontrol):
+    assert scontrol_command(settings.Slurm(sinfo=sinfo.split())) == scontrol.split()
+
+
+async def test_what_slurm_reserves_stands_while_scontrol_fails(caplog):
+    def listed(cpus):
+        return [HostListing(cluster="a", hosts=[HostReport(name="n1", cpus=cpus)])]
+
+    answers = [listed(6)]
+
+    async def ask():
+        if not answers:
+            raise Unreachable("scontrol timed out")
+        return answers.pop()
+
+    sizes = UsableSizes("slurm:a", ask)
+    assert [await sizes.applied(listed(8)) for _ in range(3)] == [listed(6)] * 3
+    assert caplog.text.count("scontrol timed out") == 1
 
 
 async def test_condor_status_is_polled(site):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.ranking.events import JobListing, QueuedJob
+from pipeline.ranking.formats import FORMATS
 from pipeline.ranking.formats.reports import batches
 from pipeline.ranking.state.records import running_jobs
 from tests.ranking.rig import Rig, cluster, read
@@ -192,3 +193,38 @@ async def test_an_odd_value_in_a_node_costs_at_most_that_node(key, value):
     good = NODE | {"nodes": {"nodes": ["good"]}}
     [listing], _ = await read(json.dumps({"sinfo": [NODE | {key: value}, good]}))
     assert "good" in [host.name for host in listing.hosts]
+
+
+async def test_squeue_is_read_past_comments_prompts_and_a_long_first_job():
+    plain = squeue({"comment": "x" * 70_000} | RUNNING, job(2, "PENDING"))
+    noisy = "# queue\n" + plain.replace("\n  {", "\n# next\n[ann@head ~]$ \n  {")
+    [listing], rejections = await read(noisy)
+    assert ([one.job_id for one in listing.jobs], rejections) == (["2", "7_3"], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"jobs": [{"name": "job_state", "nodes": [{"real_memory": 1}], "sinfo": []}]}),
+        "NodeName=n[1-4] CPUs=8 RealMemory=8000 State=UNKNOWN\n",
+        'JobStatus = 4\nArgs = "x; MyType = \\"Machine\\""\n',
+        "dn: is not a name\nobjectClass: top\n",
+    ],
+)
+def test_another_tools_file_is_not_taken(text):
+    assert not [known.name for known in FORMATS if known.recognise(text)]
+
+
+async def test_a_slots_counts_may_be_expressions_of_any_of_its_attributes():
+    slot = SLOT.format("slot1", "Claimed", "DetectedCpus / 2", '"4096"')
+    slot = slot.replace("8.0", 'DetectedCpus\nDetectedCpus = 8\nGPUs = size(Ids)\nIds = {"a"}')
+    [listing], [rejection] = await read(slot + SLOT.format("slot2", "Claimed", "Unset", 1))
+    [host] = listing.hosts
+    assert (host.cpus, host.used_cpus, host.used_ram_bytes, host.gpus) == (8, 4, 4 * GIB, 1)
+    assert "Cpus does not come to a number" in rejection
+
+
+async def test_prompts_and_comments_between_slots_cost_none():
+    text = SLOT.format("slot1", "Unclaimed", 5, 4096) + SLOT.format("slot2", "Claimed", 3, 4096)
+    noisy = text.replace("\n\n", "\n# note\n[ann@cm ~]$ condor_status -l a=b\n", 1)
+    assert await read(noisy) == await read(text)

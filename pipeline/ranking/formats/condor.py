@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.classad.reader import ParsedAd, read_ads
 from pipeline.classad.values import Formula
+from pipeline.ingest.terminal import PROMPT
 from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import HostListing, HostReport
 from pipeline.ranking.formats.reports import rejecting
@@ -28,21 +29,26 @@ ATTRIBUTES = (
     *_DESCRIPTION,
     *("MyType", "Name", "Disk", "GPUs", "TotalDisk", "TotalGPUs", "LastHeardFrom"),
 )
+_WANTED = {name.lower() for name in ATTRIBUTES}
+_COUNTS = ("cpus", "memory", "disk", "gpus")
 _TAKEN = ("claimed", "matched", "preempting")
 
 
 def recognise(head: str) -> bool:
+    if "machine" not in head.lower() and '"slot"' not in head.lower():
+        return False
+
     def has(pattern: str) -> bool:
         return bool(re.search(rf"(?im)(^|[\[;])[ \t]*{pattern}", head))
 
-    slot = has(r'Machine *= *"') and has(r'State *= *"') and has(r"Cpus *=")
-    return has(r'MyType *= *"(Machine|Slot)"') or (slot and not has("JobStatus *="))
+    slot = has(r'Machine\s*=\s*"') and has(r'State\s*=\s*"') and has(r"Cpus\s*=")
+    return has(r'MyType\s*=\s*"(Machine|Slot)"') or (slot and not has(r"JobStatus\s*="))
 
 
 def reports(upload: Upload) -> Iterator[HostListing]:
     machines: defaultdict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
     lines: dict[str, int] = {}
-    for ad in read_ads(upload.lines(), {name.lower() for name in ATTRIBUTES}):
+    for ad in _ads(upload):
         if isinstance(ad, BadInput):
             upload.reject(ad.line, str(ad))
         elif ad.attributes.get("mytype", "Machine") not in ("Machine", "Slot"):
@@ -64,13 +70,38 @@ def reports(upload: Upload) -> Iterator[HostListing]:
     yield listing.model_copy(update={"hosts": hosts})
 
 
+def _ads(upload: Upload) -> Iterator[ParsedAd | BadInput]:
+    """An ad is read whole only if one of our attributes is an expression, which may use any."""
+    recent: list[tuple[int, str]] = []
+
+    def lines() -> Iterator[tuple[int, str]]:
+        for number, line in upload.lines():
+            if ("$" in line or "@" in line or "#" in line) and PROMPT.match(line[:300]):
+                line = "\n"
+            recent.append((number, line))
+            yield number, line
+
+    for ad in read_ads(lines(), _WANTED):
+        if isinstance(ad, ParsedAd) and Formula in map(type, ad.attributes.values()):
+            again = read_ads(numbered for numbered in recent if numbered[0] >= ad.line)
+            wholes = (one for one in again if isinstance(one, ParsedAd))
+            name = ad.attributes.get("name")
+            ad = next((one for one in wholes if one.attributes.get("name") == name), ad)
+        del recent[:-1]
+        yield ad
+
+
 def _slot(ad: ParsedAd) -> dict[str, Any]:
-    slot: dict[str, Any] = dict(ad.attributes)
-    for name, value in ad.attributes.items():
+    slot: dict[str, Any] = {name: ad.attributes[name] for name in _WANTED if name in ad.attributes}
+    for name, value in slot.items():
         if isinstance(value, Formula):
             from pipeline.classad.evaluate import value_of
 
-            slot[name] = value_of(name, ad.attributes)
+            slot[name] = value = value_of(name, ad.attributes)
+        if name.removeprefix("total") in _COUNTS and not isinstance(value, int | float):
+            slot[name] = float(value) if isinstance(value, str) and value.isdecimal() else None
+            if name in ("cpus", "memory") and slot[name] is None:
+                raise ValueError(f"the slot's {name.capitalize()} does not come to a number")
     slot = {name: value for name, value in slot.items() if isinstance(value, str | int | float)}
     if not ad.closed and any(name.lower() not in slot for name in (*_NEEDED, *_TOTALS)):
         raise ValueError(

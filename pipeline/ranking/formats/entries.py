@@ -7,14 +7,19 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.ingest.terminal import PROMPT
 from pipeline.ingest.uploads import Upload
 
 MAX_ENTRY_CHARS = 3 * 2**20
 ENOUGH_TO_COMPARE = 3
 CUT_SHORT = "the file ends in the middle of this entry; if it is whole, end its last line"
 
-_CLASS = re.compile(r"(?im)^objectclass: *(\w+)")
+_CLASS = re.compile(r"(?im)^objectclass:[ \t]*(\w+)")
 _ATTRIBUTE = re.compile(r"[A-Za-z][\w;.-]*:", re.ASCII)
+_INDENTED_DN = re.compile(r"(?i)([ \t]*)dn:")
+_STARTS_A_LINE = re.compile(r"(?i)#|[a-z][\w;.-]*::?(\s|$)|glue\w*:|objectclass:|dn:")
+_FOLDED_AT = range(76, 80)
+"""The lengths at which ldapsearch folds a line."""
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})", re.ASCII)
 _REAL = re.compile(r"-?(0|[1-9]\d{0,17})\.\d+", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
@@ -112,10 +117,30 @@ def _is_dn(line: str) -> bool:
     return line[:3].lower() == "dn:"
 
 
+def _as_printed(upload: Upload) -> Iterator[tuple[int, str]]:
+    """Undo what pasting does: prompts, an indent on every line, and changed or lost spaces."""
+    indent, last = "", ""
+    for number, line in upload.lines():
+        if (not last or last.isspace() or last[0] == "#") and (dn := _INDENTED_DN.match(line)):
+            indent = dn[1]
+        line = line.removeprefix(indent)
+        if not line.startswith(("Glue", "GLUE", "objectClass")):
+            if PROMPT.match(line[:300]):
+                line = "\n"
+            elif line.startswith("\t"):
+                line = f" {line[1:]}"
+            elif (
+                len(last) - 1 in _FOLDED_AT and line[:1].strip() and not _STARTS_A_LINE.match(line)
+            ):
+                line = f" {line}"
+        last = line
+        yield number, line.replace(":\t", ": ", 1)
+
+
 def _blocks(upload: Upload) -> Iterator[tuple[int, list[str]]]:
     lines: list[str] = []
     start = size = 0
-    for number, line in upload.lines():
+    for number, line in _as_printed(upload):
         if (blank := line.isspace()) or _is_dn(line):
             if lines:
                 yield start, lines

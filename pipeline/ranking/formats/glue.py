@@ -15,7 +15,8 @@ from streams.topic import MAX_EVENT_BYTES
 
 
 def recognise(head: str) -> bool:
-    return bool(re.search(r"(?im)^dn::? *\S", head) and re.search(r"(?im)^objectclass:", head))
+    dn = re.search(r"(?im)^[ \t]*dn(::[ \t]*\S|:[ \t]*[\w.-]+ *=)", head)
+    return bool(dn and re.search(r"(?im)^[ \t]*(objectclass|glue\w+):", head[dn.end() :]))
 
 
 def reports(upload: Upload) -> Iterator[CeState]:

@@ -9,15 +9,17 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from pipeline.ingest.json_items import item_records
-from pipeline.ingest.uploads import Format, Upload, text_pieces
+from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.uploads import Format, Upload
 from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, JobListing
 from pipeline.site.hostlists import MAX_HOSTS, count_hosts
-from streams.errors import BadInput, explain
+from streams.errors import explain
 from streams.topic import ProducerBatch
 
 PART_BYTES = 2**20
 BATCH_BYTES = 4 * 2**20
+CLUSTER_LINE = re.compile(r"\s*CLUSTER: *([^\s|;,]+)[\s|;,]*$")
+"""What Slurm prints before each cluster's part when it is asked with `-M`."""
 
 ParsedReport = CeState | HostListing | JobListing
 ReportReader = Callable[[Upload], Iterator[ParsedReport]]
@@ -36,7 +38,12 @@ def rejecting(upload: Upload, line: int | None, payload: str = "") -> Iterator[N
 
 def start_of(upload: Upload) -> str:
     """The first of the text, which stays to be read."""
-    return cast(io.BufferedReader, upload.stream).peek(4096)[:4096].decode("utf-8-sig", "replace")
+    return cast(io.BufferedReader, upload.stream).peek().decode("utf-8-sig", "replace")
+
+
+def is_aside(line: str) -> bool:
+    """Whether it is a comment or a shell's prompt."""
+    return (start := line[:300].lstrip()).startswith("#") or bool(PROMPT.match(start))
 
 
 def remark(text: Any) -> str | None:
@@ -102,38 +109,3 @@ def report_format(name: str, recognise: Callable[[str], bool], reader: ReportRea
             yield batch
 
     return Format(name, recognise, read)
-
-
-_ERRORS = re.compile(r'"errors"\s*:\s*\[\s*\{([^}]*)')
-_CLUSTER = re.compile(r'"slurm"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"cluster"\s*:\s*"([^"\\\0]{1,255})"')
-
-
-def read_list(upload: Upload, key: str, take: Callable[[dict[str, Any]], None]) -> str | None:
-    """Hand over each item, and return the cluster's name if the document gives it."""
-    opener = rf'"{key}"\s*:\s*\['
-    ends = ["", ""]  # what is not the list stands before or after it
-
-    def pieces() -> Iterator[str]:
-        for piece in text_pieces(upload):
-            ends[:] = ends[0] or piece[: 2**16], (ends[1] + piece)[-(2**16) :]
-            yield piece
-
-    taken = 0
-    try:
-        for record in item_records(pieces(), opener, lambda item: {"item": item}):
-            with rejecting(upload, record["line"], record["raw"]):
-                if "fault" in record:
-                    raise ValueError(record["fault"])
-                take(record["item"])
-                taken += 1
-    except BadInput as error:
-        if not taken:
-            raise
-        upload.reject(error.line, str(error))
-    rest = "\n".join(ends)
-    # Slurm answers an outage with an empty list, and may still exit with 0.
-    if not taken and (failed := _ERRORS.search(rest)):
-        raise BadInput(f"Slurm reported an error: {' '.join(failed[1].split())[:300]}")
-    if not taken and (upload.rejected or not re.search(opener, rest)):
-        raise BadInput("it holds no list that can be read; expected the output of --json")
-    return named[1] if (named := _CLUSTER.search(rest)) else None

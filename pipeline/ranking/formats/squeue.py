@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 
 from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import JobListing, QueuedJob
-from pipeline.ranking.formats.reports import read_list, remark, start_of
+from pipeline.ranking.formats.reports import remark, start_of
+from pipeline.ranking.formats.slurm_json import is_json, list_in, read_list
 from pipeline.site import slurm
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.slurm import MIB, job_id, json_at, json_number, json_words
@@ -17,7 +18,11 @@ from pipeline.site.units import MAX_DURATION_S
 from streams.errors import BadInput
 from streams.topic import Name
 
-_TABLE = re.compile(r"(?m)^ *JOBID +PARTITION .*NODELIST\(REASON\)")
+_TABLE = re.compile(r"(?m)^[ \t]*JOBID[ \t]+PARTITION\s.*NODELIST\(REASON\)")
+_OWN_KEYS = re.compile(
+    r'"(job_state|job_resources|accrue_time|batch_flag|last_backfill)"\s*:|:\s*"openapi\\?/v0'
+)
+"""None is in `sacct --json`, which has a list of jobs too."""
 _RUNNING = {"RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"}
 _FOR_ROOM = (
     "none",
@@ -31,21 +36,21 @@ _FOR_ROOM = (
 
 
 def recognise(head: str) -> bool:
-    if head.lstrip().startswith("{") and re.search(r'"jobs"\s*:\s*\[', head):
-        return bool(re.search(r'"job_state"|"last_backfill"|"openapi\\?/v0', head))
+    if is_json(head):
+        return list_in(head) == "jobs" and bool(_OWN_KEYS.search(head))
     return bool(_TABLE.search(head))
 
 
 def reports(upload: Upload) -> Iterator[JobListing]:
-    if _TABLE.search(start_of(upload)):
+    if not is_json(start := start_of(upload)) and _TABLE.search(start):
         raise BadInput("squeue's table gives neither cores nor times; save `squeue --json`")
     jobs: defaultdict[str, list[QueuedJob]] = defaultdict(list)
     check_name = TypeAdapter(Name).validate_python
     latest_s = 0.0
 
-    def take(item: dict[str, Any]) -> None:
+    def take(item: dict[str, Any], cluster: str | None) -> None:
         nonlocal latest_s
-        listed = jobs[check_name(upload.cluster_for(remark(item.get("cluster"))))]
+        listed = jobs[check_name(upload.cluster_for(remark(item.get("cluster")) or cluster))]
         if job := _job(item):
             listed.append(job)
         else:

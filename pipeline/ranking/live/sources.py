@@ -13,12 +13,13 @@ from typing import Any
 
 from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import CeEvent, CeState, HostListing, Unchanged
-from pipeline.ranking.formats import condor, glue, glue1, glue2, sinfo, squeue
+from pipeline.ranking.formats import condor, glue, glue1, glue2, scontrol, sinfo, squeue
 from pipeline.ranking.formats.reports import ParsedReport, ReportReader, batches, items_of
+from pipeline.ranking.live.reserved import UsableSizes, scontrol_command
 from pipeline.ranking.settings import Bdii, Polled, RankingSettings
 from pipeline.site.clusters import SiteConfig
 from streams.clock import now_ms
-from streams.deadletters import DEAD_LETTERS
+from streams.deadletters import DEAD_LETTERS, DeadLetter
 from streams.errors import BadConfig, BadInput
 from streams.sources.commands import output_of
 from streams.sources.runner import Source, SourceContext
@@ -78,22 +79,32 @@ async def poll(
     how: Polled,
     site: SiteConfig,
     cluster: str | None,
+    nodes: PolledCommand | None,
     context: SourceContext,
 ) -> None:
+    """`nodes` tells how much of each host is for jobs."""
+    letters: list[DeadLetter] = []
+
+    async def ask(query: PolledCommand) -> list[ParsedReport]:
+        async with output_of(query.argv, how.timeout) as output:
+            upload = Upload(name, output, site, context.log, cluster)
+            try:
+                reports = await asyncio.to_thread(lambda: list(query.reader(upload)))
+            except BadInput as error:
+                raise BadInput(f"{query.argv[0]}: {error}") from None
+        letters.extend(upload.take_letters())
+        return reports
+
+    sizes = UsableSizes(name, partial(ask, nodes)) if nodes else None
     differ, since = Differ(), monotonic()
     rejected: set[str] = set()
     async for _ in context.rounds(how.every):
         if monotonic() - since > RESEND_S:
             differ, since = Differ(), monotonic()
-        reports, letters = [], []
-        for query in queries:
-            async with output_of(query.argv, how.timeout) as output:
-                upload = Upload(name, output, site, context.log, cluster)
-                try:
-                    reports += await asyncio.to_thread(list, query.reader(upload))
-                except BadInput as error:
-                    raise BadInput(f"{query.argv[0]}: {error}") from None
-            letters += upload.take_letters()
+        letters.clear()
+        reports = [report for query in queries for report in await ask(query)]
+        if sizes:
+            reports = await sizes.applied(reports)
         stamp = {"source": name, "at_ms": now_ms(), "silent_after_s": how.silent_after_s}
         events = (event.model_copy(update=stamp) for event in differ.changes(reports))
         # A record that stays bad is reported once.
@@ -104,10 +115,16 @@ async def poll(
 
 def sources(settings: RankingSettings, site: SiteConfig) -> list[Source]:
     def source(
-        kind: str, what: str, how: Polled, cluster: str | None, *queries: PolledCommand
+        kind: str,
+        what: str,
+        how: Polled,
+        cluster: str | None,
+        *queries: PolledCommand,
+        nodes: PolledCommand | None = None,
     ) -> Source:
         name = f"{kind}:{what}"[:255]
-        return Source(name, partial(poll, name, queries, how, site, cluster), how.silent_after_s)
+        run = partial(poll, name, queries, how, site, cluster, nodes)
+        return Source(name, run, how.silent_after_s)
 
     found = []
     for bdii in settings.bdii:
@@ -122,7 +139,10 @@ def sources(settings: RankingSettings, site: SiteConfig) -> list[Source]:
         hosts = PolledCommand(
             [*slurm.sinfo, "--all", "--Node", "--Format", sinfo.LIVE_COLUMNS], sinfo.reports
         )
-        found.append(source("slurm", cluster, slurm, cluster, jobs, hosts))
+        nodes = None
+        if program := scontrol_command(slurm):
+            nodes = PolledCommand([*program, "--all", "show", "nodes"], scontrol.reports)
+        found.append(source("slurm", cluster, slurm, cluster, jobs, hosts, nodes=nodes))
     for pool in settings.condor:
         cluster = site.cluster_for(pool.cluster)
         argv = [*pool.condor_status, *(["-pool", pool.pool] if pool.pool else []), "-long"]

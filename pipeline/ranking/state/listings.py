@@ -42,7 +42,9 @@ def list_hosts(cluster: ClusterView, listing: HostListing, records: ViewRecords)
     for name, report in changes.items():
         cluster.set_report(name, report)
         records.put("host", cluster.name, name, report)
-    queues = cluster.queues | listing.queues if listing.changes_only else listing.queues
+    terms = ((name, given or cluster.queues.get(name)) for name, given in listing.queues.items())
+    queues = {name: report for name, report in terms if report}
+    queues = cluster.queues | queues if listing.changes_only else queues
     if queues == cluster.queues:
         return bool(changes)
     cluster.set_queues(queues)
