@@ -20,20 +20,24 @@ def node_guids(
     ports: Collection[Port], nodes: Mapping[str, Node], known: Mapping[str, Node]
 ) -> dict[str, str]:
     """By a port's GUID, that of its node: a known one, or one that two ports point to."""
-    new = [p for p in ports if p.guid not in known and nodes[p.guid].kind != "switch"]
-    siblings = Counter((_shifted(p, -1)[0], nodes[p.guid].description) for p in new)
-    owners: dict[str, str] = {}
-    for port in new:
+    ends = [port for port in ports if nodes[port.guid].kind != "switch"]
+    siblings = Counter((_shifted(p, -1)[0], nodes[p.guid].description) for p in ends)
+
+    def owns(guid: str, port: Port) -> bool:
+        """Adapters' GUIDs are often consecutive, so descriptions decide where there is doubt."""
         description = nodes[port.guid].description
-        for guid in _shifted(port, -1):
-            if guid in nodes:
-                fits = nodes[guid].description == description and (guid, port.number) not in ports
-            else:
-                fits = guid in known or siblings[guid, description] > 1
-            owner = nodes.get(guid) or known.get(guid)
-            if fits and not (owner and owner.kind == "switch"):
-                owners.setdefault(port.guid, guid)
-    return owners
+        old, listed, itself = known.get(guid), nodes.get(guid), known.get(port.guid)
+        if any(node and node.kind == "switch" for node in (old, listed)):
+            return False
+        if itself and itself.description == description:
+            return False
+        if listed and listed.description == description:
+            return (guid, port.number) not in ports
+        if listed or itself:
+            return bool(old and old.description == description)
+        return bool(old) or siblings[guid, description] > 1
+
+    return {p.guid: guid for p in ends for guid in _shifted(p, -1)[::-1] if owns(guid, p)}
 
 
 def known_by_port(known: Topology, seen: Observation) -> dict[str, Node]:
@@ -47,9 +51,13 @@ def known_by_port(known: Topology, seen: Observation) -> dict[str, Node]:
             for guid in _shifted(near, 1):
                 old = known.nodes.get(guid)
                 # Only the forms that give nodes' GUIDs give their numbers of ports.
-                if not old or old.ports or old.kind == "switch" or guid in nodes:
+                if not old or old.ports or old.kind == "switch":
+                    continue
+                if guid in nodes and nodes[guid].description == old.description:
                     continue
                 cable = known.link_at(Port(guid, near.number))
-                if cable and (far in cable.ends or old.description == node.description):
+                if cable and (
+                    (far in cable.ends and guid not in nodes) or old.description == node.description
+                ):
                     found[guid] = node
     return found

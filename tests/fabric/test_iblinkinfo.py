@@ -73,6 +73,13 @@ async def test_adapters_get_their_nodes_guids_later_and_keep_their_faults(load, 
     assert (set(known.nodes), len(known.faulty)) == (set(fabric.guids.values()), 1)
 
 
+@pytest.mark.parametrize("forms", list(permutations([FatTree.link_list, FatTree.dump])))
+async def test_adapters_with_consecutive_guids_are_not_mixed_up(load, fabric, forms):
+    fabric.guids["n0002 HCA-1"] = f"{int(fabric.guids['n0001 HCA-1'], 16) + 1:016x}"
+    for form in forms:
+        assert (await load(form(fabric), now_s=fabric.at_s), load.complaint) == ([], "")
+
+
 @both_forms
 async def test_lists_appended_to_one_file_are_taken_in_turn(load, fabric, form):
     text = form(fabric)
