@@ -228,3 +228,10 @@ async def test_prompts_and_comments_between_slots_cost_none():
     text = SLOT.format("slot1", "Unclaimed", 5, 4096) + SLOT.format("slot2", "Claimed", 3, 4096)
     noisy = text.replace("\n\n", "\n# note\n[ann@cm ~]$ condor_status -l a=b\n", 1)
     assert await read(noisy) == await read(text)
+
+
+async def test_slots_as_json_give_the_same_host():
+    slot = {"MyType": "Machine", "Name": "slot1@wn1", "Machine": "wn1", "State": "Claimed"}
+    slot |= {"Cpus": "/Expr(Detected / 2)/", "Detected": 8, "Memory": 4096, "OpSys": "LINUX"}
+    text = json.dumps([slot | {"TotalCpus": 8.0, "TotalMemory": 8192}], indent=2)
+    assert await read(text) == await read(SLOT.format("slot1", "Claimed", 4, 4096))

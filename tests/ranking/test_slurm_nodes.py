@@ -87,6 +87,7 @@ async def test_a_list_of_nodes_alone_leaves_a_partition_down(store):
         "PARTITION|REASON|TIMELIMIT|CPUS|NODELIST\na|x | y|2-00:00:00|8|n[1,3]\n",
         "PARTITION REASON TIMESTAMP TIMELIMIT CPUS NODELIST\na x y 6 Jun 12:14 2880 8 n[1,3]\n",
         TABLE.replace(" ", "\t", 5),
+        '```\n"PARTITION"|"TIMELIMIT"|"CPUS"|"NODELIST"|""\n"a"|"2-0"|"8"|"n[1,3]"|""\n```\n',
         "# saved\n" * 20 + TABLE.replace("\n", "\n# note\n[ann@head ~]$ sinfo\n"),
         *(
             f"{date}\n{TABLE}" * 2

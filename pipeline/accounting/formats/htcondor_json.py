@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from pipeline.accounting.formats.shared.asides import blank_asides, first_lines
-from pipeline.accounting.formats.shared.htcondor_jobs import ATTRIBUTES, Ad, job_record
+from pipeline.accounting.formats.shared.htcondor_jobs import ATTRIBUTES, job_record
 from pipeline.accounting.formats.shared.lines import line_blocks, parsed_block, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
-from pipeline.classad.values import Formula, from_plain
+from pipeline.ingest.ads import json_ad
 from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, json_items, object_in
 from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
 
@@ -37,18 +37,8 @@ def _record(item: Any) -> RawRecord:
     """A dead letter gets only the attributes that are read, and so not the job's environment."""
     if not isinstance(item, dict):
         return {"fault": "it is not a JSON object", "raw": ""}
-
-    def whole_ad() -> Ad:
-        return {name.lower(): _value(value) for name, value in item.items()}
-
-    ad = {name.lower(): _value(value) for name, value in item.items() if name.lower() in ATTRIBUTES}
-    return job_record(ad, whole_ad) | {"raw": repr(ad)}
-
-
-def _value(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith("/Expr(") and value.endswith(")/"):
-        return Formula(value[6:-2])
-    return None if isinstance(value, list | dict) else from_plain(value)
+    ad = json_ad(item, ATTRIBUTES)
+    return job_record(ad, lambda: json_ad(item)) | {"raw": repr(ad)}
 
 
 FORMAT = job_format("htcondor-json", recognise, frames)

@@ -1,16 +1,18 @@
-"""HTCondor's `condor_status -long`: the pool is one CE, and each machine a host."""
+"""HTCondor's `condor_status -long` or `-json`: the pool is one CE, and each machine a host."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from pipeline.classad.reader import ParsedAd, read_ads
+from pipeline.classad.reader import ParsedAd
 from pipeline.classad.values import Formula
-from pipeline.ingest.terminal import PROMPT
-from pipeline.ingest.uploads import Upload
+from pipeline.ingest.ads import AdInFull, ads_in, json_ad
+from pipeline.ingest.json_items import ANY_OBJECTS, json_items
+from pipeline.ingest.uploads import Upload, text_pieces
 from pipeline.ranking.events import HostListing, HostReport
-from pipeline.ranking.formats.reports import rejecting
+from pipeline.ranking.formats.reports import rejecting, start_of
 from pipeline.site.slurm import MIB
 from streams.errors import BadInput
 
@@ -37,6 +39,8 @@ _TAKEN = ("claimed", "matched", "preempting")
 def recognise(head: str) -> bool:
     if "machine" not in head.lower() and '"slot"' not in head.lower():
         return False
+    if _is_json(head):
+        return bool(re.search(r'"MyType"\s*:\s*"(Machine|Slot)"', head))
 
     def has(pattern: str) -> bool:
         return bool(re.search(rf"(?im)(^|[\[;])[ \t]*{pattern}", head))
@@ -48,14 +52,14 @@ def recognise(head: str) -> bool:
 def reports(upload: Upload) -> Iterator[HostListing]:
     machines: defaultdict[str, dict[Any, dict[str, Any]]] = defaultdict(dict)
     lines: dict[str, int] = {}
-    for ad in _ads(upload):
+    for ad, in_full in _ads(upload):
         if isinstance(ad, BadInput):
             upload.reject(ad.line, str(ad))
         elif ad.attributes.get("mytype", "Machine") not in ("Machine", "Slot"):
             upload.passed_over["ads that are not of a slot"] += 1
         else:
             with rejecting(upload, ad.line):
-                slot = _slot(ad)
+                slot = _slot(ad, in_full)
                 machines[slot["machine"]][slot.get("name", ad.line)] = slot
                 lines.setdefault(slot["machine"], ad.line)
     hosts, heard_s = [], 0.0
@@ -70,34 +74,32 @@ def reports(upload: Upload) -> Iterator[HostListing]:
     yield listing.model_copy(update={"hosts": hosts})
 
 
-def _ads(upload: Upload) -> Iterator[ParsedAd | BadInput]:
-    """An ad is read whole only if one of our attributes is an expression, which may use any."""
-    recent: list[tuple[int, str]] = []
-
-    def lines() -> Iterator[tuple[int, str]]:
-        for number, line in upload.lines():
-            if ("$" in line or "@" in line or "#" in line) and PROMPT.match(line[:300]):
-                line = "\n"
-            recent.append((number, line))
-            yield number, line
-
-    for ad in read_ads(lines(), _WANTED):
-        if isinstance(ad, ParsedAd) and Formula in map(type, ad.attributes.values()):
-            again = read_ads(numbered for numbered in recent if numbered[0] >= ad.line)
-            wholes = (one for one in again if isinstance(one, ParsedAd))
-            name = ad.attributes.get("name")
-            ad = next((one for one in wholes if one.attributes.get("name") == name), ad)
-        del recent[:-1]
-        yield ad
+def _is_json(head: str) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', head))
 
 
-def _slot(ad: ParsedAd) -> dict[str, Any]:
-    slot: dict[str, Any] = {name: ad.attributes[name] for name in _WANTED if name in ad.attributes}
-    for name, value in slot.items():
+def _ads(upload: Upload) -> Iterator[tuple[ParsedAd | BadInput, AdInFull]]:
+    if not _is_json(start_of(upload)):
+        yield from ads_in(upload, _WANTED)
+        return
+    try:
+        for line, item, _ in json_items(text_pieces(upload), ANY_OBJECTS):
+            if isinstance(item, dict):
+                yield ParsedAd(line, json_ad(item, _WANTED)), partial(json_ad, item)
+            else:
+                yield BadInput("it is not a JSON object", line), dict
+    except BadInput as error:
+        yield error, dict
+
+
+def _slot(ad: ParsedAd, in_full: AdInFull) -> dict[str, Any]:
+    slot: dict[str, Any] = dict(ad.attributes)
+    whole = in_full() if Formula in map(type, slot.values()) else slot
+    for name, value in ad.attributes.items():
         if isinstance(value, Formula):
             from pipeline.classad.evaluate import value_of
 
-            slot[name] = value = value_of(name, ad.attributes)
+            slot[name] = value = value_of(name, whole)
         if name.removeprefix("total") in _COUNTS and not isinstance(value, int | float):
             slot[name] = float(value) if isinstance(value, str) and value.isdecimal() else None
             if name in ("cpus", "memory") and slot[name] is None:

@@ -42,8 +42,10 @@ def start_of(upload: Upload) -> str:
 
 
 def is_aside(line: str) -> bool:
-    """Whether it is a comment or a shell's prompt."""
-    return (start := line[:300].lstrip()).startswith("#") or bool(PROMPT.match(start))
+    """Whether it is a comment, a code fence or a shell's prompt."""
+    return (start := line[:300].lstrip()).startswith(("#", "//", "```")) or bool(
+        PROMPT.match(start)
+    )
 
 
 def remark(text: Any) -> str | None:

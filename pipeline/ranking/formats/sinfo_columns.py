@@ -85,7 +85,7 @@ class SinfoHeader:
     @cached_property
     def closed(self) -> bool:
         """Whether a separator ends each line."""
-        return self.text.rstrip(" ")[-1] == self.separator
+        return self.text.rstrip(' "')[-1] == self.separator
 
     def cells(self, line: str) -> list[str]:
         """A row's cells. Where no way fits, those that the separator gives."""
@@ -104,6 +104,7 @@ class SinfoHeader:
         if not self.separator:
             return line.split()
         line = line.strip(" ")
+        line = line.removesuffix('""') if self.closed else line
         line = line.removesuffix(self.separator) if self.closed else line
         line = line.removeprefix("|") if self.text.lstrip().startswith("|") else line
         cells = line.split(self.separator)
@@ -144,9 +145,10 @@ class SinfoHeader:
 
 
 def header_in(line: str) -> SinfoHeader | None:
+    if re.search(r"[\s|;,]\d", line):  # as nearly every row has
+        return None
     words = list(islice(_NAME.finditer(line), MAX_COLUMNS + 1))
-    # Nearly every row has a cell that starts with a digit.
-    if not 1 < len(words) <= MAX_COLUMNS or any(word[0][0].isdigit() for word in words):
+    if not 1 < len(words) <= MAX_COLUMNS:
         return None
     columns, all_known = [], line.isupper()
     for word in words:
