@@ -208,6 +208,7 @@ async def test_squeue_is_read_past_comments_prompts_and_a_long_first_job():
         json.dumps({"jobs": [{"name": "job_state", "nodes": [{"real_memory": 1}], "sinfo": []}]}),
         "NodeName=n[1-4] CPUs=8 RealMemory=8000 State=UNKNOWN\n",
         'JobStatus = 4\nArgs = "x; MyType = \\"Machine\\""\n',
+        "Id|Partition|NodeList|Submit|ElapsedRaw\n7|a|n1|2026-03-01T08:00:00|60\n",
         "dn: is not a name\nobjectClass: top\n",
     ],
 )

@@ -105,6 +105,7 @@ async def test_a_table_in_other_words_says_the_same(text):
         ("PARTITION CPUS(A/I/O/T)\na 0/8/0/8\n", "add %N"),
         ("REASON USER TIMESTAMP NODELIST\nfan root Unknown n1\n", "sinfo -R"),
         ("PARTITION,NODELIST,AVAIL_FEATURES\na,n1,ib,avx\n", "2: its lists hold commas"),
+        ("PARTITION USER STATE NODELIST\na ann RUNNING n1\n", "2: RUNNING is a job's state"),
         (TABLE + "b up soon 8 idle n4\n", "3: 'soon' is not a duration"),
         (TABLE + "sinfo: error: Unable to contact slurm controller\n", "3: sinfo: error"),
         (NODES[: NODES.rindex("   Partitions")], "16: it is cut short"),

@@ -43,7 +43,7 @@ _SHAPES = {
 """By each header that sinfo prints. One that is cut short is the first here that starts so."""
 _FITS = {name: re.compile(shape).fullmatch for name, shape in _SHAPES.items()}
 _OWN = {"PARTITION", "AVAIL", "MEMORY", "S:C:T", "CPUS(A/I/O/T)", "STATECOMPLETE", "NODES(A/I/O/T)"}
-_OF_JOBS = re.compile(r"JOB.*ID|END$|START$|ELAPSED$")
+_OF_JOBS = re.compile(r"JOB.*ID|JOBNAME|END|START|ELAPSED|SUBMIT|ACCOUNT")
 _NAME = re.compile(r'[^\s|;,"]+')
 _SEPARATOR = re.compile(r"[|;,\t]")
 

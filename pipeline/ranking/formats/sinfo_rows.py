@@ -157,6 +157,8 @@ def _figures(row: dict[str, str], count: int) -> NodeFigures:
     share = sum(by_cpu) // count if len(by_cpu) == 3 else None
     cpus = _number(row, "CPUS") or share or _cpus_of_layout(row)
     state = next((row[column] for column in _STATES if column in row), "")
+    if state in ("RUNNING", "PENDING", "COMPLETED", "FAILED", "TIMEOUT", "CANCELLED"):
+        raise ValueError(f"{state} is a job's state; this is not sinfo's table")
     used = by_cpu[0] / count if by_cpu else cpus if state.lower().startswith("all") else None
     features = ("AVAIL_FEATURES", "FEATURES", "ACTIVE_FEATURES")
     return NodeFigures(
