@@ -288,6 +288,7 @@ def test_other_ways_of_saving_a_file_give_the_very_same_samples(text):
         f"\ufeff{text}",
         f"Monday's run\n\n{text}",
         text.strip(),
+        text.replace("  ", " \N{NO-BREAK SPACE}"),
     ]
     for variant in [
         *variants,

@@ -1,6 +1,6 @@
 """The Intel MPI Benchmarks. PingPong's time is one way.
 
-Their Mbytes are 10^6 bytes, but were 2^20 before release 2017.
+Their Mbytes are 10^6 bytes, but were 2^20 up to release 4.
 """
 
 import re

@@ -91,7 +91,7 @@ def _samples(document: dict[str, Any]) -> list[Sample]:
 
 
 def _with_both_ways(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Before 3.11 a bidirectional run has each sum twice, the one from the client first."""
+    """Older releases give each sum of a bidirectional run twice, the client's first."""
     fields: dict[str, Any] = {}
     for key, value in pairs:
         fields[key + BACK if key in fields and key.startswith("sum") else key] = value

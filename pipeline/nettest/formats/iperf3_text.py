@@ -153,7 +153,7 @@ class Iperf3Text(Printout):
             rate = float(row["amount"]) * _scale(row["amount_prefix"], "Bytes") / seconds
         loss, side = _LOSS.search(row["rest"]), row["rest"].rpartition(" ")[2]
         if side not in ("sender", "receiver"):
-            # Before 3.2, UDP's summary has only what was sent, and the share that was lost.
+            # Older releases give only what UDP sent, and the share that was lost.
             if not (self._in_summary and loss and side.endswith(")") and line.ended):
                 return
             side, rate = "receiver", rate * (1 - int(loss[1]) / max(int(loss[2]), 1))

@@ -95,7 +95,7 @@ class NcclTable(Table):
         return len(cells) == 1 or bool(_VALUE.match(cells[1]))
 
     def row(self, line: Line, cells: Sequence[str]) -> None:
-        if log := _LOG.search(line.text):
+        if "NCCL" in line.text and (log := _LOG.search(line.text)):
             cells = self._before_log(line.text[: log.start()])
         if len(cells) > 2 and cells[2][0].isalpha() and not _VALUE.fullmatch(cells[2]):
             self._end_row()

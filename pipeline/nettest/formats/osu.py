@@ -32,7 +32,7 @@ class OsuTable(Table):
     def note(self, line: Line) -> None:
         if not line.text.startswith("#"):
             return
-        if title := _TITLE.match(" ".join(line.text.split())):
+        if title := _TITLE.match(line.text):
             # One-sided tests are titled like `MPI_Put Latency`, and GPU ones `MPI-CUDA Latency`.
             self._transport, _, operation = title[1].lower().partition("_")
             name = "_".join(re.findall(r"[a-z0-9]+", f"{operation} {title[2]}".lower()))

@@ -61,7 +61,7 @@ class PerftestTable(Table):
     """On RoCE the GIDs hold the ends' IPv4 addresses, the local one first."""
 
     def note(self, line: Line) -> None:
-        text = " ".join(line.text.lower().split())
+        text = line.text.lower()
         if title := _titled(text):
             self._title, self._addresses = title, ()
         elif command := _COMMAND.search(text):

@@ -34,6 +34,7 @@ _DECORATION = re.compile(r"^\s*(?:\d+: |\[\d+,\d+\]<stdout>:)|\x1b\[[\d;]*[mK]")
 class Line(NamedTuple):
     number: int
     text: str
+    """Its words, with one space between them."""
     raw: str
 
     @property
@@ -60,7 +61,7 @@ class Transcript:
         return rejecting(self.upload, line.number, line.raw)
 
     def add(self, sample: Sample, ends: Ends) -> None:
-        self.samples.append(Sample(**sample.model_dump() | ends) if ends else sample)
+        self.samples.append(sample.model_copy(update=ends) if ends else sample)
 
     def turn_to(self, table: "Table | None") -> None:
         if self.table:
@@ -146,7 +147,7 @@ def printed_formats(*kinds: type[Printout]) -> Iterator[Format]:
         printouts = [kind(transcript) for kind in kinds]
         with upload.until_refused():
             for at, raw in upload.lines():
-                if text := _DECORATION.sub("", raw).strip():
+                if text := " ".join(_DECORATION.sub("", raw).split()):
                     _take(Line(at, text, raw), transcript, printouts)
                     yield from transcript.samples
                     transcript.samples.clear()
@@ -168,7 +169,7 @@ def _take(line: Line, transcript: Transcript, printouts: Sequence[Printout]) -> 
 
 
 def _listed(text: str) -> list[str]:
-    words = re.findall(r"(?:[^\s,\[]|\[[^\]]*\])+", text)
+    words = re.findall(r"(?:[^\s,\[]|\[[^][]*\])+", text)
     if any(word.isdigit() or "(" in word for word in words):  # a remark, such as `2 of rack A`
         return []
     lists = (expand_hosts(word) if "[" in word and ":" not in word else [word] for word in words)
@@ -180,12 +181,16 @@ def ends_of(hosts: Collection[str]) -> Ends:
     distinct = list(dict.fromkeys(hosts))
     if len(distinct) > 2:
         return group_of(distinct)
-    return {"source": distinct[0], "target": distinct[-1]} if distinct else {}
+    return _if_names(source=distinct[0], target=distinct[-1]) if distinct else {}
 
 
 def group_of(hosts: Collection[str]) -> Ends:
-    folded = fold_hosts(hosts)
-    return {"source": folded} if len(folded) <= MAX_NAME_CHARS else {}
+    return _if_names(source=fold_hosts(hosts))
+
+
+def _if_names(**ends: str) -> Ends:
+    fit = all(0 < len(name) <= MAX_NAME_CHARS and name.isprintable() for name in ends.values())
+    return ends if fit else {}
 
 
 def number(cell: str | None, scale: float = 1) -> float | None:
@@ -198,6 +203,6 @@ def number(cell: str | None, scale: float = 1) -> float | None:
 
 
 def size(cell: str) -> int:
-    if not cell.isdecimal() or len(cell) > 18:
+    if not (whole := re.fullmatch(r"(\d{1,18})(?:\.0+)?", cell)):
         raise ValueError(f"{cell[:40]!r} is not a size in bytes")
-    return int(cell)
+    return int(whole[1])
