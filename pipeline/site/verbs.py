@@ -29,7 +29,7 @@ def device_names() -> list[str]:
 
 
 def enums() -> Any:
-    """The module of libibverbs' constants, which newer releases have renamed."""
+    """The module of libibverbs' enums. Since rdma-core 59 a constant is only on its class."""
     try:
         return import_module("pyverbs.libibverbs_enums")
     except ImportError:

@@ -224,7 +224,7 @@ def test_an_agent_off_loopback_refuses_a_target_that_is_not_its_peer(site, agent
     assert f"{unlisted} is not among this agent's nettest.peers" in done.stderr
 
 
-def test_every_test_runs_over_rdma_in_the_soft_roce_guest(tmp_path):
+def test_rdma_tests_run_and_failed_completions_are_named_in_the_soft_roce_guest(tmp_path):
     result = json.loads(run_in_guest(Path(__file__).with_name("in_guest.py"), tmp_path))
     samples = result["samples"]
     assert [sample["error"] for sample in samples if sample["error"]] == []
@@ -233,3 +233,6 @@ def test_every_test_runs_over_rdma_in_the_soft_roce_guest(tmp_path):
     assert all(sample["bandwidth_bytes_per_s"] > 0 for sample in samples)
     # Six streams of at least 1 MiB, in packets of at most 4 KiB, went through the device.
     assert result["packets"] > 6 * 256
+    assert result["lost"] == {"error": "RDMA: retry exceeded error", "timed_out": True}
+    assert result["too_long"]["error"].startswith("RDMA: remote ")
+    assert not result["too_long"]["timed_out"]

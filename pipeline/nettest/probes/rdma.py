@@ -52,10 +52,12 @@ class RdmaLink:
         domain = PD(self._context)
         self._queue = CQ(self._context, 2 * DEPTH)
         # The other end gets no right to read or write this memory.
-        self._region = region = MR(domain, size_bytes, verbs.IBV_ACCESS_LOCAL_WRITE)
+        access = verbs.ibv_access_flags.IBV_ACCESS_LOCAL_WRITE
+        self._region = region = MR(domain, size_bytes, access)
         self.buffer = memoryview((ctypes.c_ubyte * size_bytes).from_address(region.buf)).cast("B")
         depths = QPCap(max_send_wr=DEPTH, max_recv_wr=DEPTH)
-        shape = QPInitAttr(qp_type=verbs.IBV_QPT_RC, scq=self._queue, rcq=self._queue, cap=depths)
+        reliable = verbs.ibv_qp_type.IBV_QPT_RC
+        shape = QPInitAttr(qp_type=reliable, scq=self._queue, rcq=self._queue, cap=depths)
         self._queue_pair = QP(domain, shape)
         whole = [SGE(region.buf, size_bytes, region.lkey)]
         self._send = SendWR(wr_id=SEND, num_sge=1, sg=whole)
@@ -75,7 +77,8 @@ class RdmaLink:
             )
             state.dest_qp_num, state.path_mtu = address.queue_pair, min(address.mtu, self._mtu)
             # Retry for half a second on loss, and for ever while the receiver is not ready.
-            state.timeout, state.retry_cnt, state.rnr_retry, state.min_rnr_timer = 14, 7, 7, 1
+            # Soft-RoCE would take a `retry_cnt` of 7 for ever, too.
+            state.timeout, state.retry_cnt, state.rnr_retry, state.min_rnr_timer = 14, 6, 7, 1
             self._queue_pair.to_rts(state)
             for _ in range(DEPTH):
                 self._queue_pair.post_recv(self._receive)
@@ -116,10 +119,10 @@ class RdmaLink:
     def _count(self, completions: list[Any]) -> None:
         for completion in completions:
             if completion.status:
-                from pyverbs.cq import wc_status_to_str
+                from pyverbs.cq import cqe_status_to_str
 
-                lost = completion.status == enums().IBV_WC_RETRY_EXC_ERR
-                reason = f"RDMA: {wc_status_to_str(completion.status)}"
+                lost = completion.status == enums().ibv_wc_status.IBV_WC_RETRY_EXC_ERR
+                reason = f"RDMA: {cqe_status_to_str(completion.status)}"
                 raise TimeoutError(reason) if lost else Refused(reason)
             if completion.wr_id == SEND:
                 self._sending -= 1
@@ -144,7 +147,7 @@ def _active_port(names: list[str], settings: RdmaSettings) -> tuple[Any, int, An
         context = Context(name=name)
         ports = range(1, context.query_device().phys_port_cnt + 1)
         for number in [settings.port] if settings.port else ports:
-            if (port := context.query_port(number)).state == enums().IBV_PORT_ACTIVE:
+            if (port := context.query_port(number)).state == enums().ibv_port_state.IBV_PORT_ACTIVE:
                 return context, number, port
         context.close()
     raise Refused("no RDMA port is active")

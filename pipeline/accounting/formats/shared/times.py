@@ -13,9 +13,22 @@ TIMES = ("submitted", "started", "ended")
 ROUNDED = r"^ *\d(?:[.,]\d{0,6})?[eE]"
 
 _OFFSETS = {
-    "Z": "+00", "UTC": "+00", "GMT": "+00", "WET": "+00", "WEST": "+01", "CET": "+01",
-    "CEST": "+02", "EET": "+02", "EEST": "+03", "JST": "+09", "EST": "-05", "EDT": "-04",
-    "MST": "-07", "MDT": "-06", "PST": "-08", "PDT": "-07",
+    "Z": "+00",
+    "UTC": "+00",
+    "GMT": "+00",
+    "WET": "+00",
+    "WEST": "+01",
+    "CET": "+01",
+    "CEST": "+02",
+    "EET": "+02",
+    "EEST": "+03",
+    "JST": "+09",
+    "EST": "-05",
+    "EDT": "-04",
+    "MST": "-07",
+    "MDT": "-06",
+    "PST": "-08",
+    "PDT": "-07",
 }
 """CST, BST, IST and others each name several zones."""
 _COMPACT = r"^((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T _-]?(\d\d)[.-]?(\d\d)[.-]?(\d\d)(Z|[+-]\d{4})?$"
