@@ -72,7 +72,7 @@ def _flat(record: dict[str, Any]) -> dict[str, str]:
         [usage.get(key) for key in ("rusage", "usage", "eusage")] if type(usage) is dict else []
     )
     return {
-        key: str(value)
+        key: value if isinstance(value, str) else str(value).removesuffix(".0")
         for group in (*groups, record)
         if isinstance(group, dict)
         for key, value in group.items()

@@ -17,6 +17,7 @@ ASIDES = "[ann@login ~]$ tail -n 9 log\n  # the rest: a=b\nann@login:~$ cat more
     [
         f"{END}:acct:{samples.gridengine()}",
         samples.gridengine_json(),
+        "// saved\n" + samples.gridengine_json(7.0, end_time=END * 1e6, failed=0.0),
         samples.gridengine_json(group="usage", pe_taskid="NONE"),
         samples.gridengine_json(time=END * 10**6, type="acct"),
         samples.qacct(),
@@ -70,6 +71,7 @@ def test_grid_engines_gpus_go_by_several_names(asked, gpus):
     "text",
     [
         samples.htcondor_json(1),
+        "// saved\n" + samples.htcondor_json(1.0, ProcId=0.0),
         f"[\n{samples.htcondor_json(1, indent=2)}]\n",
         f"[{samples.htcondor_json(1).strip()}]",
         file_of("htcondor-xml", 1),

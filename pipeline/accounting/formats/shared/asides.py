@@ -1,4 +1,4 @@
-"""What stands between the records of a saved session: `#` comments and the shell's prompts."""
+"""What stands between the records of a saved session: comments and the shell's prompts."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from pipeline.ingest.terminal import PROMPT
 FIRST_LINES = 20
 PROMPT_CHARS = 300
 
-_MARKS = "[#$%>]"
+_MARKS = r"[#$%>]|^\s*//"
 
 
 def is_prompt(line: str) -> bool:
@@ -19,7 +19,7 @@ def is_prompt(line: str) -> bool:
 
 
 def is_aside(line: str) -> bool:
-    return line.lstrip().startswith("#") or is_prompt(line)
+    return line.lstrip().startswith(("#", "//")) or is_prompt(line)
 
 
 def first_lines(head: str) -> list[str]:

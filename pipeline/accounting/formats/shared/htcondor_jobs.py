@@ -40,13 +40,14 @@ def job_record(ad: Ad, whole_ad: Callable[[], Ad]) -> RawRecord:
         return first((str,), *names)
 
     status, cluster = number("jobstatus"), number("clusterid")
+    job_id = ".".join(str(part).removesuffix(".0") for part in (cluster, number("procid") or 0))
     if status is not None and status not in (REMOVED, COMPLETED):
         return {"skip": UNFINISHED}
     signalled = ad.get("exitbysignal") is True
     code = 128 + (number("exitsignal") or 0) if signalled else number("exitcode")
     cpu = [number(f"cumulativeremote{part}cpu", f"remote{part}cpu") for part in ("user", "sys")]
     return {
-        "job_id": None if cluster is None else f"{cluster}.{number('procid') or 0}",
+        "job_id": None if cluster is None else job_id,
         "name": text("jobbatchname") or (text("cmd") or "").rpartition("/")[2],
         "user": text("owner"),
         "account": text("acctgroup", "projectname", "accountinggroup"),
