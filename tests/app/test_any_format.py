@@ -5,7 +5,7 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from testbed.sites import public_data
+from testbed.sites import ROOT, public_data
 
 SAMPLES = [
     "accounting/slurm/26.05/sacct.psv",
@@ -90,6 +90,11 @@ def test_stray_bytes_are_kept_and_named(site):
     assert row["records"] == 1
     assert "not UTF-8" in said
     assert r"jos\xe9" in said
+
+
+def test_xml_in_an_encoding_that_it_does_not_declare_is_named(site):
+    text = (ROOT / "examples" / "loadleveler.xml").read_text().replace("</", "é</", 1)
+    assert "not UTF-8" in summary(site, text.encode("latin-1"), status=1)[1]
 
 
 @pytest.mark.parametrize("size", [100_000, 3_000_000])

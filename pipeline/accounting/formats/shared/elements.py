@@ -85,6 +85,8 @@ def element_batches(
             parser.close()
     except etree.XMLSyntaxError as error:
         detail = "it ends inside an element" if is_closing else error.msg
+        if error.code == etree.ErrorTypes.ERR_INVALID_ENCODING:
+            detail = "it is not UTF-8 text, and declares no encoding that fits"
         reason = f"the XML is cut short or malformed, and reading stops here: {detail}"
         fault = BadInput(reason, error.lineno or None)
     # On closing a document that is cut short, lxml reports its open elements as ended.
