@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 
 import polars as pl
 
 from pipeline.accounting.formats.shared import values
+from pipeline.accounting.formats.shared.layouts import TableLayout, first_lines, headed, headless
 from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
+from pipeline.accounting.formats.shared.sacct_fields import JOB_ID, SACCT, SOURCES, sources_in
+from pipeline.accounting.formats.shared.sacct_steps import folded
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
-from pipeline.accounting.formats.shared.tables import TableLayout, headed, headless, table_frames
+from pipeline.accounting.formats.shared.spreadsheets import plain_numbers
+from pipeline.accounting.formats.shared.tables import Blocks, sections, table_frames
 from pipeline.ingest.uploads import Upload, head_and_pieces
+from pipeline.site.hostlists import count_hosts
 from streams.errors import BadInput
 
 FIELDS = (
@@ -24,115 +29,94 @@ XDMOD_FIELDS = (
 )
 COMMAND = f"sacct --allusers --duplicates --parsable2 --starttime=DATE --format={FIELDS}"
 
-SOURCES = {
-    "job_id": ("jobid", "jobidraw"),
-    "cluster": ("cluster",),
-    "name": ("jobname",),
-    "user": ("user",),
-    "group": ("group",),
-    "account": ("account",),
-    "queue": ("partition",),
-    "state": ("state",),
-    "exit_code": ("exitcode",),
-    "submitted": ("submit",),
-    "started": ("start",),
-    "ended": ("end",),
-    "wall_s": ("elapsedraw", "elapsed"),
-    "cpu_s": ("totalcpu",),
-    "requested_wall_s": ("timelimitraw", "timelimit"),
-    "nodes": ("nnodes", "allocnodes"),
-    "cpus": ("ncpus", "alloccpus"),
-    "gpus": ("allocgres",),
-    "energy_j": ("consumedenergyraw", "consumedenergy"),
-    "hosts": ("nodelist",),
-    "comment": ("comment",),
-    "alloc_tres": ("alloctres",),
-    "req_mem": ("reqmem",),
-    "max_rss": ("maxrss",),
-}
-"""For each of our columns, sacct's that give it, best first."""
-
-_KNOWN = {name for names in SOURCES.values() for name in names}
-_FREE = (
-    *("constraints", "submitline", "jobname", "comment"),
-    *("admincomment", "systemcomment", "workdir", "extra", "wckey"),
-)
-_JOB_ID = r"[0-9]+(?:[_+][0-9]+|_\[[^\]]*\]?)?"
-_TIME = r"\d{9,10}|\d.*\d:\d\d:\d\d.{0,6}|Unknown|None|"
-_DURATION = r"(?:\d+-)?\d+(?::\d\d){1,2}(?:\.\d+)?|UNLIMITED|Partition_Limit|INVALID|"
-_SHAPES = {
-    name: re.compile(shape)
-    for names, shape in {
-        ("jobid", "jobidraw"): rf"{_JOB_ID}(?:\..*)?",
-        ("submit", "eligible", "start", "end"): _TIME,
-        ("elapsed", "timelimit", "totalcpu", "cputime"): _DURATION,
-        ("ncpus", "nnodes", "alloccpus", "uid", "gid", "elapsedraw"): r"[\d.]*[KM]?",
-        ("exitcode",): r"\d+:\d+|",
-        ("state",): r"[A-Z_]*(?: by \d+)?",
-    }.items()
-    for name in names
-}
-_HEADLESS = re.compile(rf'\s*"?{_JOB_ID}"? *[|\x1f]')
+_HEADLESS = re.compile(rf'\s*"?{JOB_ID}"? *[|\x1f]')
 _CUT_BY_WIDTH = "sacct cut it to its column's width, which --parsable2 avoids"
+_WHOLE = (
+    *("cpus", "nodes", "wall_s", "requested_wall_s", "core_s", "energy_j", "max_rss"),
+    *("req_cpus", "req_nodes", "req_mem"),
+)
+_REQUESTS = {"req_cpus": "cpus", "req_nodes": "nodes", "req_gpus": "gpus"}
 
 
 def recognise(head: str) -> bool:
-    layout = headed(head, _KNOWN)
-    named = _KNOWN.intersection(layout.columns if layout else ())
-    is_sacct = len(named) >= 4 or named & {"jobid", "jobidraw"}
-    return bool(is_sacct or _HEADLESS.match(head) or _xdmod_layout(head))
+    layout = headed(head, SACCT)
+    named = set(layout.columns if layout else ()).intersection(SACCT.known)
+    is_sacct = len(named) >= 4 or named.intersection(SACCT.keys)
+    return bool(is_sacct or _HEADLESS.match("".join(first_lines(head)[:1])) or _xdmod_layout(head))
 
 
 def header_of(head: str) -> tuple[str, ...]:
-    layout = headed(head, _KNOWN)
+    layout = headed(head, SACCT)
     return layout.header if layout else ()
 
 
 def _xdmod_layout(head: str) -> TableLayout | None:
     """Its files have no header."""
-    layout = headless(head, XDMOD_FIELDS.split(","))
-    if layout is None:
+    layout = headless(head, XDMOD_FIELDS.split(","), SACCT)
+    if layout is None or layout.by_spaces:
         return None
-    layout = replace(layout, shapes=_SHAPES)
-    rows = (layout.cells(line[:100_000]) for line in head.split("\n", 20)[:20])
-    return layout if any(len(row) >= 26 and layout.fits(row) for row in rows) else None
+    rows = map(layout.cells, first_lines(head))
+    return layout if any(len(row) >= 26 and layout.fits(row[:16]) for row in rows) else None
 
 
 def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     head, pieces = head_and_pieces(upload)
-    if not head.strip():
+    if not first_lines(head) and not headed(head, SACCT):
         return
-    layout, zone = _layout(upload, head)
-    chosen = {
-        ours: found
-        for ours, names in SOURCES.items()
-        if (found := next((name for name in names if name in layout.columns), None))
-    }
-    required = {"job_id": "JobID", "ended": "End"}
-    if missing := [theirs for ours, theirs in required.items() if ours not in chosen]:
-        raise BadInput(f"it has no {' and no '.join(missing)} column; this would do: {COMMAND}")
-    if not chosen.keys() & {"cpus", "alloc_tres"}:
-        note(upload, "without an NCPUS or AllocTRES column no core time is counted", 1, 1)
-    renames = {theirs: ours for ours, theirs in chosen.items()}
-    tables = (table.rename(renames) for table in table_frames(upload, pieces, layout, renames))
-    if layout.spans:
-        tables = (_uncut(upload, table) for table in tables)
-    for jobs in _folded(upload, tables):
-        placed = jobs.with_columns(zone=pl.lit(zone)) if zone else jobs
-        yield from slurm_frames(_in_our_units(placed, chosen))
+    first, zone = _layout(upload, head)
+    for layout, blocks in sections(upload, pieces, first):
+        chosen = _sources(upload, layout)
+        for jobs in folded(upload, _tables(upload, blocks, layout, chosen)):
+            jobs = _in_our_units(_from_equivalents(jobs), chosen)
+            for frame in slurm_frames(jobs.with_columns(zone=pl.lit(zone)) if zone else jobs):
+                yield frame if "ended" in chosen else _ended_by_length(frame)
 
 
 def _layout(upload: Upload, head: str) -> tuple[TableLayout, str | None]:
-    layout, zone = headed(head, _KNOWN), None
+    layout, zone = headed(head, SACCT), None
     if layout is None and upload.columns:
-        layout = headless(head, upload.columns)
+        layout = headless(head, upload.columns, SACCT)
         if layout is None:
             raise BadInput(f"no line has the {len(upload.columns)} fields that --columns names", 1)
     if layout is None:
         layout, zone = _xdmod_layout(head), upload.timezone or "UTC"
     if layout is None:
         raise BadInput(f"it has no header: name its columns with --columns, or use: {COMMAND}")
-    return replace(layout, free=_FREE, shapes=_SHAPES), zone
+    return layout, zone
+
+
+def _sources(upload: Upload, layout: TableLayout) -> dict[str, str]:
+    """The table's column for each of ours. The user hears what it cannot tell."""
+    chosen = sources_in(layout.columns)
+    # Without the state, a running job would seem to end now.
+    has_end = "ended" in chosen or chosen.keys() >= {"started", "wall_s", "state"}
+    required = {"JobID": "job_id" in chosen, "End": has_end}
+    if missing := [name for name, given in required.items() if not given]:
+        raise BadInput(f"it has no {' and no '.join(missing)} column; this would do: {COMMAND}")
+    line = max(layout.first_line - 1, 1)
+    if not chosen.keys() & {"ended", "suspended_s"}:
+        note(upload, "without an End or Suspended column, a suspended job ends too soon", 1, line)
+    if not chosen.keys() & {"cpus", "alloc_tres", "core_s"}:
+        asked = chosen.keys() & {"req_cpus", "req_tres"}
+        what = "the cores requested are counted" if asked else "no core time is counted"
+        note(upload, f"without an NCPUS, AllocTRES or CPUTime column {what}", 1, line)
+    return chosen
+
+
+def _tables(
+    upload: Upload, blocks: Blocks, layout: TableLayout, chosen: dict[str, str]
+) -> Iterator[pl.DataFrame]:
+    renames = {theirs: ours for ours, theirs in chosen.items()}
+    # sacct's own clocks and sizes are no numbers, but a spreadsheet's user may have made them so.
+    own = () if layout.quoted else ("elapsed", "timelimit", "reqmem")
+    whole = [name for name in _WHOLE if chosen.get(name) not in own]
+    for table in table_frames(upload, blocks, layout, renames):
+        rows = table.rename(renames)
+        rows = _uncut(upload, rows) if layout.by_spaces else rows
+        rows = plain_numbers(rows, layout.separator, whole, ["cpu_s"])
+        if chosen.get("max_rss") == "tresusageinmax":
+            rows = rows.with_columns(_in_tres("max_rss", "mem"))
+        yield rows.with_columns(_scaled("max_rss", 1024)) if "max_rss" in rows else rows
 
 
 def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
@@ -151,62 +135,50 @@ def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The jobs' own rows, each with the highest MaxRSS of the steps under it."""
-    held = None
-    with upload.until_refused():
-        for rows in tables:
-            rows = _with_ids(rows)
-            if "max_rss" in rows:
-                rows = rows.with_columns(_scaled("max_rss", 1024))
-            jobs = _fold(upload, rows if held is None else pl.concat([held, rows]))
-            # The last job's steps may be in the next table.
-            ready = jobs.height if rows["last"].any() else max(jobs.height - 1, 0)
-            if ready:
-                yield jobs.head(ready)
-            held = jobs.slice(ready)
-    if held is not None and held.height:
-        yield held
-
-
-def _with_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    job_id = pl.col("job_id").str.strip_chars()
-    unlike = ~job_id.str.contains(rf"^{_JOB_ID}(?:\..*)?$")
-    reason = pl.format("'{}' is not a Slurm job id", job_id.str.head(80))
-    return rows.with_columns(job_id, fault_where(unlike, reason))
-
-
-def _fold(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
-    dotted = rows["job_id"].str.contains(r"^[^\[]*\.").fill_null(False)
-    undotted = _undotted_steps(rows)
-    is_step = (dotted | undotted) & rows["fault"].is_null()
-    if not is_step.any():
-        return rows
-    job_id = pl.col("job_id")
-    above = pl.when(~is_step).then(job_id).forward_fill()
-    own = rows.select(job_id.str.starts_with(above + ".").fill_null(False)).to_series() | undotted
-    if orphans := (is_step & ~own).sum():
-        upload.passed_over["steps whose job is not above them"] += int(orphans)
-    if "max_rss" in rows:
-        rows = rows.with_columns(pl.when(own | ~is_step).then("max_rss"), job=(~is_step).cum_sum())
-        rows = rows.with_columns(pl.col("max_rss").max().over("job")).drop("job")
-    return rows.filter(~is_step)
-
-
-def _undotted_steps(rows: pl.DataFrame) -> pl.Series:
-    """A spreadsheet saves step 7.0 as 7. But only a job's own row has a user and a partition."""
-    marks = [pl.col(name) != "" for name in ("user", "queue") if name in rows]
-    is_job = pl.any_horizontal(False, *marks)
-    again = pl.col("job_id") == pl.when(is_job).then("job_id").forward_fill()
-    return rows.select((again & ~is_job).fill_null(False)).to_series()
-
-
 def _scaled(name: str, base: int) -> pl.Expr:
     """A number that may end in K, M, G, T or P."""
     text = pl.col(name).str.strip_chars()
     powers = {prefix: float(base**power) for power, prefix in enumerate("KMGTP", 1)}
     scale = text.str.tail(1).replace_strict(powers, default=1.0)
     return (text.str.strip_chars_end("KMGTP").cast(pl.Float64, strict=False) * scale).alias(name)
+
+
+def _in_tres(column: str, name: str) -> pl.Expr:
+    return pl.col(column).str.extract(rf"(?:^|,) *{name}=([^,]+)")
+
+
+def _from_equivalents(jobs: pl.DataFrame) -> pl.DataFrame:
+    """Fill the columns that the table lacks from those that say the same, or else the request."""
+    if "user_cpu" in jobs and "system_cpu" in jobs:
+        used = values.seconds(jobs["user_cpu"]) + values.seconds(jobs["system_cpu"])
+        jobs = jobs.with_columns(cpu_s=used.round(3).cast(pl.String))
+    unmetered = "alloc_tres" in jobs and "energy_j" not in jobs
+    if unmetered and jobs["alloc_tres"].str.contains("energy=", literal=True).any():
+        jobs = jobs.with_columns(energy_j=_in_tres("alloc_tres", "energy"))
+    if "hosts" in jobs and not {"nodes", "alloc_tres"}.intersection(jobs.columns):
+        jobs = jobs.with_columns(nodes=values.map_distinct(jobs["hosts"], _host_count, pl.String))
+    jobs = jobs.rename(_REQUESTS, strict=False)
+    if "req_tres" not in jobs:
+        return jobs
+    asked = pl.col("req_tres")
+    return jobs.with_columns(
+        alloc_tres=asked.str.replace(r"(^|,)cpu=[^,]*", "") if "core_s" in jobs else asked
+    )
+
+
+def _host_count(hosts: str) -> str | None:
+    with suppress(ValueError):
+        if hosts.strip() not in ("", "None assigned"):
+            return str(count_hosts(hosts))
+    return None
+
+
+def _ended_by_length(jobs: pl.DataFrame) -> pl.DataFrame:
+    never = values.stated(jobs["started"]).is_null()
+    reason = pl.lit("jobs that never started, whose end only the End column gives")
+    return jobs.with_columns(
+        skip=pl.coalesce("skip", pl.when(never).then(reason)), ends_by_length=True
+    )
 
 
 def _in_our_units(jobs: pl.DataFrame, chosen: dict[str, str]) -> pl.DataFrame:

@@ -6,6 +6,8 @@ it was, and any of these:
 - the job's fields, as text or as numbers;
 - `submitted`, `started` and `ended`: times in any spelling, in place of the `_ms` fields;
 - `zone`: of times that state none, where that is not the cluster's;
+- `core_s` and `suspended_s`, which may stand in for `cpus` or `wall_s`;
+- `ends_by_length`, if `ended` is empty and the start and the length must give it;
 - `comment`, which may name an allocation;
 - `skip`: why a sound record gives no job, and `weight`, if it stands for several;
 - `fault`: why a record is rejected.
@@ -70,6 +72,8 @@ def normalise(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     frame = _with_clusters(upload, _tidy(frame))
     if "ended" in frame:
         frame = _with_times(upload, frame)
+    if "core_s" in frame or "suspended_s" in frame:
+        frame = _with_usage(frame)
     if "comment" in frame:
         frame = _with_allocations(frame)
     return _valid(upload, frame)
@@ -136,7 +140,8 @@ def _check_ends(frame: pl.DataFrame) -> pl.DataFrame:
 def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Texts without padding, and in the one spelling of their accents."""
     texts = [name for name in _TEXTS if name in frame and frame[name].null_count() < frame.height]
-    untidy = frame.select(pl.col(texts).str.contains("^[^!-~]|[^!-~]$|^$").any())
+    cells = pl.col(texts)
+    untidy = frame.select(((cells == "") | cells.str.contains("[ \t\r\n\0\u00a0]")).any())
     for name in (name for name in texts if untidy[name].item()):
         text = frame[name].str.strip_chars(" \t\r\n\0\u00a0")
         frame = frame.with_columns(text.set(text == "", None))
@@ -166,10 +171,16 @@ def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
     )
     clocks = clocks.with_columns(wall_s=frame.get_column("wall_s", default=blank).cast(pl.Float64))
     zones = frame["zone"]
-    frame = frame.with_columns(local_zone=zones.set(clocks["ended"].is_null(), None))
+    by_length = "ends_by_length" in frame
+    local = clocks["started" if by_length else "ended"].is_not_null()
+    frame = frame.with_columns(local_zone=zones.set(~local, None))
     for zone in zones.head(1) if (zones == zones.head(1)).all() else zones.unique():
         placed = in_zone(clocks.select(pl.when(zones == zone).then(pl.all())), zone)
         instants = instants.select(pl.col(name).fill_null(placed[name]) for name in TIMES)
+    if by_length:
+        length_s = frame["wall_s"] + _seconds_in(frame, "suspended_s").fill_null(0)
+        ended = instants["started"] + (length_s * 1000).cast(pl.Int64, strict=False)
+        instants = instants.with_columns(ended=ended)
 
     fault = frame["fault"].clone()
     if unread := (instants["ended"].is_null() & fault.is_null()).arg_true().to_list():
@@ -181,6 +192,27 @@ def _with_times(upload: Upload, frame: pl.DataFrame) -> pl.DataFrame:
             rows = values.unread_rows(texts[name], instants[name])
             _note_unread(upload, frame, f"{name}_ms", rows)
     return frame
+
+
+def _seconds_in(frame: pl.DataFrame, name: str) -> pl.Series:
+    return values.seconds(with_blanks(frame, name)[name].cast(pl.String))
+
+
+def _with_usage(frame: pl.DataFrame) -> pl.DataFrame:
+    """Cores and run time from their product. A run time that the times imply stays empty."""
+    core_s, cpus = _seconds_in(frame, "core_s"), frame["cpus"]
+    span_s = (frame["ended_ms"] - frame["started_ms"]) / 1000
+    awake_s = span_s - _seconds_in(frame, "suspended_s").fill_null(0)
+    implied_s = (core_s / cpus.set(cpus == 0, None)).fill_null(awake_s)
+    wall_s = _seconds_in(frame, "wall_s").fill_null(implied_s.set(implied_s == span_s, None))
+    length_s = wall_s.fill_null(span_s)
+    cores = core_s / length_s.set(length_s <= 0, None)
+    # A job that was suspended for an unknown time gives no whole number; its product is kept.
+    whole = cores.ceil().cast(pl.Int64, strict=False)
+    uneven = (cpus.is_null() & (whole != cores)).fill_null(False)
+    return frame.with_columns(
+        cpus=cpus.fill_null(whole), wall_s=(core_s / whole).zip_with(uneven, wall_s)
+    )
 
 
 def _with_allocations(frame: pl.DataFrame) -> pl.DataFrame:

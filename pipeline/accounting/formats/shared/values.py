@@ -26,6 +26,11 @@ def stated(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(UNSET), None)
 
 
+def all_integers(text: pl.Series) -> bool:
+    """Quicker than any pattern."""
+    return text.cast(pl.UInt64, strict=False).null_count() == text.null_count()
+
+
 def in_turn(text: pl.Series, first: ColumnParser, *others: ColumnParser) -> pl.Series:
     """Give each reader the rows that those before it could not read."""
     values = first(text)

@@ -1,0 +1,142 @@
+"""A table's row and its cells, where users' unquoted text holds separators and line breaks."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from pipeline.accounting.formats.shared.layouts import TableLayout
+from pipeline.ingest.uploads import CUT_SHORT
+
+MAX_STRAY_SEPARATORS = 200
+
+
+class _Reading(NamedTuple):
+    """One way to give a row's first pieces to its first columns."""
+
+    oddities: int
+    """Texts that do not look as they mostly do."""
+    cost: int
+    bounds: tuple[int, ...]
+    facts: tuple[str, ...] | None
+    """The values that are read, users' texts aside. None if an equally good reading has others."""
+
+
+@dataclass
+class Row:
+    layout: TableLayout
+    line: int
+    text: str
+    open: bool
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        return self.layout.cells(self.text)
+
+    @property
+    def surplus(self) -> int:
+        return len(self.pieces) - len(self.layout.columns)
+
+    @cached_property
+    def cells(self) -> list[str] | None:
+        """One for each column, if that is beyond doubt."""
+        layout, width = self.layout, len(self.layout.columns)
+        if not self.surplus and "\n" not in self.text:
+            in_doubt = layout.by_spaces and not layout.spans and not layout.fits(self.pieces)
+            return None if in_doubt else self.pieces
+        unquoted = layout.unquoted_cells(self.text) if '"' in self.text else None
+        if unquoted and len(unquoted) == width and layout.fits(unquoted):
+            return unquoted
+        if not self.surplus:
+            return self.pieces
+        if not 0 < self.surplus <= MAX_STRAY_SEPARATORS or layout.spans or self._run_together():
+            return None
+        *_, last = self._readings(whole=True)
+        if (reading := last.get(len(self.pieces))) is None or reading.facts is None:
+            return None
+        return [layout.separator.join(self.pieces[a:b]) for a, b in pairwise(reading.bounds)]
+
+    @cached_property
+    def is_record(self) -> bool:
+        return self.cells is not None and self.layout.fits(self.cells)
+
+    @cached_property
+    def ends_in(self) -> list[int]:
+        """The columns in which it may end, if it is the start of a record."""
+        if self.surplus > MAX_STRAY_SEPARATORS:
+            return []
+        found = enumerate(self._readings(whole=False))
+        return [at for at, readings in found if len(self.pieces) in readings]
+
+    @property
+    def in_quotes(self) -> bool:
+        if not (self.layout.quoted and '"' in self.text):
+            return False
+        separator = self.layout.separator
+        closed = re.sub(rf'(?:^|(?<={re.escape(separator)})) *"(?:[^"]|"")*+"', "", self.text)
+        return any(cell.lstrip().startswith('"') for cell in closed.split(separator))
+
+    @cached_property
+    def fault(self) -> str | None:
+        if self.open and (self.surplus < 0 or self._cut()):
+            return CUT_SHORT
+        if self.cells is not None:
+            return None
+        width = len(self.layout.columns)
+        if self.layout.by_spaces:
+            return f"its spaces do not show {width} columns; save it with a separator"
+        return f"it has {len(self.pieces)} fields where the columns call for {width}"
+
+    def _cut(self) -> bool:
+        layout = self.layout
+        if layout.spans:
+            return bool(len(self.text.encode()) < layout.spans[-1].stop)
+        return not layout.fits(self.pieces[-1:], len(layout.columns) - 1) or self.in_quotes
+
+    def _run_together(self) -> bool:
+        """Two records, of which the first has lost its line end."""
+        layout, rest = self.layout, len(self.layout.columns) - 1
+        if self.surplus < rest or not any(n in layout.kind.shapes for n in layout.columns[1:-1]):
+            return False
+        return layout.fits(self.pieces[:rest]) and layout.fits(self.pieces[-rest:], 1)
+
+    def _readings(self, *, whole: bool) -> Iterator[dict[int, _Reading]]:
+        """After each column, the best reading for each number of pieces used up."""
+        layout, kind, pieces = self.layout, self.layout.kind, self.pieces
+        text, gap = layout.separator.join(pieces), len(layout.separator)
+        offsets = [0, *accumulate(len(piece) + gap for piece in pieces)]
+        readings = {0: _Reading(0, 0, (0,), ())}
+        for at, name in enumerate(layout.columns):
+            usual, listed = kind.texts.get(name), kind.lists.get(name)
+            stray_cost = list(kind.texts).index(name) + 1 if usual else 0
+            limit = at + 1 + self.surplus if whole else len(pieces)
+            before, readings = readings, {}
+            for start, (oddities, cost, bounds, facts) in before.items():
+                for stop in range(start + 1, min(limit, len(pieces)) + 1):
+                    place, strays = (offsets[start], offsets[stop] - gap), stop - start - 1
+                    odd, value = 0, facts
+                    if usual:
+                        odd = not usual.fullmatch(text, *place)
+                    elif strays and not listed:
+                        break
+                    elif not (
+                        listed.fullmatch(text, *place)
+                        if strays and listed
+                        else "\n" not in pieces[start] and layout.fits([pieces[start]], at)
+                    ):
+                        continue
+                    elif facts is not None and name in kind.known:
+                        value = (*facts, text[slice(*place)])
+                    new = _Reading(
+                        oddities + odd, cost + strays * stray_cost, (*bounds, stop), value
+                    )
+                    readings[stop] = _better(readings.get(stop, new), new)
+            yield readings
+
+
+def _better(one: _Reading, other: _Reading) -> _Reading:
+    best = min(one, other, key=lambda reading: reading[:2])
+    in_doubt = one.oddities == other.oddities and one.facts != other.facts
+    return best._replace(facts=None) if in_doubt else best
