@@ -96,10 +96,11 @@ def _sources(upload: Upload, layout: TableLayout) -> dict[str, str]:
     line = max(layout.first_line - 1, 1)
     if not chosen.keys() & {"ended", "suspended_s"}:
         note(upload, "without an End or Suspended column, a suspended job ends too soon", 1, line)
-    if not chosen.keys() & {"cpus", "alloc_tres", "core_s"}:
+    divisible = "core_s" in chosen and chosen.keys() & {"started", "wall_s"}
+    if not (divisible or chosen.keys() & {"cpus", "alloc_tres"}):
         asked = chosen.keys() & {"req_cpus", "req_tres"}
         what = "the cores requested are counted" if asked else "no core time is counted"
-        note(upload, f"without an NCPUS, AllocTRES or CPUTime column {what}", 1, line)
+        note(upload, f"without an NCPUS or AllocTRES column {what}", 1, line)
     return chosen
 
 
@@ -114,9 +115,21 @@ def _tables(
         rows = table.rename(renames)
         rows = _uncut(upload, rows) if layout.by_spaces else rows
         rows = plain_numbers(rows, layout.separator, whole, ["cpu_s"])
+        if layout.quoted:
+            rows = _without_day_numbers(upload, rows)
         if chosen.get("max_rss") == "tresusageinmax":
             rows = rows.with_columns(_in_tres("max_rss", "mem"))
         yield rows.with_columns(_scaled("max_rss", 1024)) if "max_rss" in rows else rows
+
+
+def _without_day_numbers(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
+    """sacct counts whole seconds, so 0.0416667 is a spreadsheet's hour, or in an unknown unit."""
+    for name in ("wall_s", "requested_wall_s"):
+        if name in rows and (lost := rows[name].str.contains(r"^\d+\.\d*[1-9]\d*$")).any():
+            what = f"a {name} with a fraction, whose unit is unknown, was left empty"
+            note(upload, what, int(lost.sum()), rows["line"].filter(lost)[0])
+            rows = rows.with_columns(rows[name].set(lost, None))
+    return rows
 
 
 def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:

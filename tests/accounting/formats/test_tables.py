@@ -205,6 +205,7 @@ def test_a_mark_that_may_start_a_fraction_is_read_as_the_table_shows_or_not_at_a
     has(with_cells(",", NCPUS="4.000").job, cpus=4)
     has(with_cells(";", NCPUS="4.000").job, cpus=4000)
     assert "'4.000' may be thousands or a fraction" in with_cells("\t", NCPUS="4.000").reasons[0]
+    assert "'1,000' may be thousands" in with_cells(";", NCPUS="1,000").reasons[0]
     header = "job_id;ended_ms;cpu_s;wall_s\n"
     has(read(f"{header}7;{END}000;1.234;3600.0\n").job, cpu_s=1.234)
     assert "may be thousands" in read(f"{header}7;{END}000;1.234;3600\n").reasons[0]
@@ -221,6 +222,17 @@ def test_ids_that_became_floats_are_their_jobs_and_steps(with_user, any_block_si
     reading = read(table(",", *rows), "sacct")
     assert [(job["job_id"], job["cpus"]) for job in reading.jobs] == [("7", 8), ("8", 2)]
     assert not (reading.reasons or reading.upload.passed_over)
+
+
+def test_a_float_id_that_starts_again_after_its_end_is_a_second_run():
+    rows = f"7.0,{BEGAN},{WHEN}\n7.0,{WHEN},2024-03-01T12:00:00\n"
+    assert read(f"JobID,Start,End\n{rows}").ids == ["7", "7"]
+
+
+def test_a_duration_that_became_a_part_of_a_day_is_not_taken_for_seconds():
+    reading = with_cells(",", NCPUS="4", Elapsed="0.0416666667")
+    has(reading.job, wall_s=None)
+    assert "whose unit is unknown" in next(iter(reading.upload.notes))
 
 
 @pytest.mark.parametrize("job_id", ["1.23457E+06", "1.234"])

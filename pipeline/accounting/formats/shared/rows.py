@@ -53,6 +53,8 @@ class Row:
             return self.pieces
         if not 0 < self.surplus <= MAX_STRAY_SEPARATORS or layout.spans or self._run_together():
             return None
+        if not self._may_end_well():
+            return None
         *_, last = self._readings(whole=True)
         if (reading := last.get(len(self.pieces))) is None or reading.facts is None:
             return None
@@ -72,7 +74,7 @@ class Row:
 
     @property
     def in_quotes(self) -> bool:
-        if not (self.layout.quoted and '"' in self.text):
+        if not (self.layout.quoted and self.text.count('"') % 2):
             return False
         separator = self.layout.separator
         closed = re.sub(rf'(?:^|(?<={re.escape(separator)})) *"(?:[^"]|"")*+"', "", self.text)
@@ -95,6 +97,14 @@ class Row:
             return bool(len(self.text.encode()) < layout.spans[-1].stop)
         return not layout.fits(self.pieces[-1:], len(layout.columns) - 1) or self.in_quotes
 
+    def _may_end_well(self) -> bool:
+        """A quick refusal: the last piece must suit the last column, unless that is a list."""
+        layout, last = self.layout, len(self.layout.columns) - 1
+        listed = layout.kind.lists.get(layout.columns[last])
+        if listed and listed.search(layout.separator.join(self.pieces[-3:])):
+            return True
+        return layout.fits(self.pieces[-1:], last)
+
     def _run_together(self) -> bool:
         """Two records, of which the first has lost its line end."""
         layout, rest = self.layout, len(self.layout.columns) - 1
@@ -113,6 +123,8 @@ class Row:
             stray_cost = list(kind.texts).index(name) + 1 if usual else 0
             limit = at + 1 + self.surplus if whole else len(pieces)
             before, readings = readings, {}
+            if usual and not whole:  # from its first start, a text reaches all that it can
+                before = dict(sorted(before.items())[:1])
             for start, (oddities, cost, bounds, facts) in before.items():
                 for stop in range(start + 1, min(limit, len(pieces)) + 1):
                     place, strays = (offsets[start], offsets[stop] - gap), stop - start - 1

@@ -76,7 +76,8 @@ _TRES = r"(?:[\w/:.-]+=[\w.:-]*,?)*+"
 _FIELDS = {
     rf"{JOB_ID}(?:[.,+].*)?": "jobid:12 jobidraw:12",
     _TIME: "eligible:19 end:19 start:19 submit:19",
-    _CLOCK: "cputime:10 elapsed:10 suspended:10 systemcpu:10 totalcpu:10 usercpu:10",
+    _CLOCK: "cputime:10 suspended:10 systemcpu:10 totalcpu:10 usercpu:10",
+    rf"{_CLOCK}|\d+": "elapsed:10",
     f"{_CLOCK}|UNLIMITED|Partition_?Limit|Partition\\+|": (
         "avecpu:10 mincpu:10 planned:10 plannedcpu:10 reserved:10 resvcpu:10 timelimit:10"
     ),

@@ -57,7 +57,7 @@ def _with_plain_ids(rows: pl.DataFrame, as_floats: bool) -> pl.DataFrame:
     if marks:
         is_job = pl.any_horizontal(marks) & (~under_its_job | as_floats)
     else:
-        is_job = stem.ne_missing(stem.shift()) & as_floats
+        is_job = (stem.ne_missing(stem.shift()) | _after_the_row_above(rows)) & as_floats
     like_a_step = _ID.str.contains(r"^\d+\.\d+$")
     if not marks:
         doubtful = digits.is_not_null() & like_a_step & ~under_its_job
@@ -66,6 +66,15 @@ def _with_plain_ids(rows: pl.DataFrame, as_floats: bool) -> pl.DataFrame:
     grouped = pl.when(digits.is_not_null() & (is_job | ~like_a_step)).then(digits)
     job_id = grouped.when(is_job & _ID.str.contains(r"^\d+\.0+$")).then(stem).otherwise(_ID)
     return rows.with_columns(job_id=job_id).drop("digits")
+
+
+def _after_the_row_above(rows: pl.DataFrame) -> pl.Expr:
+    """As a requeued job's next run is, and no first step. Times that start with the year sort."""
+    if "started" not in rows or "ended" not in rows:
+        return pl.lit(False)
+    started, above = pl.col("started"), pl.col("ended").shift()
+    sortable = started.str.contains(r"^\d{4}") & (started.str.len_bytes() == above.str.len_bytes())
+    return (sortable & (started >= above) & (pl.col("ended") > above)).fill_null(False)
 
 
 def _fold(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:

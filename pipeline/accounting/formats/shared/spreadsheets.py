@@ -36,6 +36,8 @@ def plain_numbers(
         if not shown and separator != "," and name not in whole:
             # Programs write a decimal point beside any separator.
             decimal = "," if separator == ";" and not rows[name].str.contains(r"\.").any() else None
+        if not shown and separator == ";" and rows[name].str.contains(r"^\d+,000$").any():
+            decimal = None if name in whole else decimal
         either = cell.str.contains(_EITHER)
         grouped = cell.str.contains(_grouped(".")) | cell.str.contains(_grouped(","))
         thousands = grouped & ~either

@@ -15,6 +15,7 @@ from pipeline.accounting.formats.shared.layouts import (
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import note
 from pipeline.accounting.formats.shared.rows import Row
+from pipeline.accounting.formats.shared.values import all_integers
 from pipeline.ingest.uploads import Upload
 
 MAX_LINES_IN_RECORD = 1000
@@ -72,7 +73,11 @@ def table_frames(
     for block in blocks:
         cells = block["raw"].str.split(layout.separator)
         odd = (cells.list.len() != len(layout.columns)) | block["open"] | layout.by_spaces
-        odd |= ~cells.list.get(layout.key_at, null_on_oob=True).str.contains(r"^ *[0-9]")
+        taken = {
+            at: cells.list.get(at, null_on_oob=True) for at in {layout.key_at, *places.values()}
+        }
+        if not all_integers(taken[layout.key_at]):
+            odd |= ~taken[layout.key_at].str.contains(r"^ *[0-9]")
         if layout.key_at:
             odd |= block["raw"].str.starts_with("#")
         if layout.quoted:
@@ -81,7 +86,7 @@ def table_frames(
         is_last = block["last"].any()
         odd |= odd.shift(-1, fill_value=not is_last) | odd.shift(1, fill_value=True)
         plain = block.select("line", "raw", fault=pl.lit(None, pl.String)).with_columns(
-            cells.list.get(at, null_on_oob=True).alias(name) for name, at in places.items()
+            taken[at].alias(name) for name, at in places.items()
         )
         rows = list(joiner.feed(block.filter(odd).drop("last").iter_rows()))
         rows += joiner.rest() if is_last or not odd[-1:].all() else []
