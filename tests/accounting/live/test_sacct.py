@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from pipeline.accounting.live import sacct
 from streams.clock import DAY_MS, now_ms
 from streams.sources.runner import SOURCES, SourceState
@@ -53,6 +55,18 @@ def test_polled_totals_equal_saccts_own(site, slurm):
     assert (by_id[odd]["name"], by_id[odd]["exit_code"]) == (FORGERY, 3)
     assert by_id[plain]["allocation_id"] == "run 2"
     assert site.events("dead-letters") == []
+
+
+@pytest.mark.parametrize("form", ["--parsable2", "--parsable"])
+def test_all_of_sacct_s_columns_load_whatever_the_texts_hold(site, slurm, form):
+    options = "--job-name=a|b\nc", "--comment=gridtide:d|e", "--cpus-per-task=2"
+    job_id = slurm.submit("env | sort\n# then\necho | cat", *options)
+    wait_for(lambda: ended(slurm, [job_id]), "the job")
+    wait_for(lambda: "a|b" in slurm.run("sacct", "-j", job_id), "its name, which may come later")
+    (site.folder / "all").write_text(slurm.run("sacct", form, "-o", "ALL", "-j", job_id))
+    site.run("ingest", site.folder / "all")
+    [job] = site.json("jobs")
+    assert (job["name"], job["allocation_id"], job["cpus"]) == ("a|b\nc", "d|e", 2)
 
 
 def test_overlapping_polls_publish_a_job_once(site, slurm):

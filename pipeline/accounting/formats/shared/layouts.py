@@ -12,6 +12,7 @@ from pipeline.ingest.terminal import PROMPT
 SEPARATORS = ("|", "\x1f", "\t", ";", ",")
 HEADER_WITHIN_LINES = 30
 MAX_COMMENT_LINES = 500
+"""Above a header."""
 
 _SEPARATOR = re.compile(r'(?<=[A-Za-z" ])(?:\t|[^\w" ]+)')
 _RULE = re.compile(r" *-+( +-+)+ *")
@@ -32,7 +33,7 @@ class TableKind:
     texts: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
     """Users' text, which may hold separators and line breaks: likeliest first, as it mostly is."""
     lists: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
-    """What other values look like when they hold the separator."""
+    """What other values look like when they hold commas or spaces."""
     widths: Mapping[str, int] = field(default_factory=dict)
     """In the program's aligned output."""
 
@@ -124,7 +125,7 @@ def is_remark(line: str) -> bool:
 
 def first_lines(head: str) -> list[str]:
     """Those that may be records."""
-    lines = (line[:100_000] for line in head.split("\n", MAX_COMMENT_LINES)[:MAX_COMMENT_LINES])
+    lines = (found[0][:100_000] for found in re.finditer(".+", head))
     return list(islice((line for line in lines if line.strip() and not is_remark(line)), 20))
 
 

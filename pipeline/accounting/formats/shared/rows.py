@@ -100,10 +100,8 @@ class Row:
     def _may_end_well(self) -> bool:
         """A quick refusal: the last piece must suit the last column, unless that is a list."""
         layout, last = self.layout, len(self.layout.columns) - 1
-        listed = layout.kind.lists.get(layout.columns[last])
-        if listed and listed.search(layout.separator.join(self.pieces[-3:])):
-            return True
-        return layout.fits(self.pieces[-1:], last)
+        may_be_a_list = layout.columns[last] in layout.kind.lists and layout.separator in ", "
+        return may_be_a_list or layout.fits(self.pieces[-1:], last)
 
     def _run_together(self) -> bool:
         """Two records, of which the first has lost its line end."""
@@ -119,33 +117,37 @@ class Row:
         offsets = [0, *accumulate(len(piece) + gap for piece in pieces)]
         readings = {0: _Reading(0, 0, (0,), ())}
         for at, name in enumerate(layout.columns):
-            usual, listed = kind.texts.get(name), kind.lists.get(name)
+            usual = kind.texts.get(name)
             stray_cost = list(kind.texts).index(name) + 1 if usual else 0
             limit = at + 1 + self.surplus if whole else len(pieces)
             before, readings = readings, {}
             if usual and not whole:  # from its first start, a text reaches all that it can
                 before = dict(sorted(before.items())[:1])
             for start, (oddities, cost, bounds, facts) in before.items():
-                for stop in range(start + 1, min(limit, len(pieces)) + 1):
-                    place, strays = (offsets[start], offsets[stop] - gap), stop - start - 1
-                    odd, value = 0, facts
-                    if usual:
-                        odd = not usual.fullmatch(text, *place)
-                    elif strays and not listed:
-                        break
-                    elif not (
-                        listed.fullmatch(text, *place)
-                        if strays and listed
-                        else "\n" not in pieces[start] and layout.fits([pieces[start]], at)
-                    ):
-                        continue
-                    elif facts is not None and name in kind.known:
-                        value = (*facts, text[slice(*place)])
+                for stop in range(start + 1, limit + 1) if usual else self._stops(at, start, limit):
+                    place, known = (offsets[start], offsets[stop] - gap), facts
+                    if facts is not None and not usual and name in kind.known:
+                        known = (*facts, text[slice(*place)])
                     new = _Reading(
-                        oddities + odd, cost + strays * stray_cost, (*bounds, stop), value
+                        oddities + bool(usual and not usual.fullmatch(text, *place)),
+                        cost + (stop - start - 1) * stray_cost,
+                        (*bounds, stop),
+                        known,
                     )
-                    readings[stop] = _better(readings.get(stop, new), new)
+                    readings[stop] = _better(readings[stop], new) if stop in readings else new
             yield readings
+
+    def _stops(self, at: int, start: int, limit: int) -> Iterator[int]:
+        """Where a column that is no user's text may end, if it starts at this piece."""
+        layout, pieces = self.layout, self.pieces
+        if start < limit and "\n" not in pieces[start] and layout.fits([pieces[start]], at):
+            yield start + 1
+        if (listed := layout.kind.lists.get(layout.columns[at])) and layout.separator in ", ":
+            for stop in range(start + 2, limit + 1):
+                if listed.fullmatch(layout.separator.join(pieces[start:stop])):
+                    yield stop
+                elif stop > start + 2:  # `CANCELLED by 0` is the one with a start that is no value
+                    break
 
 
 def _better(one: _Reading, other: _Reading) -> _Reading:
