@@ -121,6 +121,8 @@ def _typed(upload: Upload, frame: pl.DataFrame, name: str) -> pl.Series:
         typed = column.str.to_lowercase().replace_strict(truths, default=None)
     elif wanted == pl.Int64:
         typed = values.integers(column)
+    elif name == "requested_wall_s":
+        typed = values.once_each(values.seconds, column)
     else:
         typed = values.seconds(column) if name.endswith("_s") else values.numbers(column)
     if typed.null_count() > column.null_count():

@@ -42,7 +42,8 @@ def _laid_out(
         for block in line_blocks(upload, pieces):
             block = block.slice(block["line"].search_sorted(layout.first_line))
             lines, start = block["raw"], 0
-            for at in lines.str.contains("(?i)job[ _]?id").arg_true():
+            worded = ((lines < "0") | (lines >= ":")).arg_true()  # no header starts with a digit
+            for at in worded.filter(lines.gather(worded).str.contains("(?i)job[ _]?id")):
                 line = lines[at].removeprefix("\ufeff")
                 if line in layout.header or is_remark(line):
                     continue

@@ -125,7 +125,19 @@ def per_distinct(
         return pl.DataFrame(
             [column.new_from_index(0, len(text)) if len(text) else column for column in table]
         )
-    return table[text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)]
+    return table[_places(text, distinct)]
+
+
+def _places(text: pl.Series, distinct: pl.Series) -> pl.Series:
+    return text.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+
+
+def once_each(read: ColumnParser, text: pl.Series) -> pl.Series:
+    """What `read` gives, sooner for a column of few different texts."""
+    distinct = text.unique().drop_nulls()
+    if 0 < len(distinct) < len(text) // 2:
+        return read(distinct).gather(_places(text, distinct))
+    return read(text)
 
 
 def map_distinct(text: pl.Series, read: Callable[[str], Any], dtype: Any) -> pl.Series:
