@@ -133,6 +133,47 @@ def test_what_a_pbs_job_held_when_exec_host_names_one_core(fields, expected):
     has(read(line).job, **expected)
 
 
+def vnodes(*names):
+    return "exec_vnode=" + "+".join(f"({name}:ncpus=8)" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("exec_host", "fields", "cpus", "nodes"),
+    [
+        ("mom/7*8+mom/8*8", f"{vnodes('xc_1', 'xc_2')} L.nodect=2", 16, 2),
+        ("mom/0*8", vnodes("nid1", "nid2", "nid3"), 24, 3),
+        ("mom/0*8", vnodes("xc_1"), 8, 1),
+        ("mom/0+mom/1*0", f"{vnodes('xc_1_0', 'xc_1_1')} L.nodect=2", 16, 1),
+        ("mom/0", vnodes("xc_1_0:ncpus=8+xc_1_1", "xc_2_0:ncpus=8+xc_2_1"), 32, 2),
+        ("mom/2", "L.nodes=4:ppn=32:xe L.nodect=4", 128, 4),
+        ("mom/0*8", "L.ncpus=24 L.nodect=3", 24, 3),
+        ("mom/3", "L.size=1200", 1200, None),
+        ("mom/0*2", "L.mppwidth=2 L.mppnppn=1", 2, 2),
+    ],
+)
+def test_a_crays_service_node_is_not_where_a_pbs_job_ran(exec_host, fields, cpus, nodes):
+    line = samples.pbs(more=fields.replace("L.", "Resource_List.")).replace("n1/0*4", exec_host)
+    has(read(line).job, cpus=cpus, nodes=nodes, hosts=None)
+
+
+@pytest.mark.parametrize(
+    ("exec_host", "fields", "cpus"),
+    [
+        ("n1/0*8+n1/1*8", f"{vnodes('n1', 'n1')} L.nodect=2", 16),
+        ("n1/0+n1/1", f"{vnodes('n1[0]', 'n1[1]')} L.nodect=2", 16),
+        ("n1/0*8+n1/1*8", f"{vnodes('n1_0', 'n1_1')} L.nodect=2", 16),
+        ("n1/0*8", vnodes("alias"), 8),
+        ("n1/0+n1/1", "L.select=2:ncpus=8 L.nodect=2", 16),
+        ("n1/0-7", "L.nodes=4:ppn=2 L.nodect=4", 8),
+        ("n1/0", "resources_used.ncpus=16", 16),
+        ("n1/0", "L.ncpus=1 resources_used.ncpus=16", 1),
+    ],
+)
+def test_pbs_chunks_that_share_a_host_are_one_node(exec_host, fields, cpus):
+    line = samples.pbs(more=fields.replace("L.", "Resource_List.")).replace("n1/0*4", exec_host)
+    has(read(line).job, cpus=cpus, nodes=1, hosts="n1")
+
+
 @pytest.mark.parametrize(
     ("effective", "cpus", "gpus"),
     [

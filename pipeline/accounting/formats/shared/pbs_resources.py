@@ -8,6 +8,9 @@ from pipeline.ingest.uploads import RawRecord
 
 _SLOTS = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?(?:\*(\d{1,9}))?")
 _REPEAT = re.compile(r"\d{1,9}(?=:|$)")
+_FIRST_VNODE = re.compile(r"\(([^:+()]+)")
+_CRAY_VNODE = re.compile(r"(.+?_\d+)(?:_\d+)?")
+"""The machine and the node's id, and then perhaps a NUMA node."""
 
 
 def resources(fields: dict[str, str]) -> RawRecord:
@@ -21,18 +24,29 @@ def resources(fields: dict[str, str]) -> RawRecord:
         given = _total(fields.get("exec_vnode", ""), name, repeats=False)
         return given or _total(asked("select"), name)
 
-    hosts, nodes, cpus = _placement(fields.get("exec_host", ""))
-    request = asked("nodes") or asked("nodect")
-    if cpus <= nodes:  # `exec_host` may name only the hosts
-        whole_job = map(count, ("ncpus", "procs", "size"))
-        cpus = max(cpus, *whole_job, _total(request, "ppn"), in_chunks("ncpus"))
-    width = count("mppwidth")
-    if (cores := width * (count("mppdepth") or 1)) > cpus:
-        # On a Cray, `exec_host` is the service node that ran the script.
-        hosts, cpus, each = "", cores, count("mppnppn")
-        size: int | str = count("mppnodect") or (-(-width // each) if each else "")
-    else:
-        size = nodes or asked("nodect").partition(":")[0]
+    exec_host, exec_vnode = fields.get("exec_host", ""), fields.get("exec_vnode", "")
+    hosts, nodes, placed = _placement(exec_host)
+    request, chunks = asked("nodes") or asked("nodect"), count("nodect")
+    cpus = in_chunks("ncpus")
+    lacks_chunks = not exec_vnode and chunks > exec_host.count("+") + 1
+    if placed <= nodes or lacks_chunks:  # `exec_host` may name only the hosts
+        cpus = max(cpus, *map(count, ("ncpus", "procs", "size")), _total(request, "ppn"))
+        cpus = cpus or int(positive(fields.get("resources_used.ncpus", "")) or 0)
+    cpus = max(cpus, placed)
+
+    # On a Cray, `exec_host` is the service node that ran the script.
+    width, each = count("mppwidth"), count("mppnppn")
+    cores = width * (count("mppdepth") or 1)
+    mpp_nodes = count("mppnodect") or (-(-width // each) if each else 0)
+    size: int | str = nodes or asked("nodect").partition(":")[0]
+    if cores > cpus or mpp_nodes > nodes == 1:
+        hosts, cpus, size = "", max(cores, cpus), mpp_nodes or ""
+    elif nodes == 1 and (behind := _nodes_behind(hosts, exec_vnode)):
+        hosts, size = "", behind
+    elif nodes == 1 and lacks_chunks and max(cpus, chunks) > placed:
+        hosts, cpus, size = "", max(cpus, chunks), chunks
+    elif nodes == 1 and count("size") > placed:
+        hosts, cpus, size = "", max(cpus, count("size")), ""
     return {
         "hosts": hosts,
         "nodes": size,
@@ -57,6 +71,21 @@ def _placement(exec_host: str) -> tuple[str, int, int]:
     pairs = [part.partition("/") for part in exec_host.split("+") if part]
     hosts = dict.fromkeys(host for host, _, _ in pairs)
     return host_list(hosts), len(hosts), sum(_cores(slots) for _, _, slots in pairs)
+
+
+@lru_cache(maxsize=256)
+def _nodes_behind(host: str, exec_vnode: str) -> int:
+    """How many compute nodes a service node stands for, or 0 if the vnodes are the host's own.
+
+    `nodect` cannot tell, since it counts chunks, and several may share a host.
+    """
+    vnodes = set(_FIRST_VNODE.findall(exec_vnode))
+    own = host.partition(".")[0].lower()
+    if any(name.lower().startswith(own) and not name[len(own) :][:1].isdigit() for name in vnodes):
+        return 0
+    if cray_nodes := {named[1] for named in map(_CRAY_VNODE.fullmatch, vnodes) if named}:
+        return len(cray_nodes)
+    return len(vnodes) if len(vnodes) > 1 else 0
 
 
 @lru_cache(maxsize=4096)
