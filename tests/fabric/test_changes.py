@@ -146,6 +146,11 @@ def test_a_slower_host_on_a_port_that_another_has_left_is_no_fault(fabric):
         ("2xHDR 4xHDR 4xHDR 4xHDR", (2, 1, 1, 1), []),
         ("2xHDR 4xHDR 4xHDR 4xHDR", (None,) * 4, ["n0001"]),
         ("2xHDR 4xNDR 4xNDR 4xNDR", (None,) * 4, []),
+        ("1xSDR 4xHDR 4xHDR 4xHDR", (None,) * 4, ["n0001"]),
+        ("2xSDR 4xHDR 4xHDR 4xHDR", (None,) * 4, ["n0001"]),
+        ("1xSDR 4xHDR 4xHDR 4xEDR", (None, 1, 1, 2), ["n0001"]),
+        ("4xSDR 4xHDR 4xHDR 4xHDR", (None,) * 4, []),
+        ("1xSDR 4xQDR 4xEDR 4xHDR", (None,) * 4, []),
     ],
 )
 def test_a_first_look_finds_links_narrower_than_most_of_their_model(rates, models, narrow):
