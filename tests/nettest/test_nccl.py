@@ -70,6 +70,34 @@ def test_a_row_with_wrong_values_in_either_column_is_rejected(wrong, order, verd
     assert reasons == ["file:6: the collective gave wrong values"]
 
 
+@pytest.mark.parametrize("cell", ["+3", ".5", "1E+06", "0x1F", "0,5", "NaN", "-INF", "???", "bad"])
+@pytest.mark.parametrize("log", ["", "a:7:9 [0] NCCL INFO x", " c:7:9 [0] NCCL INFO x"])
+def test_no_form_of_a_wrong_count_loads(cell, log):
+    for checks in (cell, 0), (0, cell):
+        row = nccl_row(16, checks=checks).replace("\n", f"{log}\n")
+        samples, reasons = read(run("ab", nccl_row(8) + row))
+        assert [one.size_bytes for one in samples] == [8]
+        assert reasons == ["file:6: the collective gave wrong values"]
+
+
+@pytest.mark.parametrize("cell", ["+3", "0,5", "NaN", "bad"])
+def test_a_wrong_count_that_runs_into_an_unlisted_hosts_log_does_not_load(cell):
+    row = nccl_row(checks=(0, cell)).replace("\n", "c:7:9 [0] NCCL INFO x\n")
+    samples, reasons = read(run("ab", row))
+    assert (len(samples), len(reasons)) == (0, 1)
+
+
+def test_an_unreadable_time_does_not_hide_the_check_after_it():
+    start, first, second, end = parts(checks=(0, 3))
+    samples, reasons = read(run("ab", start + first + second.replace("100.0", "?") + end))
+    assert (samples, reasons) == ([], ["file:5: the collective gave wrong values"])
+
+
+def test_another_programs_words_between_a_rows_parts_change_nothing():
+    row = " libfabric: retrying send\n".join(parts()[:3]) + "\n"
+    assert read(run("ab", row)) == read(run("ab", nccl_row()))
+
+
 @pytest.mark.parametrize(
     ("check", "cells", "verdict", "kept"),
     [
@@ -82,6 +110,9 @@ def test_a_row_with_wrong_values_in_either_column_is_rejected(wrong, order, verd
         ("error", ("0e+00", "3e-02"), FAILED, [8]),
         ("error", ("3e-02", "0e+00"), "", [8]),
         ("error", ("1e+00", "0e+00"), OK, [8]),
+        ("error", ("0e+00", "NaN"), OK, [8]),
+        ("error", ("0e+00", "inf"), OK, [8]),
+        ("error", ("0e+00", "???"), OK, [8]),
         ("error", ("0e+00", "1e+00"), OK, [8, 16]),  # an in-place all-to-all
     ],
 )

@@ -5,6 +5,7 @@ closing line says whether their values were right.
 """
 
 import re
+import sys
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -35,7 +36,7 @@ _RANK = re.compile(
 _HEADER = re.compile(r"#\s*(?:size|bytes)\s.{0,200}\salgbw\s+busbw")
 _VERDICT = re.compile(r"#?\s*out of bounds values\s*:\s*(\d\S*)\s*(failed)?")
 _LOG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}NCCL [A-Z]+")
-_VALUE = re.compile(r"-?\d[\d.]*(?:e[+-]\d+)?|N/A|-?(?:nan|inf)\b")
+_VALUE = re.compile(r"-?\d[\d.]*(?:e[+-]\d+)?|N/A|-?(?:nan|inf)\b", re.I)
 _CHECKS = ("#wrong", "error", "res")
 _ROUNDING = {"half": 1e-2, "bfloat16": 1e-2, "float": 1e-5, "double": 1e-12}
 """The largest `error` that nccl-tests allows for each further rank."""
@@ -99,22 +100,35 @@ class NcclTable(Table):
             cells = self._before_log(line.text[: log.start()])
         if len(cells) > 2 and cells[2][0].isalpha() and not _VALUE.fullmatch(cells[2]):
             self._end_row()
-            self._begun = line, [*cells[:3], *filter(_VALUE.match, cells[3:])]
-        elif self._begun and len(self._begun[1]) < len(self.columns):
-            self._begun = self._begun[0], [*self._begun[1], *cells]
-        else:
+            self._begun = line, []
+            cells = [*cells[:3], *cells[4:]] if cells[3:] and cells[3].isalpha() else cells
+        elif not self._begun or len(self._begun[1]) >= len(self.columns):
             raise ValueError("the row is cut short")
+        self._extend(self._begun[1], cells)
         if not line.ended and len(self._begun[1]) < len(self.columns):
             self._begun = None
             raise ValueError(CUT_ROW)
 
+    def _extend(self, row: list[str], cells: Sequence[str]) -> None:
+        """Words where a part would start are another program's. Any other cell keeps its column."""
+        for at, cell in enumerate(cells):
+            starts_part = len(row) < len(self.columns) and self.columns[len(row)] == "time"
+            if starts_part and not any(map(_VALUE.fullmatch, cells[at : at + 2])):
+                return
+            row.append(cell)
+
     def _before_log(self, text: str) -> list[str]:
         """A log line starts with its host's name, which runs into the cell before it."""
         *cells, last = text.split()
-        name = next((last[at:] for at in range(len(last[:40])) if last[at:] in self._hosts), "")
-        cells.append(last.removesuffix(name))
-        values = ((_VALUE.match(cell), at, cell) for at, cell in enumerate(cells) if cell)
-        return [value[0] if value else cell for value, at, cell in values if value or at == 2]
+        if name := next(
+            (last[at:] for at in range(len(last[:40])) if last[at:] in self._hosts), ""
+        ):
+            last = last.removesuffix(name)
+        elif (value := _VALUE.match(last)) and last[value.end() :][:1].isalpha():
+            last = value[0]
+        elif last[0].isalpha() and len(cells) != 2:
+            last = ""
+        return [*cells, last] if last else cells
 
     def _end_row(self) -> None:
         if not self._begun:
@@ -123,7 +137,8 @@ class NcclTable(Table):
         with self.transcript.rejecting(line):
             if "cputime" in self.columns:
                 raise ValueError("the table has CPU times, not the collective's; run without -C")
-            if len(cells) <= self.columns.index("busbw") + 1:
+            lacks_check = len(cells) < len(self.columns) and self.columns[len(cells)] in _CHECKS
+            if lacks_check or len(cells) <= self.columns.index("busbw") + 1:
                 raise ValueError("the row is cut short")
             row = dict(reversed(list(zip(self.columns, cells, strict=False))))
             self._held.append((line, self.sample(row), self._check(cells)))
@@ -141,6 +156,8 @@ class NcclTable(Table):
                 checks.append(_Check.RIGHT if _at_most(cells[at], 0) else _Check.WRONG)
             elif _at_most(cells[at], allowed):
                 checks.append(_Check.RIGHT)
+            elif not _at_most(cells[at], sys.float_info.max):
+                checks.append(_Check.WRONG)
             else:
                 # Old releases print an error for an in-place all-to-all, which they do not count.
                 is_sure = at == places[0] and not _at_most(cells[at], max(2 * allowed, 0.5))
