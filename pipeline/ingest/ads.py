@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.classad.reader import ParsedAd, read_ads
 from pipeline.classad.values import Formula, from_plain
-from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.asides import is_prompt
 from pipeline.ingest.uploads import Upload
 from streams.errors import BadInput
 
@@ -27,7 +27,7 @@ def ads_in(
     def lines() -> Iterator[tuple[int, str]]:
         for number, line in upload.lines():
             marked = "$" in line or "@" in line or "#" in line
-            latest.append((number, "\n" if marked and PROMPT.match(line[:300]) else line))
+            latest.append((number, "\n" if marked and is_prompt(line) else line))
             yield latest[-1]
 
     for ad in read_ads(lines(), wanted):

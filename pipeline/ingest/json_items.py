@@ -14,6 +14,9 @@ MAX_ITEM_CHARS = 64 * 2**20
 ANY_OBJECTS = r"\[|(?=\{)"
 """Opens an array, or objects that just follow one another."""
 
+JSON_START = r"\s*(\{|\[\s*(\{|$))"
+"""A line that opens an object, or an array of them."""
+
 _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder()
 

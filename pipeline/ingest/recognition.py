@@ -47,17 +47,17 @@ def recognise(
         raise BadInput("the file is empty")
     if text.count("\0") > len(text) // 5 and text.strip("\0") and not _is_xml(head, named):
         raise BadInput(NOT_TEXT)
-    plain = next((known for known in tried if known.recognise(text)), None)
-    found = decorations(text, may_start_with_times=headless)
+    best, bare = next((known for known in tried if known.recognise(text)), None), Decoration()
+    found = decorations(text, headless=headless)
     for decoration in filter(None, found):
-        bare = decoration.without(text)
-        for known in [plain] if plain and decoration.could_be_data else tried:
-            if known.recognise(bare):
-                return _undecorating(known, decoration)
-    if plain:
-        return plain
+        rest = decoration.without(text)
+        candidates = [best] if best and decoration.could_be_data else tried
+        if known := next((one for one in candidates if one.recognise(rest)), None):
+            best, bare = known, decoration
+    if best:
+        return _undecorating(best, bare)
     if named:
-        return _undecorating(named, found[0]) if found[0] else named
+        return _undecorating(named, found[-1])
     if "\0" in text:
         raise BadInput(NOT_TEXT)
     encoding = "it is not UTF-8 text, and " if "\ufffd" in text[:-1] else ""
@@ -71,7 +71,9 @@ def _is_xml(head: bytes, named: Format | None) -> bool:
 
 def _undecorating(known: Format, decoration: Decoration) -> Format:
     if known.reads_prompts:
-        decoration = replace(decoration, prompts=False)
+        decoration = replace(decoration, is_noise=None)
+    if not decoration:
+        return known
 
     def read(upload: Upload) -> AsyncIterator[ProducerBatch]:
         numbers, origin = array("Q"), upload.origin or partial("{}:{}".format, upload.name)

@@ -13,6 +13,7 @@ SAMPLES = [
     "accounting/ogf-ur/JobUsageRecord02.xml",
     "fabric/ufm-small.txt",
     "ranking/ldif/glue13-nebraska.ldif",
+    "nettest/osu/pkb_latency.txt",
     "reported/nccl-pair-hosts.txt",
 ]
 TAGS = {
@@ -23,6 +24,8 @@ TAGS = {
     "journalctl": "Mar  1 10:00:00 login1 run.sh[71]: ",
     "compose": "tests-1  | ",
     "ts": "2026-03-01 10:00:00 ",
+    "clock": "[10:00:01] [g1] ",
+    "container": "2026-03-01T10:00:00.123456789Z stdout F ",
 }
 JOB = "{}|{}|2026-03-01T10:00:00|2026-03-01T11:00:00|4|COMPLETED"
 HEADER = "JobID|User|Start|End|AllocCPUS|State"
@@ -43,7 +46,13 @@ def test_tags_and_prompts_cost_no_record(site, sample):
     for name, tag in TAGS.items():
         tagged = "".join(f"{tag}{line}\r\n" for line in text.splitlines())
         assert summary(site, tagged)[0] == clean, name
-    for prompt in ("[ada@login1 ~]$ ", "(base) ada@login1:~/runs$ ", "login1:~ # "):
+    for prompt in (
+        "[ada@login1 ~]$ ",
+        "(base) ada@login1:~/runs$ ",
+        "login1:~ # ",
+        "head% ",
+        "\x1b[32m[login1 ~]\x1b[0m$ ",
+    ):
         assert summary(site, f"{prompt}cat file\n{text}{prompt}")[0] == clean, prompt
 
 
@@ -76,6 +85,18 @@ def test_hosts_that_answer_at_once_are_sorted_apart_and_errors_name_the_files_li
     )
     [row], said = summary(site, "\n".join(lines) + "\n", status=1)
     assert (row["records"], "file:3: " in said) == (1, True)
+
+
+@pytest.mark.parametrize("first", ["# saved on Monday", "sacct: warning: no such user"])
+def test_comments_and_warnings_around_json_cost_no_record(site, first):
+    text = public_data("accounting/slurm/22.05/sacct.json").read_text()
+    assert summary(site, f"{first}\n{text}\n# end\n")[0][0]["records"] == 14
+
+
+def test_a_first_column_before_a_spaced_bar_is_no_tag(site):
+    rows = HEADER, *(JOB.format(f"7_{task}", "ada") for task in range(30))
+    site.run("ingest", "-", stdin="\n".join(rows).replace("|", " | ") + "\n")
+    assert {job["job_id"] for job in site.json("jobs")} == {f"7_{task}" for task in range(30)}
 
 
 def test_a_first_column_of_times_is_no_tag(site):

@@ -9,7 +9,7 @@ from pipeline.accounting.formats.jobcomp import message_record
 from pipeline.accounting.formats.shared.lines import line_blocks, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
-from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.asides import is_aside
 from pipeline.ingest.uploads import CUT_SHORT, RawRecord, Upload, text_pieces
 from pipeline.site.slurm import amount, parse_tres, tres_gpus
 
@@ -63,7 +63,7 @@ def _joined_lines(upload: Upload) -> Iterator[tuple[int, str, bool]]:
         for line, text, is_open, _ in block.iter_rows():
             if held and not _START.match(text) and _goes_on(held[1], text):
                 held = held[0], f"{held[1]}\n{text}", is_open
-            elif not (text.lstrip().startswith("#") or PROMPT.match(text[:300])):
+            elif not is_aside(text):
                 if held:
                     yield held
                 held = line, text, is_open

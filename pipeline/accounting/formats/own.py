@@ -19,7 +19,7 @@ from pipeline.accounting.formats.shared.normaliser import (
 from pipeline.accounting.formats.shared.spreadsheets import plain_numbers
 from pipeline.accounting.formats.shared.tables import sections, table_frames
 from pipeline.accounting.formats.shared.values import map_distinct, ungrouped
-from pipeline.ingest.json_items import ANY_OBJECTS, in_lines, item_records, object_in
+from pipeline.ingest.json_items import ANY_OBJECTS, JSON_START, in_lines, item_records, object_in
 from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
 from streams.columns import ROW, decode, schema_of
 from streams.errors import BadInput
@@ -37,7 +37,7 @@ _WHOLE, _FRACTIONAL = (
 
 
 def recognise_json(head: str) -> bool:
-    starts = any(line.lstrip()[:1] in ("{", "[") for line in head.strip().split("\n", 5)[:5])
+    starts = any(re.match(JSON_START, line) for line in head.strip().split("\n", 5)[:5])
     return starts and '"job_id"' in head and ('"ended_ms"' in head or '"cluster"' in head)
 
 

@@ -7,10 +7,10 @@ from datetime import datetime
 
 import polars as pl
 
-from pipeline.accounting.formats.shared.asides import is_prompt
 from pipeline.accounting.formats.shared.gridengine_jobs import job_record
 from pipeline.accounting.formats.shared.lines import CutCheck, record_frames
 from pipeline.accounting.formats.shared.normaliser import job_format
+from pipeline.ingest.asides import is_prompt
 from pipeline.ingest.uploads import CUT_SHORT, RawRecord, Upload
 
 _NUMBERS = ("slots", "failed", "exit_status", "ru_wallclock", "ru_utime", "ru_stime", "cpu")

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.asides import is_prompt
 from pipeline.ingest.uploads import Upload
 
 MAX_ENTRY_CHARS = 3 * 2**20
@@ -125,7 +125,7 @@ def _as_printed(upload: Upload) -> Iterator[tuple[int, str]]:
             indent = dn[1]
         line = line.removeprefix(indent)
         if not line.startswith(("Glue", "GLUE", "objectClass")):
-            if PROMPT.match(line[:300]):
+            if is_prompt(line):
                 line = "\n"
             elif line.startswith("\t"):
                 line = f" {line[1:]}"

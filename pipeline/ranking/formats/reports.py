@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from pipeline.ingest.terminal import PROMPT
 from pipeline.ingest.uploads import Format, Upload
 from pipeline.ranking.events import CE_STATE, CeEvent, CeState, HostListing, JobListing
 from pipeline.site.hostlists import MAX_HOSTS, count_hosts
@@ -39,13 +38,6 @@ def rejecting(upload: Upload, line: int | None, payload: str = "") -> Iterator[N
 def start_of(upload: Upload) -> str:
     """The first of the text, which stays to be read."""
     return cast(io.BufferedReader, upload.stream).peek().decode("utf-8-sig", "replace")
-
-
-def is_aside(line: str) -> bool:
-    """Whether it is a comment, a code fence or a shell's prompt."""
-    return (start := line[:300].lstrip()).startswith(("#", "//", "```")) or bool(
-        PROMPT.match(start)
-    )
 
 
 def remark(text: Any) -> str | None:

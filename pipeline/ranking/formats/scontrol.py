@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pipeline.ingest.asides import is_aside
 from pipeline.ingest.uploads import CUT_SHORT, Upload
 from pipeline.ranking.events import HostListing
 from pipeline.ranking.formats.nodes import (
@@ -13,7 +14,7 @@ from pipeline.ranking.formats.nodes import (
     time_limit_s,
     usable_cpus,
 )
-from pipeline.ranking.formats.reports import CLUSTER_LINE, is_aside, rejecting
+from pipeline.ranking.formats.reports import CLUSTER_LINE, rejecting
 from pipeline.site.hostlists import expand_hosts
 from pipeline.site.slurm import parse_tres, tres_gpus
 

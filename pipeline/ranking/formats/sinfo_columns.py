@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
-from pipeline.ranking.formats.reports import is_aside
+from pipeline.ingest.asides import is_aside
 
 MAX_COLUMNS = 100
 NODE_COLUMNS = ("NODELIST", "HOSTNAMES", "NODE_ADDR")

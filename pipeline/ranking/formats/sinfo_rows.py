@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from pipeline.ingest.asides import is_aside
 from pipeline.ingest.uploads import Upload
 from pipeline.ranking.events import HostListing
 from pipeline.ranking.formats.nodes import (
@@ -15,7 +16,7 @@ from pipeline.ranking.formats.nodes import (
     gpus_in,
     time_limit_s,
 )
-from pipeline.ranking.formats.reports import CLUSTER_LINE, is_aside, rejecting
+from pipeline.ranking.formats.reports import CLUSTER_LINE, rejecting
 from pipeline.ranking.formats.sinfo_columns import SinfoHeader, header_in
 from pipeline.site import slurm
 from pipeline.site.hostlists import expand_hosts

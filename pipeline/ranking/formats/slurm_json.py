@@ -5,9 +5,10 @@ from bisect import bisect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pipeline.ingest.asides import is_aside
 from pipeline.ingest.json_items import item_records
 from pipeline.ingest.uploads import PIECE_CHARS, Upload
-from pipeline.ranking.formats.reports import CLUSTER_LINE, is_aside, rejecting
+from pipeline.ranking.formats.reports import CLUSTER_LINE, rejecting
 from streams.errors import BadInput
 
 _LIST = re.compile(r'"(jobs|nodes|sinfo)"\s*:\s*\[')

@@ -1,4 +1,4 @@
-"""What stands between the records of a saved session: comments and the shell's prompts."""
+"""Take comments and prompts out of a head, a block of lines or a stream of text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,20 +6,11 @@ from itertools import islice
 
 import polars as pl
 
-from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.asides import PROMPT_CHARS, is_aside
 
 FIRST_LINES = 20
-PROMPT_CHARS = 300
 
-_MARKS = r"[#$%>]|^\s*//"
-
-
-def is_prompt(line: str) -> bool:
-    return bool(PROMPT.match(line, 0, PROMPT_CHARS))
-
-
-def is_aside(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//")) or is_prompt(line)
+_MARKS = r"[#$%>]|^\s*(//|```)"
 
 
 def first_lines(head: str) -> list[str]:

@@ -7,7 +7,8 @@ from itertools import chain
 
 from lxml import etree
 
-from pipeline.accounting.formats.shared.asides import first_lines, is_aside
+from pipeline.accounting.formats.shared.asides import first_lines
+from pipeline.ingest.asides import is_aside
 from pipeline.ingest.uploads import Upload
 from streams.errors import BadInput
 

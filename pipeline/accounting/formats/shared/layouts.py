@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice, pairwise
 
-from pipeline.ingest.terminal import PROMPT
+from pipeline.ingest.asides import is_prompt
 
 SEPARATORS = ("|", "\x1f", "\t", ";", ",")
 HEADER_WITHIN_LINES = 30
@@ -120,7 +120,7 @@ def column_key(name: str) -> str:
 
 def is_remark(line: str) -> bool:
     """Whether it looks like a comment, a shell's prompt, or a fence around code."""
-    return bool(_REMARK.match(line) or PROMPT.match(line[:300]))
+    return bool(_REMARK.match(line) or is_prompt(line))
 
 
 def first_lines(head: str) -> list[str]:
