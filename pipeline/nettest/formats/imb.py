@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from pipeline.nettest.events import Sample, pingpong_bandwidth
 from pipeline.nettest.figures import PINGPONG, STREAM
-from pipeline.nettest.formats.printouts import Line, Table, ends_of, number, size
+from pipeline.nettest.formats.printouts import PrintedLine, Table, ends_of, number, size
 
 _RELEASE = re.compile(r"#\s*Intel ?\(R\) MPI Benchmark\D{0,20}(\d+)")
 _TITLE = re.compile(r"#\s*Benchmarking\s+([A-Z][\w-]*)")
@@ -32,7 +32,7 @@ class ImbTable(Table):
     _hosts: tuple[str, ...] = ()
     _wrong = False
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         text = line.text
         if _HEADER.match(text):
             # The ranks past those of this table wait in a barrier.
@@ -57,7 +57,7 @@ class ImbTable(Table):
     def is_row(self, cells: Sequence[str]) -> bool:
         return super().is_row(cells) or bool(cells[1:] and _LEFT_OUT.match(cells[1]))
 
-    def row(self, line: Line, cells: Sequence[str]) -> None:
+    def row(self, line: PrintedLine, cells: Sequence[str]) -> None:
         wrong, self._wrong = self._wrong, False
         if why := _LEFT_OUT.search(line.text):
             self.transcript.upload.passed_over[f"sizes that the benchmark left out ({why[0]})"] += 1

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from pipeline.nettest.endpoints import join_endpoint
 from pipeline.nettest.events import Sample
 from pipeline.nettest.formats.iperf3 import UNFINISHED, stream_test
-from pipeline.nettest.formats.printouts import Line, Printout, Transcript
+from pipeline.nettest.formats.printouts import PrintedLine, Printout, Transcript
 
 _DECIMAL = r"\d{1,15}(?:\.\d{1,9})?"
 # `--timestamps` and `--title` put text before these, so they are searched for.
@@ -25,8 +25,8 @@ _LOSS = re.compile(r" ms\s+(\d{1,18})/ *(\d{1,18})\s+\(.*\)")
 
 
 @dataclass
-class _Run:
-    first: Line | None = None
+class _PrintedRun:
+    first: PrintedLine | None = None
     client: str | None = None
     server: str | None = None
     on_server: bool = False
@@ -86,10 +86,10 @@ class Iperf3Text(Printout):
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
-        self._run = _Run()
+        self._run = _PrintedRun()
         self._after_rule = self._in_summary = self._quoting = False
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         text = line.text
         if text.startswith("#"):
             return
@@ -106,7 +106,7 @@ class Iperf3Text(Printout):
         elif not self._quoting:
             self._take(line)
 
-    def _take(self, line: Line) -> None:
+    def _take(self, line: PrintedLine) -> None:
         text = line.text
         if row := _ROW.search(text):
             self._count(line, row)
@@ -125,7 +125,7 @@ class Iperf3Text(Printout):
         self._run.limited |= bool(re.search(r"Target Bitrate: [1-9]", text))
         self._quoting = text.endswith("Server output:")  # which repeats the run
 
-    def _begin(self, line: Line, opening: re.Match[str]) -> None:
+    def _begin(self, line: PrintedLine, opening: re.Match[str]) -> None:
         if self._run.first:
             self.finish()
         self.transcript.turn_to(None)
@@ -134,7 +134,7 @@ class Iperf3Text(Printout):
         if opening[1]:
             run.server, run.failed = join_endpoint(opening[1], int(opening[2])), False
 
-    def _connect(self, line: Line, connected: re.Match[str]) -> None:
+    def _connect(self, line: PrintedLine, connected: re.Match[str]) -> None:
         if self._run.totals:
             self.finish()
         run = self._run
@@ -147,7 +147,7 @@ class Iperf3Text(Printout):
         else:
             run.client, run.server = local, run.server or join_endpoint(remote, int(remote_port))
 
-    def _count(self, line: Line, row: re.Match[str]) -> None:
+    def _count(self, line: PrintedLine, row: re.Match[str]) -> None:
         rate = float(row["rate"]) * _scale(row["prefix"], row["unit"])
         if not rate and (seconds := float(row["to"]) - float(row["from"])) > 0:
             rate = float(row["amount"]) * _scale(row["amount_prefix"], "Bytes") / seconds
@@ -179,7 +179,7 @@ class Iperf3Text(Printout):
         raise ValueError(f"iperf3 failed: {error}")
 
     def finish(self) -> None:
-        run, self._run = self._run, _Run()
+        run, self._run = self._run, _PrintedRun()
         self._after_rule = self._in_summary = self._quoting = False
         if run.first and (run.done or not run.failed):
             with self.transcript.rejecting(run.first):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pipeline.nettest.events import Sample
 from pipeline.nettest.formats.printouts import (
     CUT_ROW,
-    Ends,
-    Line,
+    PrintedLine,
+    SampleEnds,
     Table,
     Transcript,
     ends_of,
@@ -68,10 +68,10 @@ class NcclTable(Table):
         self._listed: list[_Rank] = []
         self._ranks: list[_Rank] = []
         self._hosts: set[str] = set()
-        self._begun: tuple[Line, list[str]] | None = None
-        self._held: list[tuple[Line, Sample, _Check]] = []
+        self._begun: tuple[PrintedLine, list[str]] | None = None
+        self._held: list[tuple[PrintedLine, Sample, _Check]] = []
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         text = line.text.lower()
         if program := _PROGRAM.search(text):
             self._program = program[1].replace("all_", "all")
@@ -95,7 +95,7 @@ class NcclTable(Table):
             return super().is_row(cells)
         return len(cells) == 1 or bool(_VALUE.match(cells[1]))
 
-    def row(self, line: Line, cells: Sequence[str]) -> None:
+    def row(self, line: PrintedLine, cells: Sequence[str]) -> None:
         if "NCCL" in line.text and (log := _LOG.search(line.text)):
             cells = self._before_log(line.text[: log.start()])
         if len(cells) > 2 and cells[2][0].isalpha() and not _VALUE.fullmatch(cells[2]):
@@ -184,7 +184,7 @@ class NcclTable(Table):
     def finish(self) -> None:
         self._conclude(passed=None, verdict=None)
 
-    def _conclude(self, *, passed: bool | None, verdict: Line | None) -> None:
+    def _conclude(self, *, passed: bool | None, verdict: PrintedLine | None) -> None:
         """Of a failed run, keep the rows that were checked, if other rows explain the failure."""
         self._end_row()
         held, self._held = self._held, []
@@ -209,7 +209,7 @@ def _at_most(cell: str, limit: float) -> bool:
         return False
 
 
-def _ends(ranks: Sequence[_Rank]) -> Ends:
+def _ends(ranks: Sequence[_Rank]) -> SampleEnds:
     hosts = [rank.host for rank in ranks if rank.host and rank.host != "localhost"]
     # A build without MPI makes each process a rank 0, and their rows cannot be told apart.
     if len(hosts) < len(ranks) or len({rank.number for rank in ranks}) < len(set(ranks)):

@@ -4,7 +4,7 @@ import re
 
 from pipeline.nettest.events import Sample, pingpong_bandwidth
 from pipeline.nettest.figures import PINGPONG, STREAM
-from pipeline.nettest.formats.printouts import Line, Table, ends_of, number, size
+from pipeline.nettest.formats.printouts import PrintedLine, Table, ends_of, number, size
 
 _TITLE = re.compile(r"# *OSU (MPI\S*|\S+) +(.{0,200}?) *Test\b")
 _HEADER = re.compile(r"#\s*(?=size|avg latency|overall).{0,100}(?:\(us\)|mb/s|messages/s)")
@@ -29,7 +29,7 @@ class OsuTable(Table):
     _transport = "mpi"
     _hosts: tuple[str, ...] = ()
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         if not line.text.startswith("#"):
             return
         if title := _TITLE.match(line.text):

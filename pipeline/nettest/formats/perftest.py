@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pipeline.ingest.uploads import CUT_SHORT
 from pipeline.nettest.events import Sample, pingpong_bandwidth
 from pipeline.nettest.formats.printouts import (
-    Line,
+    PrintedLine,
     Printout,
     Table,
     Transcript,
@@ -60,7 +60,7 @@ class PerftestTable(Table):
     _addresses: tuple[str, ...] = ()
     """On RoCE the GIDs hold the ends' IPv4 addresses, the local one first."""
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         text = line.text.lower()
         if title := _titled(text):
             self._title, self._addresses = title, ()
@@ -78,7 +78,7 @@ class PerftestTable(Table):
             self._title = self._command = None
             self._addresses, self._on_server = (), False
 
-    def row(self, line: Line, cells: Sequence[str]) -> None:
+    def row(self, line: PrintedLine, cells: Sequence[str]) -> None:
         """Only a tab stands between some figures, and it may have been lost."""
         super().row(line, _JOINED.sub(r"\1 ", line.text).split())
 
@@ -99,9 +99,9 @@ class PerftestJson(Printout):
         super().__init__(transcript)
         self._test = _Test()
         self._section: str | None = None
-        self._results: list[tuple[Line, dict[str, str]]] = []
+        self._results: list[tuple[PrintedLine, dict[str, str]]] = []
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         if not (
             self._section or self._results or "test_info" in line.text or "results" in line.text
         ):

@@ -15,7 +15,7 @@ from pipeline.site.hostlists import expand_hosts, fold_hosts
 CUT_ROW = "the file ends in the middle of this row"
 MAX_NAME_CHARS = 255
 
-Ends = dict[str, str]
+SampleEnds = dict[str, str]
 """A sample's `source` and `target`, as far as they are known."""
 
 _FIGURE = re.compile(r"-?\d[\d.,;]*")
@@ -31,7 +31,7 @@ _FAILURE = re.compile(
 _DECORATION = re.compile(r"^\s*(?:\d+: |\[\d+,\d+\]<stdout>:)|\x1b\[[\d;]*[mK]")
 
 
-class Line(NamedTuple):
+class PrintedLine(NamedTuple):
     number: int
     text: str
     """Its words, with one space between them."""
@@ -53,14 +53,14 @@ class Transcript:
         """The one that rows belong to."""
         self.pinning: dict[int, str] = {}
         """Each rank's host, which Intel MPI prints if `I_MPI_DEBUG` is 4 or more."""
-        self._stated: Ends = {}
+        self._stated: SampleEnds = {}
         self._stated_is_new = False
         self._rejected_before = 0
 
-    def rejecting(self, line: Line) -> AbstractContextManager[None]:
+    def rejecting(self, line: PrintedLine) -> AbstractContextManager[None]:
         return rejecting(self.upload, line.number, line.raw)
 
-    def add(self, sample: Sample, ends: Ends) -> None:
+    def add(self, sample: Sample, ends: SampleEnds) -> None:
         self.samples.append(sample.model_copy(update=ends) if ends else sample)
 
     def turn_to(self, table: "Table | None") -> None:
@@ -68,14 +68,14 @@ class Transcript:
             self.table.finish()
         self.table, self._rejected_before = table, self.upload.rejected
 
-    def ends(self, own: Ends) -> Ends:
+    def ends(self, own: SampleEnds) -> SampleEnds:
         """A `# hosts:` line names the next run's, and those of later runs that name none."""
         if own and not self._stated_is_new:
             self._stated = {}
         self._stated_is_new = False
         return self._stated or own
 
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         if hosts := _HOSTS.fullmatch(line.text):
             self._stated, self._rejected_before = {}, self.upload.rejected
             self._stated, self._stated_is_new = ends_of(_listed(hosts[1])), True
@@ -100,7 +100,7 @@ class Printout(ABC):
         self.transcript = transcript
 
     @abstractmethod
-    def note(self, line: Line) -> None:
+    def note(self, line: PrintedLine) -> None:
         """Take in a line that is no table's row: a title, a header, or another's chatter."""
 
     def finish(self) -> None:  # noqa: B027
@@ -111,11 +111,11 @@ class Table(Printout):
     """A printout with a header, and then a row of figures for each size."""
 
     columns: Sequence[str] = ()
-    ends: Ends
+    ends: SampleEnds
     decimals = 2
     """Of the last column."""
 
-    def open(self, columns: Sequence[str], own: Ends) -> None:
+    def open(self, columns: Sequence[str], own: SampleEnds) -> None:
         self.transcript.turn_to(self)
         self.columns, self.ends = columns, self.transcript.ends(own)
 
@@ -125,7 +125,7 @@ class Table(Printout):
             return False
         return len(cells) <= min(len(self.columns), 3) or cells[1][0].isdigit()
 
-    def row(self, line: Line, cells: Sequence[str]) -> None:
+    def row(self, line: PrintedLine, cells: Sequence[str]) -> None:
         if len(cells) < len(self.columns):
             raise ValueError(f"the row has {len(cells)} of {len(self.columns)} columns")
         # A column always has the same number of decimals, so fewer mean that some are missing.
@@ -148,7 +148,7 @@ def printed_formats(*kinds: type[Printout]) -> Iterator[Format]:
         with upload.until_refused():
             for at, raw in upload.lines():
                 if text := " ".join(_DECORATION.sub("", raw).split()):
-                    _take(Line(at, text, raw), transcript, printouts)
+                    _take(PrintedLine(at, text, raw), transcript, printouts)
                     yield from transcript.samples
                     transcript.samples.clear()
         for printout in printouts:
@@ -158,7 +158,7 @@ def printed_formats(*kinds: type[Printout]) -> Iterator[Format]:
     return (result_format(kind.name, kind.mark, read) for kind in kinds)
 
 
-def _take(line: Line, transcript: Transcript, printouts: Sequence[Printout]) -> None:
+def _take(line: PrintedLine, transcript: Transcript, printouts: Sequence[Printout]) -> None:
     with transcript.rejecting(line):
         if transcript.table and transcript.table.is_row(cells := line.text.split()):
             transcript.table.row(line, cells)
@@ -176,7 +176,7 @@ def _listed(text: str) -> list[str]:
     return list(chain.from_iterable(lists))
 
 
-def ends_of(hosts: Collection[str]) -> Ends:
+def ends_of(hosts: Collection[str]) -> SampleEnds:
     """One host tests itself, and two are a pair. More are a host list, which blames nobody."""
     distinct = list(dict.fromkeys(hosts))
     if len(distinct) > 2:
@@ -184,11 +184,11 @@ def ends_of(hosts: Collection[str]) -> Ends:
     return _if_names(source=distinct[0], target=distinct[-1]) if distinct else {}
 
 
-def group_of(hosts: Collection[str]) -> Ends:
+def group_of(hosts: Collection[str]) -> SampleEnds:
     return _if_names(source=fold_hosts(hosts))
 
 
-def _if_names(**ends: str) -> Ends:
+def _if_names(**ends: str) -> SampleEnds:
     fit = all(0 < len(name) <= MAX_NAME_CHARS and name.isprintable() for name in ends.values())
     return ends if fit else {}
 

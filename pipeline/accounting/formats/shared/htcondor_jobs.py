@@ -9,7 +9,7 @@ from pipeline.classad.values import Formula
 from pipeline.ingest.uploads import RawRecord
 from pipeline.site.slurm import MIB
 
-Ad = dict[str, Any]
+JobAd = dict[str, Any]
 """By lower-case name."""
 
 REMOVED, COMPLETED = 3, 4
@@ -27,7 +27,7 @@ ATTRIBUTES = frozenset(
 )
 
 
-def job_record(ad: Ad, whole_ad: Callable[[], Ad]) -> RawRecord:
+def job_record(ad: JobAd, whole_ad: Callable[[], JobAd]) -> RawRecord:
     """`ad` needs only the `ATTRIBUTES`. The others are asked for if an expression needs them."""
 
     def first(kinds: tuple[type, ...], *names: str) -> Any:
@@ -65,7 +65,7 @@ def job_record(ad: Ad, whole_ad: Callable[[], Ad]) -> RawRecord:
     }
 
 
-def _resources(ad: Ad, whole_ad: Callable[[], Ad]) -> RawRecord:
+def _resources(ad: JobAd, whole_ad: Callable[[], JobAd]) -> RawRecord:
     cpus, gpus, memory = (_held(name, ad, whole_ad) for name in ("cpus", "gpus", "memory"))
     if gpus is None and isinstance(assigned := ad.get("assignedgpus"), str):
         gpus = len(assigned.replace(",", " ").split())
@@ -80,7 +80,7 @@ def _resources(ad: Ad, whole_ad: Callable[[], Ad]) -> RawRecord:
     return {"nodes": nodes, "cpus": cpus, "gpus": gpus, "ram_bytes": memory and memory * MIB}
 
 
-def _held(resource: str, ad: Ad, whole_ad: Callable[[], Ad]) -> Any:
+def _held(resource: str, ad: JobAd, whole_ad: Callable[[], JobAd]) -> Any:
     """What the slot had, or a plain request. An expression's value may be another after the run."""
     request = ad.get(f"request{resource}")
     for stated in ad.get(f"{resource}provisioned"), request:
