@@ -9,6 +9,7 @@ import polars as pl
 from pipeline.accounting.formats.shared import values
 from pipeline.accounting.formats.shared.layouts import TableLayout, first_lines, headed, headless
 from pipeline.accounting.formats.shared.normaliser import fault_where, job_format, note
+from pipeline.accounting.formats.shared.sacct_durations import in_seconds
 from pipeline.accounting.formats.shared.sacct_fields import JOB_ID, SACCT, SOURCES, sources_in
 from pipeline.accounting.formats.shared.sacct_steps import folded
 from pipeline.accounting.formats.shared.slurm_jobs import slurm_frames
@@ -66,7 +67,7 @@ def frames(upload: Upload) -> Iterator[pl.DataFrame]:
     first, zone = _layout(upload, head)
     for layout, blocks in sections(upload, pieces, first):
         chosen = _sources(upload, layout)
-        for jobs in folded(upload, _tables(upload, blocks, layout, chosen)):
+        for jobs in folded(upload, _tables(upload, blocks, layout, chosen), layout.separator):
             jobs = _in_our_units(_from_equivalents(jobs), chosen)
             for frame in slurm_frames(jobs.with_columns(zone=pl.lit(zone)) if zone else jobs):
                 yield frame if "ended" in chosen else _ended_by_length(frame)
@@ -114,22 +115,10 @@ def _tables(
     for table in table_frames(upload, blocks, layout, renames):
         rows = table.rename(renames)
         rows = _uncut(upload, rows) if layout.by_spaces else rows
-        rows = plain_numbers(rows, layout.separator, whole, ["cpu_s"])
-        if layout.quoted:
-            rows = _without_day_numbers(upload, rows)
+        rows = plain_numbers(in_seconds(upload, rows, chosen), layout.separator, whole, ["cpu_s"])
         if chosen.get("max_rss") == "tresusageinmax":
             rows = rows.with_columns(_in_tres("max_rss", "mem"))
         yield rows.with_columns(_scaled("max_rss", 1024)) if "max_rss" in rows else rows
-
-
-def _without_day_numbers(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:
-    """sacct counts whole seconds, so 0.0416667 is a spreadsheet's hour, or in an unknown unit."""
-    for name in ("wall_s", "requested_wall_s"):
-        if name in rows and (lost := rows[name].str.contains(r"^\d+\.\d*[1-9]\d*$")).any():
-            what = f"a {name} with a fraction, whose unit is unknown, was left empty"
-            note(upload, what, int(lost.sum()), rows["line"].filter(lost)[0])
-            rows = rows.with_columns(rows[name].set(lost, None))
-    return rows
 
 
 def _uncut(upload: Upload, rows: pl.DataFrame) -> pl.DataFrame:

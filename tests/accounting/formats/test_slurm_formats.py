@@ -103,8 +103,8 @@ def test_a_name_may_hold_separators_and_line_breaks(name):
     has(reading.jobs[1], user="alice", cpus=4)
 
 
-def test_a_stray_separator_that_could_change_the_user_is_not_guessed_at():
-    reading = read(f"JobID|Constraints|User|JobName|End\n7|a|b|alice|sim|{WHEN}\n")
+def test_a_stray_separator_that_could_change_the_cores_is_not_guessed_at():
+    reading = read(f"JobID|Constraints|NCPUS|JobName|End\n7|a|2|4|sim|{WHEN}\n")
     assert reading.reasons == ["f:2: it has 6 fields where the columns call for 5"]
 
 

@@ -229,12 +229,6 @@ def test_a_float_id_that_starts_again_after_its_end_is_a_second_run():
     assert read(f"JobID,Start,End\n{rows}").ids == ["7", "7"]
 
 
-def test_a_duration_that_became_a_part_of_a_day_is_not_taken_for_seconds():
-    reading = with_cells(",", NCPUS="4", Elapsed="0.0416666667")
-    has(reading.job, wall_s=None)
-    assert "whose unit is unknown" in next(iter(reading.upload.notes))
-
-
 @pytest.mark.parametrize("job_id", ["1.23457E+06", "1.234"])
 def test_an_id_that_was_rounded_or_may_be_a_step_is_rejected(job_id):
     assert job_id in with_cells(";", JobID=job_id).reasons[0]
@@ -243,3 +237,84 @@ def test_an_id_that_was_rounded_or_may_be_a_step_is_rejected(job_id):
 def test_our_csv_keeps_an_id_with_a_point_unless_its_numbers_were_rewritten():
     has(read(f"job_id,ended_ms\n7.0,{END}000\n").job, job_id="7.0")
     assert "save it as text" in read(f"job_id,ended_ms\n7.0,{END}000.0\n").reasons[0]
+
+
+def timed(columns, *rows, separator="|"):
+    """A table of these rows, each of which ran for an hour on 4 cores."""
+    rest = separator.join(["", "4", BEGAN, WHEN])
+    header = separator.join([columns, "NCPUS", "Start", "End"])
+    return read("".join([f"{header}\n", *(f"{row}{rest}\n" for row in rows)]))
+
+
+@pytest.mark.parametrize("last", ["Constraints", "Comment"])
+def test_the_names_of_clean_rows_show_which_text_holds_a_bar(last):
+    clean = [f"{n}|sim|ann|phys|" for n in range(3, 8)]
+    rows = "1|sim|ann|phys|x|y", "2|a|b|ann|phys|x", *clean
+    reading = timed(f"JobID|JobName|User|Account|{last}", *rows)
+    assert [job["name"] for job in reading.jobs[:2]] == ["sim", "a|b"]
+    assert {(job["user"], job["account"]) for job in reading.jobs} == {("ann", "phys")}
+
+
+def test_a_bar_that_no_row_explains_goes_to_the_constraints_with_a_note():
+    reading = timed("JobID|JobName|User|Partition|Constraints", "1|sim|ann|batch|intel|amd|arm")
+    has(reading.job, name="sim", user="ann", queue="batch")
+    assert "check the user and account" in next(iter(reading.upload.notes))
+
+
+def test_an_account_that_stays_in_doubt_is_left_empty_and_the_job_is_kept():
+    reading = timed("JobID|User|JobName|Account|Comment", "1|ann|sim|phys|x|y")
+    has(reading.job, user="ann", account=None, cpus=4)
+    assert "left empty" in next(iter(reading.upload.notes))
+
+
+def test_a_script_s_line_may_have_as_many_bars_as_a_record():
+    reading = read(f"JobID|End|SubmitLine\n1|{WHEN}|sbatch --wrap a\nb | c | d\n2|{WHEN}|srun\n")
+    assert (reading.ids, reading.reasons) == (["1", "2"], [])
+
+
+@pytest.mark.parametrize(
+    ("separator", "written"),
+    [
+        (",", "1:00 2:00 3:00"),
+        (",", "0.041666667 0.083333333 0.125"),
+        (";", "0,04167 0,08333 0,125"),
+    ],
+)
+def test_the_start_and_end_show_the_unit_of_a_spreadsheet_s_durations(separator, written):
+    cells = dict(zip(("Elapsed", "Timelimit", "TotalCPU"), written.split(), strict=True))
+    has(with_cells(separator, **cells).job, wall_s=3600, requested_wall_s=7200, cpu_s=10_800)
+
+
+@pytest.mark.parametrize(("elapsed", "wall_s"), [("60:00", 3600), ("7:00", None), ("0.3", None)])
+def test_a_duration_in_no_unit_that_agrees_is_left_empty(elapsed, wall_s):
+    reading = with_cells(Elapsed=elapsed)
+    has(reading.job, wall_s=wall_s)
+    assert any("unit is unknown" in text for text in reading.upload.notes) == (wall_s is None)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "ids"),
+    [
+        ("JobID,User", "7.0, 8.0,bob 8.0, 9.0,", "7 8 9"),
+        ("JobID,User", "7.0, 8.0,", ""),
+        ("JobID", "7.0 7.batch 7.0 8.0", "7 8"),
+        ("JobID", "7.batch 7.0", ""),
+        ("JobID,User", "7.000,ann 7.100, 8.000,ann", "7 8"),
+        ("JobID,User", "6.999,ann 7.000,ann", "6999 7000"),
+    ],
+)
+def test_float_ids_are_told_from_steps_and_from_thousands(columns, rows, ids):
+    reading = timed(columns, *rows.split(), separator=",")
+    assert (reading.ids, reading.reasons) == (ids.split(), [])
+
+
+@pytest.mark.parametrize("end", [END // 10, END * 100])
+def test_an_epoch_cut_on_the_last_line_is_rejected(end):
+    reading = read(f"JobID|NCPUS|End\n1|4|{END}\n2|4|{end}")
+    assert (reading.ids, len(reading.reasons)) == (["1"], 1)
+
+
+def test_a_long_list_of_constraints_is_not_taken_for_two_records_run_together():
+    header = "JobID|User|Constraints|End\n"
+    has(read(f"{header}1|ann|a|b|c|d|e|f|{WHEN}\n").job, user="ann")
+    assert not read(f"{header}1|ann|a|{WHEN}2|ann|b|{WHEN}\n").jobs

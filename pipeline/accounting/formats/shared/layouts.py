@@ -32,6 +32,10 @@ class TableKind:
     """What values look like, to tell where a stray separator belongs."""
     texts: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
     """Users' text, which may hold separators and line breaks: likeliest first, as it mostly is."""
+    barred: tuple[str, ...] = ()
+    """The texts in which a bar is usual, most usual first."""
+    names: tuple[str, ...] = ()
+    """The columns whose values recur, and so tell a right reading of a row from a wrong one."""
     lists: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
     """What other values look like when they hold commas or spaces."""
     widths: Mapping[str, int] = field(default_factory=dict)

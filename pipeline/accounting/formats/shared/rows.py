@@ -11,6 +11,8 @@ from pipeline.accounting.formats.shared.layouts import TableLayout
 from pipeline.ingest.uploads import CUT_SHORT
 
 MAX_STRAY_SEPARATORS = 200
+MAX_READINGS = 32
+"""Of one row. The likeliest are kept."""
 
 
 class _Reading(NamedTuple):
@@ -20,8 +22,10 @@ class _Reading(NamedTuple):
     """Texts that do not look as they mostly do."""
     cost: int
     bounds: tuple[int, ...]
-    facts: tuple[str, ...] | None
-    """The values that are read, users' texts aside. None if an equally good reading has others."""
+
+
+_Ties = dict[tuple[str, ...], _Reading]
+"""Equally odd readings, by the values that they give, users' texts aside."""
 
 
 @dataclass
@@ -39,26 +43,36 @@ class Row:
     def surplus(self) -> int:
         return len(self.pieces) - len(self.layout.columns)
 
-    @cached_property
+    @property
     def cells(self) -> list[str] | None:
-        """One for each column, if that is beyond doubt."""
+        """One for each column, in the likeliest reading."""
+        return self.readings[0] if self.readings else None
+
+    @cached_property
+    def readings(self) -> list[list[str]]:
+        """The ways to give each column a cell. Several differ only in names and users' texts."""
         layout, width = self.layout, len(self.layout.columns)
         if not self.surplus and "\n" not in self.text:
             in_doubt = layout.by_spaces and not layout.spans and not layout.fits(self.pieces)
-            return None if in_doubt else self.pieces
+            return [] if in_doubt else [self.pieces]
         unquoted = layout.unquoted_cells(self.text) if '"' in self.text else None
         if unquoted and len(unquoted) == width and layout.fits(unquoted):
-            return unquoted
+            return [unquoted]
         if not self.surplus:
-            return self.pieces
+            return [self.pieces]
         if not 0 < self.surplus <= MAX_STRAY_SEPARATORS or layout.spans or self._run_together():
-            return None
+            return []
         if not self._may_end_well():
-            return None
+            return []
         *_, last = self._readings(whole=True)
-        if (reading := last.get(len(self.pieces))) is None or reading.facts is None:
-            return None
-        return [layout.separator.join(self.pieces[a:b]) for a, b in pairwise(reading.bounds)]
+        found = [
+            [layout.separator.join(self.pieces[a:b]) for a, b in pairwise(reading.bounds)]
+            for reading in sorted(last.get(len(self.pieces), {}).values())
+        ]
+        kind = layout.kind
+        named = zip(layout.columns, *found, strict=False)
+        in_doubt_at = {name for name, *cells in named if len(set(cells)) > 1 and name in kind.known}
+        return [] if in_doubt_at.difference(kind.names, kind.texts) else found
 
     @cached_property
     def is_record(self) -> bool:
@@ -108,14 +122,18 @@ class Row:
         layout, rest = self.layout, len(self.layout.columns) - 1
         if self.surplus < rest or not any(n in layout.kind.shapes for n in layout.columns[1:-1]):
             return False
+        if layout.fits(["word"] * (rest - 1), 1):  # only the last column can tell
+            joint = self.pieces[rest][:100]
+            if not any(layout.fits([joint[:stop]], rest) for stop in range(len(joint) + 1)):
+                return False
         return layout.fits(self.pieces[:rest]) and layout.fits(self.pieces[-rest:], 1)
 
-    def _readings(self, *, whole: bool) -> Iterator[dict[int, _Reading]]:
-        """After each column, the best reading for each number of pieces used up."""
+    def _readings(self, *, whole: bool) -> Iterator[dict[int, _Ties]]:
+        """After each column, the best readings for each number of pieces used up."""
         layout, kind, pieces = self.layout, self.layout.kind, self.pieces
         text, gap = layout.separator.join(pieces), len(layout.separator)
         offsets = [0, *accumulate(len(piece) + gap for piece in pieces)]
-        readings = {0: _Reading(0, 0, (0,), ())}
+        readings: dict[int, _Ties] = {0: {(): _Reading(0, 0, (0,))}}
         for at, name in enumerate(layout.columns):
             usual = kind.texts.get(name)
             stray_cost = list(kind.texts).index(name) + 1 if usual else 0
@@ -123,18 +141,16 @@ class Row:
             before, readings = readings, {}
             if usual and not whole:  # from its first start, a text reaches all that it can
                 before = dict(sorted(before.items())[:1])
-            for start, (oddities, cost, bounds, facts) in before.items():
+            is_fact = whole and not usual and name in kind.known
+            for start, ties in before.items():
                 for stop in range(start + 1, limit + 1) if usual else self._stops(at, start, limit):
-                    place, known = (offsets[start], offsets[stop] - gap), facts
-                    if facts is not None and not usual and name in kind.known:
-                        known = (*facts, text[slice(*place)])
-                    new = _Reading(
-                        oddities + bool(usual and not usual.fullmatch(text, *place)),
-                        cost + (stop - start - 1) * stray_cost,
-                        (*bounds, stop),
-                        known,
-                    )
-                    readings[stop] = _better(readings[stop], new) if stop in readings else new
+                    place = offsets[start], offsets[stop] - gap
+                    is_odd = bool(usual and not usual.fullmatch(text, *place))
+                    fact = (text[slice(*place)],) if is_fact else ()
+                    strays = (stop - start - 1) * stray_cost
+                    for facts, (oddities, cost, bounds) in ties.items():
+                        new = _Reading(oddities + is_odd, cost + strays, (*bounds, stop))
+                        _offer(readings.setdefault(stop, {}), facts + fact, new)
             yield readings
 
     def _stops(self, at: int, start: int, limit: int) -> Iterator[int]:
@@ -150,7 +166,13 @@ class Row:
                     break
 
 
-def _better(one: _Reading, other: _Reading) -> _Reading:
-    best = min(one, other, key=lambda reading: reading[:2])
-    in_doubt = one.oddities == other.oddities and one.facts != other.facts
-    return best._replace(facts=None) if in_doubt else best
+def _offer(ties: _Ties, facts: tuple[str, ...], new: _Reading) -> None:
+    fewest = next(iter(ties.values()), new).oddities
+    if new.oddities > fewest:
+        return
+    if new.oddities < fewest:
+        ties.clear()
+    if facts not in ties or new.cost < ties[facts].cost:
+        ties[facts] = new
+    if len(ties) > MAX_READINGS:
+        del ties[max(ties, key=ties.__getitem__)]

@@ -71,7 +71,9 @@ def sources_in(columns: tuple[str, ...]) -> dict[str, str]:
 _COUNT = r"\d[\d.,]*[KMGTP]?"
 _SIZE = rf"(?:{_COUNT}[cn?]?)?"
 _CLOCK = r"(?:\d+-|\d+ days?,? )?\d+(?::\d\d){1,2}(?:[.,]\d+)?|\d+ days?|INVALID"
-_TIME = r"\d{9,19}(?:\.0)?|.{0,30}\d:\d\d:\d\d.{0,20}|\d{8}T\d{6}|Unknown|None|NaT"
+_EPOCH = r"\d{10}(?:\d{3}){0,3}(?:\.0)?"
+"""From seconds to nanoseconds. One of another length has been cut."""
+_TIME = _EPOCH + r"|.{0,30}\d:\d\d:\d\d.{0,20}|\d{8}T\d{6}|Unknown|None|NaT"
 _TRES = r"(?:[\w/:.-]+=[\w.:-]*,?)*+"
 _FIELDS = {
     rf"{JOB_ID}(?:[.,+].*)?": "jobid:12 jobidraw:12",
@@ -150,6 +152,8 @@ SACCT = TableKind(
     end="end",
     shapes={name: re.compile(shape) for name, _, shape in _COLUMNS if shape},
     texts={name: re.compile(shape, re.DOTALL) for name, shape in _TEXTS.items()},
+    barred=("constraints", "submitline"),
+    names=("user", "account", "partition", "group"),
     lists={name: re.compile(shape) for shape, names in _LISTS.items() for name in names},
     widths={name: int(width) for name, width, _ in _COLUMNS},
 )

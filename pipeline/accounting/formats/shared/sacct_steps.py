@@ -13,13 +13,15 @@ _NUMBER = rf"^[0-9]+[.,{GROUP_MARKS}][0-9]"
 _ID = pl.col("job_id")
 
 
-def folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def folded(
+    upload: Upload, tables: Iterator[pl.DataFrame], separator: str
+) -> Iterator[pl.DataFrame]:
     """The jobs' own rows, each with the highest `max_rss` of the steps under it."""
     held, as_floats = None, True
     for rows in tables:
         rows = rows.with_columns(_ID.str.strip_chars())
-        # Floats have no job 7, and no step 7.batch.
-        as_floats = as_floats and not rows["job_id"].str.contains(r"^\d+$|\.\D").any()
+        as_floats = as_floats and not rows["job_id"].str.contains(r"^\d+$").any()
+        rows = _without_three_decimals(rows, separator) if as_floats else rows
         rows = rows if held is None else pl.concat([held, rows])
         jobs = _fold(upload, _with_ids(rows, as_floats))
         # The last job's steps may be in the next table.
@@ -34,6 +36,20 @@ def folded(upload: Upload, tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataFr
 def _marks(rows: pl.DataFrame) -> list[pl.Expr]:
     """Only a job's own row has these."""
     return [(pl.col(n) != "") & (pl.col(n) != " ") for n in ("user", "queue") if n in rows]
+
+
+def _without_three_decimals(rows: pl.DataFrame, separator: str) -> pl.DataFrame:
+    """`7.000` is `7.0`, except among ids such as `6.999`, or alone with no commas around it."""
+    ids = rows["job_id"]
+    round_ids = ids.filter(ids.str.contains(r"^\d+[.,]000$")).unique()
+    if len(round_ids) < 2 and not (separator == "," and round_ids.str.ends_with(".000").any()):
+        return rows
+    stem = _ID.str.extract(r"^(\d+)")
+    is_job = pl.any_horizontal(stem.ne_missing(stem.shift()), *_marks(rows))
+    marked = rows.select(is_job).to_series() & ungrouped(ids).is_not_null()
+    if (marked & ~ids.is_in(round_ids.implode())).any():
+        return rows
+    return rows.with_columns(_ID.str.replace(r"^(\d+)[.,](\d+?)0*$", "$1.$2"))
 
 
 def _with_ids(rows: pl.DataFrame, as_floats: bool) -> pl.DataFrame:
@@ -54,10 +70,14 @@ def _with_plain_ids(rows: pl.DataFrame, as_floats: bool) -> pl.DataFrame:
     stem, digits = _ID.str.extract(r"^(\d+)"), pl.col("digits")
     bare = pl.when(_ID.str.contains(r"^\d+$")).then(_ID).forward_fill()
     under_its_job = stem.eq_missing(bare)
+    is_first = stem.ne_missing(stem.shift()) & as_floats
     if marks:
-        is_job = pl.any_horizontal(marks) & (~under_its_job | as_floats)
+        marked = pl.any_horizontal(marks)
+        # Unless a job has such an id too, these are steps that were listed without their jobs.
+        jobs_look_so = (marked & _ID.str.contains(r"^[\d.]+$")).any()
+        is_job = (marked & (~under_its_job | as_floats)) | (is_first & jobs_look_so)
     else:
-        is_job = (stem.ne_missing(stem.shift()) | _after_the_row_above(rows)) & as_floats
+        is_job = is_first | (_after_the_row_above(rows) & as_floats)
     like_a_step = _ID.str.contains(r"^\d+\.\d+$")
     if not marks:
         doubtful = digits.is_not_null() & like_a_step & ~under_its_job

@@ -6,6 +6,7 @@ from itertools import groupby, takewhile
 
 import polars as pl
 
+from pipeline.accounting.formats.shared.doubts import NearbyNames, settled
 from pipeline.accounting.formats.shared.layouts import (
     TableLayout,
     header_layout,
@@ -62,9 +63,13 @@ def table_frames(
     places = {name: at for at, name in reversed(list(enumerate(layout.columns))) if name in wanted}
     schema = {"line": pl.Int64} | dict.fromkeys(("raw", "fault", *places), pl.String)
     joiner = _LineJoiner(upload, layout)
+    nearby = NearbyNames({name: at for name, at in places.items() if name in layout.kind.names})
 
-    def frame_from(rows: Iterable[Row]) -> pl.DataFrame:
-        resolved = ((row, None if row.fault else row.cells) for row in rows)
+    def frame_from(rows: list[Row]) -> pl.DataFrame:
+        for row in rows:
+            if len(row.readings) == 1 and not row.fault:
+                nearby.add_row(row.readings[0])
+        resolved = ((row, None if row.fault else settled(upload, row, nearby)) for row in rows)
         found = [
             (row.line, row.text, row.fault, *(cells and cells[at] for at in places.values()))
             for row, cells in resolved
@@ -93,7 +98,8 @@ def table_frames(
         rows += joiner.rest() if is_last or not odd[-1:].all() else []
         if rows and rows[-1].open and not rows[-1].fault:
             note(upload, "the last line has no end, so its last value may be cut", 1, rows[-1].line)
-        frame = pl.concat([frame_from(rows), plain.filter(~odd)], rechunk=False)
+        nearby.add_block(clean := plain.filter(~odd))
+        frame = pl.concat([frame_from(rows), clean], rechunk=False)
         frame = frame if frame["line"].is_sorted() else frame.sort("line")
         yield frame.with_columns(last=is_last)
     if rows := joiner.rest():
@@ -152,7 +158,9 @@ class _LineJoiner:
         if held.in_quotes:
             whole = row.text.count(layout.separator) >= len(layout.columns) - 1
             return None if whole and row.is_record else both
-        if layout.by_spaces or not self._texts or held.surplus == row.surplus == 0:
+        if layout.by_spaces or not self._texts:
+            return None
+        if held.surplus == row.surplus == 0 and not (self._ends_with_script and held.is_record):
             return None
         if held.is_record:
             return self._noted(both, row) if self._goes_on_from_a_record(row) else None

@@ -31,7 +31,7 @@ _OFFSETS = {
     "PDT": "-07",
 }
 """CST, BST, IST and others each name several zones."""
-_COMPACT = r"^((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T _-]?(\d\d)[.-]?(\d\d)[.-]?(\d\d)(Z|[+-]\d{4})?$"
+_COMPACT = r"^((?:19|20)\d\d)-?(\d\d)-?(\d\d)[T _-]?(\d\d)[.:-]?(\d\d)[.:-]?(\d\d)(Z|[+-]\d{4})?$"
 _AROUND_A_CLOCK = (
     r"^(?P<before>|.*?[^\d])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d):(?P<second>[0-5]\d)"
     r"(?:[.,](?P<fraction>\d{1,9}))?(?:\s*(?P<half>[AaPp])\.?[Mm]\.?)?"
