@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from pipeline.accounting.formats.shared.normaliser import note
-from pipeline.accounting.formats.shared.rows import Row
+from pipeline.accounting.formats.shared.rows import TableRow
 from pipeline.ingest.uploads import Upload
 
 
@@ -34,7 +34,7 @@ class NearbyNames:
         return (sum(bool(cell.strip()) and cell in known for cell, known in named),)
 
 
-def settled(upload: Upload, row: Row, nearby: NearbyNames) -> Sequence[str | None]:
+def settled(upload: Upload, row: TableRow, nearby: NearbyNames) -> Sequence[str | None]:
     """The row's cells. Those that stay in doubt are None, and the user hears of every choice."""
     layout, readings = row.layout, row.readings
     if len(readings) == 1:
@@ -56,6 +56,6 @@ def _best(
     return [cells for cells in readings if score(cells) == top]
 
 
-def _usual_bars(row: Row, cells: list[str]) -> tuple[int, ...]:
+def _usual_bars(row: TableRow, cells: list[str]) -> tuple[int, ...]:
     named = dict(zip(row.layout.columns, cells, strict=True))
     return tuple(named.get(name, "").count("|") for name in row.layout.kind.barred)

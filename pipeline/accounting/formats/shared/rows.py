@@ -29,7 +29,7 @@ _Ties = dict[tuple[str, ...], _Reading]
 
 
 @dataclass
-class Row:
+class TableRow:
     layout: TableLayout
     line: int
     text: str

@@ -15,7 +15,7 @@ from pipeline.accounting.formats.shared.layouts import (
 )
 from pipeline.accounting.formats.shared.lines import line_blocks
 from pipeline.accounting.formats.shared.normaliser import note
-from pipeline.accounting.formats.shared.rows import Row
+from pipeline.accounting.formats.shared.rows import TableRow
 from pipeline.accounting.formats.shared.values import all_integers
 from pipeline.ingest.uploads import Upload
 
@@ -65,7 +65,7 @@ def table_frames(
     joiner = _LineJoiner(upload, layout)
     nearby = NearbyNames({name: at for name, at in places.items() if name in layout.kind.names})
 
-    def frame_from(rows: list[Row]) -> pl.DataFrame:
+    def frame_from(rows: list[TableRow]) -> pl.DataFrame:
         for row in rows:
             if len(row.readings) == 1 and not row.fault:
                 nearby.add_row(row.readings[0])
@@ -116,12 +116,12 @@ class _LineJoiner:
         last_texts = takewhile(layout.kind.texts.__contains__, reversed(layout.columns))
         self._ends_with_script = SCRIPT in last_texts
         self._blank = re.compile(rf'(?:{re.escape(layout.separator)}|[\s":-])*+')
-        self._parts: list[Row] = []
-        self._held: Row | None = None
+        self._parts: list[TableRow] = []
+        self._held: TableRow | None = None
 
-    def feed(self, lines: Iterable[tuple[int, str, bool]]) -> Iterator[Row]:
+    def feed(self, lines: Iterable[tuple[int, str, bool]]) -> Iterator[TableRow]:
         for line in lines:
-            row = Row(self._layout, *line)
+            row = TableRow(self._layout, *line)
             if self._held and (joined := self._joined(self._held, row)):
                 self._held = joined
                 self._parts.append(row)
@@ -129,28 +129,28 @@ class _LineJoiner:
                 yield from self.rest()
                 self._held, self._parts = row, [row]
 
-    def rest(self) -> list[Row]:
+    def rest(self) -> list[TableRow]:
         """Lines that make no record together may each be one."""
         held, self._held = self._held, None
         if held and held.cells is None and any(part.cells for part in self._parts):
             return [part for part in self._parts if not self._is_noise(part)]
         return [held] if held else []
 
-    def _is_noise(self, row: Row) -> bool:
+    def _is_noise(self, row: TableRow) -> bool:
         if self._is_header(row) or self._blank.fullmatch(row.text):
             return True
         return is_remark(row.text) and not (0 in self._texts and row.is_record)
 
-    def _is_header(self, row: Row) -> bool:
+    def _is_header(self, row: TableRow) -> bool:
         return row.text.removeprefix("\ufeff") in self._layout.header
 
-    def _joined(self, held: Row, row: Row) -> Row | None:
+    def _joined(self, held: TableRow, row: TableRow) -> TableRow | None:
         """Both as one row, if the second goes on from the first."""
         layout = self._layout
         too_long = len(held.text) + len(row.text) > MAX_RECORD_CHARS
         if too_long or row.line - held.line >= MAX_LINES_IN_RECORD or self._is_header(row):
             return None
-        both = Row(layout, held.line, f"{held.text}\n{row.text}", row.open)
+        both = TableRow(layout, held.line, f"{held.text}\n{row.text}", row.open)
         if layout.spans:
             within = len(both.text.encode()) <= layout.spans[-1].stop + 1
             apart = held.is_record or row.is_record
@@ -171,16 +171,16 @@ class _LineJoiner:
             return self._noted(both, held) if both.is_record and not has_key else None
         return None if has_key and self._starts_a_record(row) and not both.is_record else both
 
-    def _goes_on_from_a_record(self, row: Row) -> bool:
+    def _goes_on_from_a_record(self, row: TableRow) -> bool:
         if len(self._layout.columns) - 1 not in self._texts or self._is_noise(row):
             return False
         if len(row.pieces) == 1:
             return not (row.open and row.ends_in and self._layout.key_at == 0)
         return self._ends_with_script and not self._starts_a_record(row)
 
-    def _starts_a_record(self, row: Row) -> bool:
+    def _starts_a_record(self, row: TableRow) -> bool:
         return len(row.pieces) > 1 and any(at >= self._layout.key_at for at in row.ends_in)
 
-    def _noted(self, both: Row, stray: Row) -> Row:
+    def _noted(self, both: TableRow, stray: TableRow) -> TableRow:
         note(self._upload, "a line that is no record was read as part of a text", 1, stray.line)
         return both
