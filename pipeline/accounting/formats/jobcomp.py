@@ -1,5 +1,6 @@
 """The messages of Slurm's jobcomp/kafka plugin, one to a line as `kcat` prints them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -16,6 +17,8 @@ from pipeline.ingest.uploads import RawRecord, Upload, head_and_pieces
 from pipeline.site.slurm import COMMENT_PREFIX, MIB, NO_VAL, job_id, json_number, parse_tres
 
 MAYBE_ARRAYS = "jobs that never started and may be whole arrays; sacct tells them apart"
+_PER_TASK = re.compile(rf"%\d*[aA]|{NO_VAL}")
+"""In the name of an output file, the place of a task's number."""
 
 
 def recognise(head: str) -> bool:
@@ -31,7 +34,7 @@ def frames(upload: Upload, *, lines_only: bool = False) -> Iterator[pl.DataFrame
     else:
         found = record_frames(item_records(pieces, ANY_OBJECTS, message_record))
     for frame in found:
-        yield from slurm_frames(frame.with_columns(zone=pl.lit("UTC")))
+        yield from slurm_frames(_without_arrays(frame).with_columns(zone=pl.lit("UTC")))
 
 
 def _parsed(block: pl.DataFrame) -> pl.DataFrame:
@@ -86,11 +89,25 @@ def message_record(message: dict[str, Any]) -> RawRecord:
 
 
 def _may_be_an_array(message: dict[str, Any], placed: bool) -> bool:
-    """An array's waiting tasks end in one message, which looks like that of an ordinary job."""
+    """An array's waiting tasks end in one message, which looks much like an ordinary job's."""
     if json_number(message.get("array_job_id")):
         return True
     ends_an_allocation = COMMENT_PREFIX in str(message.get("comment"))
-    return not (placed or json_number(message.get("het_job_id")) or ends_an_allocation)
+    if placed or json_number(message.get("het_job_id")) or ends_an_allocation:
+        return False
+    # sacct lists a job that never started only if it became eligible.
+    eligible, files = message.get("@eligible"), f"{message.get('std_out')}{message.get('std_err')}"
+    return not eligible or str(eligible) > str(message["@end"]) or bool(_PER_TASK.search(files))
+
+
+def _without_arrays(frame: pl.DataFrame) -> pl.DataFrame:
+    """A job that never started is an array's rest if some tasks have its id."""
+    if "job_id" not in frame:
+        return frame
+    arrays = frame["job_id"].str.extract(r"^(\d+)_").drop_nulls()
+    is_rest = pl.col("job_id").is_in(arrays.implode()) & pl.col("started").is_null()
+    skip = frame.get_column("skip", default=pl.Series([None] * frame.height, dtype=pl.String))
+    return frame.with_columns(skip=pl.when(is_rest).then(pl.lit(MAYBE_ARRAYS)).otherwise(skip))
 
 
 def _start_and_length(message: dict[str, Any]) -> tuple[Any, Any]:

@@ -46,6 +46,25 @@ def test_a_job_that_never_started_is_passed_over_where_it_may_be_a_whole_array()
     assert read(jobcomp_filetxt(state="CANCELLED", nodes="(null)")).upload.passed_over.total() == 1
 
 
+def test_a_job_that_waited_in_the_queue_counts_unless_something_shows_an_array():
+    waited = {"state": "CANCELLED", "nodes": None, "@eligible": "2024-03-01T09:00:00"}
+    reading = read(
+        jobcomp(1, **waited)
+        + jobcomp(2, std_out="run-%A_%a.out", **waited)
+        + jobcomp(3, **waited)
+        + jobcomp(4, array_job_id=3, array_task_id=0)
+    )
+    assert reading.ids == ["1", "3_0"]
+
+
+def test_slurms_own_messages_alone_give_saccts_runs():
+    sacct, messages = (
+        read(public_data(f"accounting/slurm/26.05/{name}").read_bytes())
+        for name in ("sacct.psv", "jobcomp.jsonl")
+    )
+    assert sorted(messages.ids) == sorted(sacct.ids)
+
+
 @pytest.mark.parametrize(
     ("sluid", "started_ms"), [("s1", START * 1000), ("s2", None), (None, None)]
 )
