@@ -44,6 +44,10 @@ class Damaged(GridtideError):
     """The log and the store no longer agree, and going on would lose or repeat events."""
 
 
+class RecordsGone(Damaged):
+    """The log lacks records that it had. A former leader may say so falsely."""
+
+
 class Detached(Damaged):
     """The store came from a replay and does not follow this log. It can only be read."""
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from streams.clock import LATEST_MS, SKEW_MS, now_ms
 from streams.consumer import SettingsSource
-from streams.errors import Damaged, GridtideError, Unreachable
+from streams.errors import GridtideError, RecordsGone, Unreachable
 from streams.log.protocols import Group, Log, TopicPartition, scan
 from streams.replay.rerun import Rerun
 from streams.runtime.aligned import AlignedReader
@@ -124,7 +124,9 @@ class Worker:
             return position
         where = f"{self.task} cannot go on with {topic.name}: {fault}"
         if not self.skip_lost:
-            raise Damaged(f"{where}. Restore the topic, or accept the loss with `run --skip-lost`")
+            raise RecordsGone(
+                f"{where}. Restore the topic, or accept the loss with `run --skip-lost`"
+            )
         logger.warning("%s; going on from offset %d", where, held.start)
         return held.start
 

@@ -7,7 +7,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
-from streams.errors import Damaged
+from streams.errors import RecordsGone
 from streams.log.kafka_client import Broker
 from streams.log.protocols import READ_BYTES, RecordBatch, TopicPartition
 
@@ -72,4 +72,4 @@ class KafkaReader:
             return dict(await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=limit))
         except OffsetOutOfRangeError as error:
             lost = ", ".join(f"{at.topic} offset {offset}" for at, offset in error.args[0].items())
-            raise Damaged(f"the log no longer holds {lost}: it was cut or re-created") from None
+            raise RecordsGone(f"the log no longer holds {lost}: it was cut or re-created") from None

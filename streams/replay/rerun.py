@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 from streams.clock import DAY_MS
-from streams.errors import Damaged
+from streams.errors import RecordsGone
 from streams.log.protocols import Log, RecordBatch, scan
 from streams.runtime.journal import JournalEntry, Span, entries, is_journal, last_batch_by
 from streams.runtime.task import BatchInput, Task
@@ -168,7 +168,7 @@ class Rerun:
                 cursor = await self._cursor(topic, output=False)
                 expired = span.start < cursor.held.start
                 if span.stop > cursor.held.stop or (expired and not topic.retention_days):
-                    raise Damaged(
+                    raise RecordsGone(
                         f"batch {entry.batch} of {self.task} read {topic.name} from offset "
                         f"{span.start}, which the log no longer holds: it was cut or re-created"
                     )

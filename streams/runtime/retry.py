@@ -3,12 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from math import inf
 from time import monotonic
 from typing import TypeVar
 
-from streams.errors import Unreachable
+from streams.errors import Damaged, RecordsGone, Unreachable
 
 logger = logging.getLogger(__name__)
+
+SECOND_LOOK_S = 5.0
+"""A broker that was frozen answers as the leader that it was, until it learns better."""
 
 T = TypeVar("T")
 Readiness = dict[str, str]
@@ -36,12 +40,18 @@ async def retry_forever(name: str, attempt: Callable[[], Awaitable[T]], readines
 
     The part counts as not ready until it ends, or removes itself from `readiness`.
     """
-    backoff = Backoff()
+    backoff, gone_at = Backoff(), -inf
     readiness[name] = "starting"
     try:
         while True:
             try:
                 return await attempt()
+            except RecordsGone as error:
+                if monotonic() - gone_at < 4 * SECOND_LOOK_S:
+                    raise Damaged(str(error)) from None
+                logger.warning("%s: %s; looking again", name, error)
+                readiness[name], gone_at = str(error), monotonic()
+                await asyncio.sleep(SECOND_LOOK_S)
             except Unreachable as error:
                 if str(error) not in readiness.values():
                     logger.warning("%s: %s; retrying", name, error)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from streams.consumer import ConsumerSpec
-from streams.errors import Damaged, Detached, Unreachable
+from streams.errors import Damaged, Detached, RecordsGone, Unreachable
 from streams.log.protocols import PATIENCE_S, Log
 from streams.runtime.journal import JOURNAL, entry_of, is_journal
 from streams.runtime.task import Task
@@ -37,7 +37,7 @@ async def check_origin(log: Log, task: Task) -> tuple[range, list[ProducerBatch]
     batch, place = task.progress.batch, task.store.place(task.spec.name)
     journalled = batch - sum(is_journal(records.topic) for records in unsent)
     if held.stop < journalled and (await task.journalled(log)).stop < journalled:
-        raise Damaged(
+        raise RecordsGone(
             f"{place} is at batch {batch} of {task}, "
             "ahead of the journal: the store belongs to another log, or the journal was lost"
         )
