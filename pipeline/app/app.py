@@ -201,7 +201,9 @@ class App:
     async def query_model(self, consumer: str, model: type[M], ask: Callable[[M], T]) -> T:
         """The same, on a model that is kept between queries."""
         settings = self.config.settings_of(SPECS[consumer])
-        cache = self._caches.setdefault(model, ReadCache(consumer, model, settings))
+        if model not in self._caches:
+            self._caches[model] = ReadCache(consumer, model, settings)
+        cache = self._caches[model]
         cache.first_settings = settings
         return await self.query(consumer, cache.read, ask)
 
